@@ -1,0 +1,1 @@
+"""Benchmarks and experiments. Run them from the checkout: python -m benchmarks.NAME."""

@@ -1,0 +1,60 @@
+"""The tables that the benchmarks use. docs/benchmarks.md says where to get the files."""
+
+from __future__ import annotations
+
+import argparse
+import runpy
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.model_selection import RepeatedStratifiedKFold
+
+FILES = ["dna", "glass", "ionosphere", "letter", "pima", "satellite", "shuttle", "sonar", "vehicle", "vowel"]
+BUNDLED = ["wine", "breast_cancer", "digits"]
+SUITE = FILES + BUNDLED
+GAMETES = {"two_way": {"P1", "P2"}, "two_way_missing": {"M0P0", "M0P1"}, "two_way_mixed": {"M0P0", "M0P1"}}
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--data-dir", type=Path, required=True)
+    return made
+
+
+def read_csv(data_dir: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:
+    frame = pd.read_csv(data_dir / "tabular" / f"{name}.csv.gz")
+    return frame.drop(columns="target"), frame["target"]
+
+
+def numeric(data_dir: Path, name: str, most_rows: int | None = None) -> tuple[Any, Any]:
+    """A set of the suite as arrays, in random order."""
+    if name in BUNDLED:
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    else:
+        X, y = read_csv(data_dir, name)
+    rows = np.random.default_rng(0).permutation(len(y))[:most_rows]
+    return np.asarray(X, float)[rows], np.unique(np.asarray(y)[rows], return_inverse=True)[1]
+
+
+def gametes(data_dir: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:
+    frame = pd.read_csv(data_dir / "gametes" / f"{name}.tsv.gz", sep="\t")
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+def planted(data_dir: Path, n_rows: int, n_columns: int, seed: int) -> tuple[Any, Any, Any]:
+    """Three interacting pairs and an additive decoy, from the generator in the data folder."""
+    return runpy.run_path(str(data_dir / "planted.py"))["make_planted"](n_rows, n_columns, seed)
+
+
+def folds(y: Any, seed: int = 0) -> Iterator[tuple[Any, Any]]:
+    """Shuffled stratified 3-fold; three times over below 1,100 rows."""
+    repeats = 3 if len(y) < 1100 else 1
+    return RepeatedStratifiedKFold(n_splits=3, n_repeats=repeats, random_state=seed).split(y, y)
+
+
+def show(frame: pd.DataFrame, digits: int = 2) -> None:
+    print(frame.to_string(float_format=f"{{:.{digits}f}}".format), end="\n\n", flush=True)

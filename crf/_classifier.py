@@ -1,0 +1,362 @@
+"""The scikit-learn estimator."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _parameters, _storage
+from ._fit import fit_forest
+from ._forest import Forest
+from ._table import Table, read_labels, read_table
+
+#: The settings of the literal paper: ``CompositeRandomForestClassifier(**PAPER)``.
+PAPER: Mapping[str, Any] = MappingProxyType(
+    {
+        "n_estimators": 100,
+        "max_pairs": "sqrt",
+        "split": "quadrant",
+        "standardize": False,
+        "radius_prior": 0.0,
+        "max_node_samples": None,
+        "interactions": False,
+        "min_samples_split": 5,
+        "bootstrap": True,
+    }
+)
+
+
+class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
+    """A random forest that splits each node on a pair of features.
+
+    It takes arrays, sparse matrices and data frames, with text columns and missing cells.
+    Equation numbers are those of Santra, Paul and Mukherjee, "Deterministic Dropout for Deep
+    Neural Networks Using Composite Random Forest".
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    pairs : tuple of two lists, default=None
+        None allows every pair of different columns. ``(left, right)`` allows only pairs of a
+        left and a right column (Eq. 8), given by name or position.
+    max_pairs : {"sqrt", "log2"}, int, float or None, default="sqrt"
+        How many pairs each node draws: a function of the number of pairs, a count, a fraction,
+        or all.
+    split : {"line", "quadrant"}, default="line"
+        "line" takes the purest of some random lines near the split point (Eq. 11), in the
+        plane of the winning pair or of a runner-up. "quadrant" is the paper's rule: a row goes
+        left when both values are at or below the winner's split point.
+    standardize : bool, default=True
+        Make the result independent of each column's shift and positive scale.
+    radius_prior : float, default=1.0
+        Pseudo-rows at the node's spread that are added to each class's radius, so that a class
+        of one or two rows does not look perfectly tight. 0 is the paper.
+    max_node_samples : int or None, default=256
+        A node with more rows scores its candidates on about this many, shared equally among
+        its classes (at least 8 each). None uses every row, as the paper does.
+    interactions : "auto" or bool, default="auto"
+        Test all pairs for interaction before growing, and offer the significant ones to line
+        splits. Class centres cannot show patterns such as XOR; this lets the trees learn them.
+        "auto" does so where the test costs little beside the trees.
+    max_depth : int, default=None
+        The greatest depth of a tree.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows that a node needs to be split, or their fraction.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf, or their fraction.
+    bootstrap : "auto" or bool, default="auto"
+        Grow each tree on rows drawn with replacement. "auto" does so only if `oob_score` or
+        `max_samples` needs it, because trees that see every row are more accurate.
+    max_samples : int or float, default=None
+        The size of the bootstrap: a count, or a fraction of the total weight.
+    oob_score : bool or callable, default=False
+        Score the out-of-bag predictions, by accuracy or by ``oob_score(y_true, y_pred)``.
+    class_weight : {"balanced", "balanced_subsample"} or dict, default=None
+        Weights of the classes, which multiply `sample_weight`.
+    warm_start : bool, default=False
+        Keep the fitted trees and the encoding of the columns, and add trees.
+    n_jobs : int, default=None
+        The number of threads; -1 for all cores. It never changes the result.
+    random_state : int or RandomState, default=None
+        The seed.
+    verbose : int or bool, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_classes_, n_features_in_, n_outputs_ : int
+        The numbers of classes, of columns, and of targets (always 1).
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if all are strings.
+    oob_score_ : float
+        The score on the rows that were out of bag at least once. Needs `oob_score`.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Out-of-bag probabilities; NaN for a row that every tree saw. Needs `oob_score`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = CompositeRandomForestClassifier(random_state=0).fit(X, y)
+    >>> forest.pair_importances_.shape
+    (4, 4)
+    """
+
+    _forest: Forest
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        pairs: tuple[Any, Any] | None = None,
+        max_pairs: str | float | None = "sqrt",
+        split: str = "line",
+        standardize: bool = True,
+        radius_prior: float = 1.0,
+        max_node_samples: int | None = 256,
+        interactions: str | bool = "auto",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        bootstrap: str | bool = "auto",
+        max_samples: float | None = None,
+        oob_score: bool | Callable[..., float] = False,
+        class_weight: str | Mapping[Any, float] | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.pairs = pairs
+        self.max_pairs = max_pairs
+        self.split = split
+        self.standardize = standardize
+        self.radius_prior = radius_prior
+        self.max_node_samples = max_node_samples
+        self.interactions = interactions
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the forest. If that fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Relative weights; with a bootstrap, the chances of being drawn. A row of weight 0
+            is left out.
+
+        Returns
+        -------
+        self : CompositeRandomForestClassifier
+            The fitted estimator.
+        """
+        _parameters.check(_parameters.FOREST, vars(self))
+        earlier = getattr(self, "_forest", None) if self.warm_start else None
+        draft = copy.copy(self)
+        table = read_table(X) if earlier is None else self._read(X)
+        validate_data(draft, X, skip_check_array=True, reset=earlier is None)
+        classes, codes = read_labels(y, table.shape[0])
+        if earlier is not None and not np.array_equal(classes, self.classes_):
+            raise ValueError("With warm_start, y must hold the same classes as in the first fit.")
+        forest, votes = fit_forest(self, table, classes, codes, sample_weight, earlier)
+
+        for stale in "oob_score_", "oob_decision_function_":
+            vars(draft).pop(stale, None)
+        if votes is not None:
+            draft._score_out_of_bag(votes, classes, codes)
+        draft._forest = forest
+        draft.classes_ = classes
+        draft.n_classes_ = len(classes)
+        draft.n_outputs_ = 1
+        self.__dict__ = vars(draft)
+        return self
+
+    def _score_out_of_bag(
+        self, votes: NDArray[np.float64], classes: NDArray[Any], codes: NDArray[np.int32]
+    ) -> None:
+        scored = votes.any(axis=1)
+        if not scored.all():
+            warnings.warn(
+                f"{np.sum(~scored)} of {len(scored)} rows were never out of bag, so oob_score_ "
+                "leaves them out. Use more trees or milder weights.",
+                UserWarning,
+                stacklevel=3,
+            )
+        totals = np.where(scored, votes.sum(axis=1), np.nan)
+        self.oob_decision_function_ = votes / totals[:, None]
+        truth, guess = classes[codes[scored]], classes[votes[scored].argmax(axis=1)]
+        if not scored.any():
+            self.oob_score_ = np.nan
+        elif callable(self.oob_score):
+            self.oob_score_ = self.oob_score(truth, guess)
+        else:
+            self.oob_score_ = float(np.mean(truth == guess))
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Average the class shares of each row's leaves.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of `classes_`.
+        """
+        return self._fitted().probabilities(self._read(X), self.n_jobs)
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """Take the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Log-probabilities; minus infinity where no tree voted for the class.
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Give each row's most probable class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The classes.
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            Leaf numbers, from 0 in each tree, left to right.
+        """
+        return self._fitted().leaves(self._read(X), self.n_jobs)
+
+    @property
+    def pair_importances_(self) -> NDArray[np.float64]:
+        """The paper's importance of each pair (Eq. 12-13), built on first use.
+
+        Symmetric of shape (n_features, n_features) with a zero diagonal, or of shape
+        (len(left), len(right)). A tree that never drew a pair gives it full marks, so on wide
+        tables this is mostly noise: prefer `pooled_pair_importances_`.
+        """
+        return self._fitted().importances.matrix("paper")
+
+    @property
+    def pooled_pair_importances_(self) -> NDArray[np.float64]:
+        """How well each pair separates the classes; the shape of `pair_importances_`.
+
+        The share of the pair's variance that the classes explain beyond chance, summed over
+        the two directions of its plane: about 0 for noise, and at most 2. A pair that was
+        seldom drawn borrows strength from its two columns.
+        """
+        return self._fitted().importances.matrix("pooled")
+
+    @property
+    def pair_draws_(self) -> NDArray[np.int64]:
+        """How many split nodes drew each pair; the shape of `pair_importances_`."""
+        return self._fitted().importances.matrix("draws")
+
+    @property
+    def tree_weights_(self) -> NDArray[np.float64]:
+        """Eq. 13's weights: inverse out-of-bag errors over the largest; 1 with no bootstrap."""
+        weights = self._fitted().grown.weights
+        return weights / weights.max()
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the decrease in Gini impurity, averaged over the trees."""
+        return self._fitted().column_importances(self.n_features_in_)
+
+    def _fitted(self) -> Forest:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._forest
+
+    def _read(self, X: Any) -> Table:
+        # The names first: columns in the wrong order would fail with a less helpful error.
+        if hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True, reset=False)
+            return read_table(X, self._forest.text_columns)
+        table = read_table(X, self._forest.text_columns)
+        if table.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, skip_check_array=True, reset=False)
+        return table
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_forest")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_format_version": _storage.FORMAT_VERSION}
+        if "_forest" in state:
+            state["_forest"] = _storage.to_plain(self._forest)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        _storage.check_version(state.pop("_format_version", None), _storage.FORMAT_VERSION, "forest")
+        if "_forest" in state:
+            state["_forest"] = _storage.forest_from_plain(
+                state["_forest"], state["n_features_in_"], len(state["classes_"])
+            )
+        vars(self).update(state)

@@ -1,0 +1,78 @@
+# Types and one-line rules that several modules share.
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+
+# A split; the layout of NODE in crf/_tree.py. 32 bytes, so that two fill a cache line.
+cdef struct Node:
+    int32_t a, b
+    float point_a, point_b, normal_a, normal_b
+    int32_t left, right  # a later node of the tree, or ~leaf
+
+
+# One class's part of a leaf; the layout of SHARE in crf/_tree.py.
+cdef struct Share:
+    int32_t label
+    float share
+
+
+cdef struct Row:
+    int32_t index
+    float weight
+
+
+# The rows of one class in one node.
+cdef struct Segment:
+    int32_t start, stop, label
+    double weight
+
+
+# A node while it is being split. Its rows are sorted by class.
+cdef struct Members:
+    const float* data
+    int64_t stride
+    const Row* rows
+    const Segment* segments
+    int32_t n_segments, start, stop
+    double weight
+
+
+cdef inline bint goes_right(const Node* node, const float* row, bint quadrant) noexcept nogil:
+    cdef float a = row[node.a] - node.point_a
+    cdef float b = row[node.b] - node.point_b
+    if quadrant:
+        return (a > 0) | (b > 0)
+    return node.normal_a * a + node.normal_b * b > 0
+
+
+cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:
+    # SplitMix64 (Steele, Lea and Flood, 2014).
+    state[0] += 0x9E3779B97F4A7C15ULL
+    cdef uint64_t z = state[0]
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return z ^ (z >> 31)
+
+
+cdef inline double random_fraction(uint64_t* state) noexcept nogil:
+    # 52 bits, so that the product with a bound never rounds up to the bound.
+    return <int64_t>(random_bits(state) >> 12) * (1.0 / 4503599627370496.0)
+
+
+cdef inline int64_t random_below(uint64_t* state, int64_t bound) noexcept nogil:
+    return <int64_t>(random_fraction(state) * bound)
+
+
+cdef inline bytes as_bytes(const void* data, size_t size):
+    return PyBytes_FromStringAndSize(<const char*>data, size)
+
+
+cdef extern from * nogil:
+    """
+    #if defined(__GNUC__)
+    #define crf_prefetch(address) __builtin_prefetch(address)
+    #else
+    #define crf_prefetch(address) ((void)0)
+    #endif
+    """
+    void prefetch "crf_prefetch"(const void* address) noexcept

@@ -1,0 +1,74 @@
+// What the vector code takes and gives. It is written once, in body.h.
+//
+// cluster  the rows of one class in one node
+// cloud    all clusters of a node
+// lane     one of the 8 candidates (or 8 lines) that a vector holds
+// block    8 candidates whose columns lie side by side: lane k is the pair (a + k, b + k)
+#pragma once
+#include <cstdint>
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define CRF_X86 1
+#endif
+
+namespace crf {
+
+constexpr int LANES = 8;
+
+struct Cluster {
+    int32_t start, stop;  // its range in Cloud::rows
+    float weight;         // N(c) of Eq. 11
+    float share;          // of the node's weight
+    float stands_for;     // rows of the node per row listed here
+};
+
+struct Cloud {
+    const float* const* rows;
+    const float* weights;  // these sum to 1 within each cluster
+    const Cluster* clusters;
+    int32_t n_clusters;
+    float radius_prior;
+    // Eq. 10 sums over the clusters (c, c + gap), for gap = first_gap, first_gap + gap_step, ...
+    int32_t first_gap, gap_step;
+};
+
+struct Block {
+    int32_t a, b;
+};
+
+struct ClusterShape {
+    float centre_a[LANES], centre_b[LANES], radius[LANES];
+};
+
+struct BlockScores {
+    float separability[LANES];  // Eq. 10
+    float trace[LANES];         // Pillai's trace: the variance that the classes explain, 0 to 2
+    float point_a[LANES], point_b[LANES];  // Eq. 11
+    float var_a[LANES], var_b[LANES], cov[LANES];
+};
+
+// One candidate's plane, as the scores describe it.
+struct Plane {
+    int32_t a, b;
+    float point_a, point_b, var_a, var_b, cov;
+};
+
+struct Line {
+    float purity;  // 1 - the children's Gini impurity; negative when no line is allowed
+    float point_a, point_b, normal_a, normal_b;
+    float part_a;  // how much of the direction is column a's, 0 to 1
+};
+
+struct Kernel {
+    // Copy the columns of 8 unrelated pairs side by side, 2 * LANES values a row.
+    void (*gather)(const float* const* rows, int32_t n_rows, const int32_t* columns, float* out);
+    // `shapes` is scratch for n_clusters * n_blocks entries.
+    void (*score)(const Cloud*, const Block*, int32_t n_blocks, ClusterShape* shapes, BlockScores*);
+    Line (*best_line)(const Cloud*, const Plane*, uint64_t offsets, float turn, float min_rows);
+};
+
+// Null where the processor cannot run it.
+const Kernel* portable_kernel();
+const Kernel* avx2_kernel();
+
+}  // namespace crf

@@ -1,0 +1,43 @@
+// The kernel in plain C++. Compilers turn these loops into SSE2 or NEON.
+#include <cmath>
+
+#include "kernel.h"
+
+namespace crf {
+namespace {
+
+#define EACH_LANE(value)                            \
+    V out;                                          \
+    for (int k = 0; k < LANES; k++) out.x[k] = value; \
+    return out
+
+struct V {
+    float x[LANES];
+    V() = default;
+    explicit V(float value) {
+        for (int k = 0; k < LANES; k++) x[k] = value;
+    }
+    void store(float* to) const {
+        for (int k = 0; k < LANES; k++) to[k] = x[k];
+    }
+};
+
+inline V load(const float* from) { EACH_LANE(from[k]); }
+inline V pick(const float* from, const int32_t* at) { EACH_LANE(from[at[k]]); }
+inline V bytes(uint64_t bits) { EACH_LANE(float((bits >> (8 * k)) & 255)); }
+inline V operator+(V a, V b) { EACH_LANE(a.x[k] + b.x[k]); }
+inline V operator-(V a, V b) { EACH_LANE(a.x[k] - b.x[k]); }
+inline V operator*(V a, V b) { EACH_LANE(a.x[k] * b.x[k]); }
+inline V operator/(V a, V b) { EACH_LANE(a.x[k] / b.x[k]); }
+inline void operator+=(V& a, V b) { a = a + b; }
+inline V root(V a) { EACH_LANE(std::sqrt(a.x[k])); }
+inline V larger(V a, V b) { EACH_LANE(a.x[k] > b.x[k] ? a.x[k] : b.x[k]); }
+inline V where_at_most(V a, V b, V then) { EACH_LANE(a.x[k] <= b.x[k] ? then.x[k] : 0.f); }
+
+#include "body.h"
+
+}  // namespace
+
+const Kernel* portable_kernel() { return &KERNEL; }
+
+}  // namespace crf

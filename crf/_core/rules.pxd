@@ -1,0 +1,32 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libcpp.vector cimport vector
+
+from .common cimport Members, Node
+from .scorer cimport Scorer
+from .vector cimport Line
+
+
+cdef struct Split:
+    Node node
+    float part_a  # column a's part of the credit for it
+
+
+cdef class Rules:
+    cdef:
+        Scorer scorer
+        readonly bint quadrant
+        readonly int64_t min_leaf
+        float best  # the winner's separability
+        int64_t winner, runner_up, n_proposals, first_column
+        vector[int64_t] tried
+        vector[float] values
+        vector[int32_t] columns
+
+    cdef int rank(self) except -1 nogil
+    cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
+    cdef int64_t next_best(self) except -2 nogil
+    cdef bint at_point(self, int64_t place, Split* split) noexcept nogil
+    cdef void try_lines(
+        self, int64_t place, uint64_t* random, Line* best, Split* split
+    ) noexcept nogil
+    cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil

@@ -1,0 +1,152 @@
+"""Turn scored candidates into a split: the quadrant and line rules, and the last resort."""
+cimport cython
+from libc.math cimport INFINITY
+from libcpp.algorithm cimport find, nth_element
+
+from .common cimport random_below, random_bits, random_fraction
+from .sampler cimport Run
+from .vector cimport LANES, BlockScores, Plane
+
+# Candidates to try, best first, before falling back on single columns.
+cdef int64_t MOST_TRIES = 8
+
+
+@cython.final
+cdef class Rules:
+    def __init__(self, Scorer scorer, quadrant, min_leaf, columns):
+        self.scorer = scorer
+        self.quadrant = quadrant
+        self.min_leaf = min_leaf
+        self.columns = columns
+
+    cdef int rank(self) except -1 nogil:
+        """Find the winner (Eq. 10), and the other candidate with the largest trace."""
+        cdef const Run* runs = self.scorer.sampler.runs.data()
+        cdef const BlockScores* scores = self.scorer.scores.data()
+        cdef size_t width = self.scorer.sampler.width
+        cdef size_t i, place
+        cdef int64_t winner = 0, first = -1, second = -1
+        cdef float best = -1, first_trace = -1, second_trace = -1, value
+        for i in range(<size_t>self.scorer.sampler.n_drawn):
+            for place in range(i * width, i * width + runs[i].length):
+                value = scores[place // LANES].separability[place % LANES]
+                if value > best:
+                    best, winner = value, place
+                value = scores[place // LANES].trace[place % LANES]
+                if value > second_trace:
+                    if value > first_trace:
+                        second_trace, second = first_trace, first
+                        first_trace, first = value, place
+                    else:
+                        second_trace, second = value, place
+        self.best = best
+        self.winner = winner
+        self.runner_up = second if first == winner else first
+        self.n_proposals = 0
+        self.tried.clear()
+        return 0
+
+    cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
+        """Give the next split to try on this node; 0 when there is none left."""
+        cdef int64_t place, n_columns = self.columns.size()
+        cdef int64_t n_drawn = self.scorer.sampler.n_drawn
+        cdef Line line
+        while self.n_proposals < MOST_TRIES:
+            self.n_proposals += 1
+            place = self.winner if self.n_proposals == 1 else self.next_best()
+            if place < 0:
+                self.n_proposals = MOST_TRIES
+            elif self.quadrant:
+                if self.at_point(place, split):
+                    return 1
+            else:
+                line.purity = -1
+                self.try_lines(place, random, &line, split)
+                if self.n_proposals == 1 and self.runner_up >= 0:
+                    self.try_lines(self.runner_up, random, &line, split)
+                if <int64_t>self.scorer.sampler.runs.size() > n_drawn:
+                    self.try_lines(n_drawn * self.scorer.sampler.width, random, &line, split)
+                if line.purity >= 0:
+                    return 1
+
+        if self.n_proposals == MOST_TRIES:
+            self.first_column = random_below(random, n_columns)
+        while self.n_proposals < MOST_TRIES + n_columns:
+            self.n_proposals += 1
+            if self.halve(
+                node, self.columns[(self.first_column + self.n_proposals) % n_columns], split
+            ):
+                return 1
+        return 0
+
+    cdef int64_t next_best(self) except -2 nogil:
+        """The untried candidate with the highest positive separability, or -1."""
+        cdef const Run* runs = self.scorer.sampler.runs.data()
+        cdef int64_t width = self.scorer.sampler.width
+        cdef int64_t i, place, found = -1
+        cdef float value, best = 0
+        if self.tried.empty():
+            self.tried.push_back(self.winner)
+        for i in range(self.scorer.sampler.n_drawn):
+            for place in range(i * width, i * width + runs[i].length):
+                value = self.scorer.scores[place // LANES].separability[place % LANES]
+                if value > best and (
+                    find(self.tried.begin(), self.tried.end(), place) == self.tried.end()
+                ):
+                    best, found = value, place
+        self.tried.push_back(found)
+        return found
+
+    cdef bint at_point(self, int64_t place, Split* split) noexcept nogil:
+        """The paper's split, at the point of Eq. 11; false for a constant pair."""
+        cdef Plane plane = self.scorer.plane(place)
+        split.node.a, split.node.b = plane.a, plane.b
+        split.node.point_a, split.node.point_b = plane.point_a, plane.point_b
+        split.node.normal_a = split.node.normal_b = 0
+        split.part_a = 0.5 + 0.5 * (plane.var_a > 0) - 0.5 * (plane.var_b > 0)
+        return plane.var_a > 0 or plane.var_b > 0
+
+    cdef void try_lines(
+        self, int64_t place, uint64_t* random, Line* best, Split* split
+    ) noexcept nogil:
+        """Replace the split if a line in this candidate's plane is purer than `best`."""
+        cdef Plane plane = self.scorer.plane(place)
+        cdef uint64_t offsets = random_bits(random)
+        cdef Line line = self.scorer.kernel.best_line(
+            &self.scorer.cloud, &plane, offsets, random_fraction(random), self.min_leaf
+        )
+        if line.purity > best.purity:
+            best[0] = line
+            split.node.a, split.node.b = plane.a, plane.b
+            split.node.point_a, split.node.point_b = line.point_a, line.point_b
+            split.node.normal_a, split.node.normal_b = line.normal_a, line.normal_b
+            split.part_a = line.part_a
+
+    cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil:
+        """Cut one column just below or above its median, if both sides get enough rows."""
+        cdef int64_t i, n = node.stop - node.start, n_below = 0, n_above = 0
+        cdef float median, value, below = -INFINITY, above = INFINITY
+        self.scorer.spend(n)
+        self.values.resize(n)
+        for i in range(n):
+            self.values[i] = node.data[node.rows[node.start + i].index * node.stride + column]
+        nth_element(self.values.begin(), self.values.begin() + n // 2, self.values.end())
+        median = self.values[n // 2]
+        for i in range(n):
+            value = self.values[i]
+            if value < median:
+                n_below, below = n_below + 1, max(below, value)
+            elif value > median:
+                n_above, above = n_above + 1, min(above, value)
+        if max(n_below, n_above) < self.min_leaf:
+            return 0
+        if n_below >= n_above:
+            above = median
+        else:
+            below = median
+        value = (below + above) / 2
+        split.node.a = split.node.b = column
+        split.node.point_a = split.node.point_b = value if value < above else below
+        split.node.normal_a, split.node.normal_b = 1, 0
+        split.part_a = 1
+        return 1

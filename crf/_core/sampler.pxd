@@ -1,0 +1,24 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libcpp.vector cimport vector
+
+
+# Candidates with consecutive ids, whose columns are (a + k, b + k) for k < length.
+cdef struct Run:
+    int64_t first
+    int32_t length, a, b
+
+
+cdef class Sampler:
+    cdef:
+        int64_t n_pairs, n_left, n_right, right_start, skip
+        readonly int64_t n_candidates
+        readonly int32_t width
+        vector[int32_t] views, view_start, offers
+        vector[int64_t] taken
+        vector[Run] runs
+        int32_t n_drawn  # runs that were drawn; an offered pair may follow them
+
+    cdef int draw(self, uint64_t* random) except -1 nogil
+    cdef bint take(self, int64_t cell) noexcept nogil
+    cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil
+    cdef int32_t view(self, int32_t slot, uint64_t* random) noexcept nogil

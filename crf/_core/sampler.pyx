@@ -1,0 +1,107 @@
+"""Draw a node's candidate pairs.
+
+slot  a place in the shuffled order of the user's columns
+view  a column of the matrix that stands for a slot; a text column has several
+id    a pair's number, along the diagonals of the pair matrix (crf/_pairs.py), so that
+      consecutive ids have their columns side by side
+"""
+cimport cython
+from libc.string cimport memset
+
+from .common cimport random_below
+from .vector cimport LANES
+
+# With fewer pairs the same ones would meet in every run, and Eq. 12 compares rivals.
+cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
+
+
+@cython.final
+cdef class Sampler:
+    def __init__(self, space, n_candidates, views=(), view_start=(), offers=()):
+        self.n_pairs = space.n_pairs
+        self.n_left = space.n_left
+        self.n_right = space.n_right
+        self.right_start = space.right_start
+        self.skip = space.skip
+        self.n_candidates = n_candidates
+        self.views = views
+        self.view_start = view_start
+        self.offers = offers
+        in_runs = (
+            self.views.empty()
+            and self.n_pairs >= FEWEST_PAIRS_FOR_RUNS
+            and min(self.n_left, self.n_right, self.n_candidates) >= 2 * LANES
+            and self.n_candidates + LANES <= self.n_pairs
+        )
+        self.width = LANES if in_runs else 1
+        self.taken.resize(4 << int(n_candidates // self.width).bit_length())
+
+    cdef int draw(self, uint64_t* random) except -1 nogil:
+        # Cells of `width` ids are laid round the circle of ids from a random origin,
+        # which makes every pair equally likely. Floyd's algorithm picks distinct cells.
+        cdef int64_t n_cells = self.n_pairs // self.width
+        cdef int64_t origin = random_below(random, self.n_pairs)
+        cdef int64_t wanted = self.n_candidates
+        cdef int64_t last, cell, offer
+        cdef Run run
+        self.runs.clear()
+        memset(self.taken.data(), 0, self.taken.size() * sizeof(int64_t))
+        for last in range(n_cells - (wanted + self.width - 1) // self.width, n_cells):
+            cell = random_below(random, last + 1)
+            if not self.take(cell):
+                cell = last
+                self.take(cell)
+            self.add(origin + cell * self.width, min(wanted, self.width), random)
+            wanted -= self.width
+        self.n_drawn = self.runs.size()
+        if not self.offers.empty():
+            offer = 2 * random_below(random, self.offers.size() // 2)
+            run.first = -1
+            run.length = 1
+            run.a = self.view(self.offers[offer], random)
+            run.b = self.view(self.offers[offer + 1], random)
+            self.runs.push_back(run)
+        return 0
+
+    cdef bint take(self, int64_t cell) noexcept nogil:
+        """Enter a cell in the hash set of this draw; false if it was there."""
+        cdef size_t mask = self.taken.size() - 1
+        cdef size_t at = cell & mask
+        while self.taken[at]:
+            if self.taken[at] == cell + 1:
+                return False
+            at = (at + 1) & mask
+        self.taken[at] = cell + 1
+        return True
+
+    cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil:
+        """Append ids as runs, cutting them where the ids or the slots wrap round."""
+        cdef Run run
+        cdef int64_t left, right
+        while length:
+            first -= self.n_pairs * (first >= self.n_pairs)
+            left = first % self.n_left
+            right = (left + first // self.n_left + self.skip) % self.n_right
+            run.first = first
+            run.length = min(length, self.n_left - left, self.n_right - right, self.n_pairs - first)
+            run.a = self.view(left, random)
+            run.b = self.view(self.right_start + right, random)
+            self.runs.push_back(run)
+            first += run.length
+            length -= run.length
+        return 0
+
+    cdef int32_t view(self, int32_t slot, uint64_t* random) noexcept nogil:
+        if self.views.empty():
+            return slot
+        cdef int32_t start = self.view_start[slot]
+        return self.views[start + random_below(random, self.view_start[slot + 1] - start)]
+
+    def candidates(self, uint64_t seed):
+        """One draw, as (id, column, column) tuples."""
+        self.draw(&seed)
+        return [
+            (self.runs[i].first + k, self.runs[i].a + k, self.runs[i].b + k)
+            for i in range(self.n_drawn)
+            for k in range(self.runs[i].length)
+        ]

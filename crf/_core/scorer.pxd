@@ -1,0 +1,33 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libcpp.vector cimport vector
+
+from .common cimport Members
+from .sampler cimport Sampler
+from .vector cimport Block, BlockScores, Cloud, Cluster, ClusterShape, Kernel, Plane
+
+ctypedef const float* RowPointer
+
+
+cdef class Scorer:
+    cdef:
+        const Kernel* kernel
+        Sampler sampler
+        int64_t max_rows, work
+        const uint8_t[::1] cancelled
+        Cloud cloud
+        double chance  # the trace per column that is expected of noise
+        vector[RowPointer] rows, packed_rows
+        vector[float] weights, packed
+        vector[Cluster] clusters
+        vector[Block] blocks
+        vector[ClusterShape] shapes
+        # Lane k of run i is at place i * sampler.width + k, LANES places to an entry.
+        vector[BlockScores] scores
+
+    cdef int score(self, const Members* node, uint64_t* random) except -1 nogil
+    cdef int sample(self, const Members* node, uint64_t* random) except -1 nogil
+    cdef int score_runs(self) except -1 nogil
+    cdef int score_singles(self) except -1 nogil
+    cdef Plane plane(self, int64_t place) noexcept nogil
+    cdef int spend(self, int64_t work) except -1 nogil
+    cdef int poll(self) except -1

@@ -1,0 +1,184 @@
+"""Score a node's candidates (Eq. 9-11): lay its rows out for the kernel, and run it."""
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+
+from .common cimport Row, Segment, random_below, random_fraction
+from .sampler cimport Run
+from .vector cimport LANES, avx2_kernel, portable_kernel
+
+cdef enum:
+    FEWEST_ROWS_PER_CLASS = 8  # in a sampled node
+    MOST_GAPS = 64  # a sampled Eq. 10 compares each class with about this many others
+    MOST_SHAPES = 4096  # bounds the scratch of one kernel call
+    WORK_PER_POLL = 1 << 22  # row visits: some tens of milliseconds
+
+
+def kernel_names():
+    """The kernels that this processor can run, slowest first."""
+    return ["portable", "avx2"] if avx2_kernel() != NULL else ["portable"]
+
+
+@cython.final
+cdef class Scorer:
+    def __init__(self, Sampler sampler, kernel, radius_prior, max_rows, cancelled):
+        kernel = kernel or kernel_names().pop()
+        if kernel not in kernel_names():
+            raise ValueError(f"CRF_KERNEL must be one of {kernel_names()}; got {kernel!r}.")
+        self.kernel = avx2_kernel() if kernel == "avx2" else portable_kernel()
+        self.sampler = sampler
+        self.cloud.radius_prior = radius_prior
+        self.max_rows = max_rows or 0
+        self.cancelled = cancelled
+
+    cdef int score(self, const Members* node, uint64_t* random) except -1 nogil:
+        self.sampler.draw(random)
+        self.sample(node, random)
+        self.scores.resize((self.sampler.runs.size() * self.sampler.width + LANES - 1) // LANES)
+        if self.sampler.width == LANES:
+            return self.score_runs()
+        return self.score_singles()
+
+    cdef int sample(self, const Members* node, uint64_t* random) except -1 nogil:
+        """List the rows to score: all, or an even spread through each large class."""
+        cdef int64_t quota = node.stop - node.start
+        if 0 < self.max_rows < quota:
+            quota = max(self.max_rows // node.n_segments, <int64_t>FEWEST_ROWS_PER_CLASS)
+        cdef size_t most = min(quota * node.n_segments, <int64_t>(node.stop - node.start))
+        if self.rows.size() < most:
+            self.rows.resize(most)
+            self.weights.resize(most)
+        self.clusters.resize(node.n_segments)
+
+        cdef RowPointer* rows = self.rows.data()
+        cdef float* weights = self.weights.data()
+        cdef const Segment* segment
+        cdef Cluster* cluster
+        cdef Row row
+        cdef int64_t c, i, size, count, at = 0
+        cdef double total, squares, step
+        self.chance = 0
+        for c in range(node.n_segments):
+            segment = &node.segments[c]
+            size = segment.stop - segment.start
+            count = min(size, quota)
+            step = <double>size / count
+            total = squares = 0
+            for i in range(count):
+                if count == size:
+                    row = node.rows[segment.start + i]
+                else:
+                    row = node.rows[
+                        segment.start + min(<int64_t>((i + random_fraction(random)) * step), size - 1)
+                    ]
+                rows[at + i] = node.data + row.index * node.stride
+                weights[at + i] = row.weight
+                total += row.weight
+                squares += <double>row.weight * row.weight
+            total = 1 / total
+            for i in range(count):
+                weights[at + i] = <float>(weights[at + i] * total)
+            cluster = &self.clusters[c]
+            cluster.start = at
+            cluster.stop = at = at + count
+            cluster.weight = segment.weight
+            cluster.share = segment.weight / node.weight
+            cluster.stands_for = step
+            self.chance += cluster.share * (1 - cluster.share) * squares * total * total
+
+        self.cloud.rows = rows
+        self.cloud.weights = weights
+        self.cloud.clusters = self.clusters.data()
+        self.cloud.n_clusters = node.n_segments
+        self.cloud.first_gap = self.cloud.gap_step = 1
+        if self.max_rows and node.n_segments > MOST_GAPS:
+            self.cloud.gap_step = (node.n_segments + MOST_GAPS - 1) // MOST_GAPS
+            self.cloud.first_gap += random_below(random, self.cloud.gap_step)
+        return 0
+
+    cdef int score_runs(self) except -1 nogil:
+        cdef const Run* runs = self.sampler.runs.data()
+        cdef int64_t n_runs = self.sampler.runs.size()
+        cdef int64_t work = block_work(&self.cloud)
+        cdef int64_t step = max(
+            1, min(MOST_SHAPES // self.cloud.n_clusters, WORK_PER_POLL // work, n_runs)
+        )
+        cdef int64_t i, count
+        self.blocks.resize(n_runs)
+        for i in range(n_runs):
+            self.blocks[i].a = runs[i].a
+            self.blocks[i].b = runs[i].b
+        if self.shapes.size() < <size_t>(step * self.cloud.n_clusters):
+            self.shapes.resize(step * self.cloud.n_clusters)
+        i = 0
+        while i < n_runs:
+            count = min(step, n_runs - i)
+            self.kernel.score(
+                &self.cloud, &self.blocks[i], count, self.shapes.data(), &self.scores[i]
+            )
+            self.spend(count * work)
+            i += count
+        return 0
+
+    cdef int score_singles(self) except -1 nogil:
+        cdef const Run* runs = self.sampler.runs.data()
+        cdef int64_t n_runs = self.sampler.runs.size()
+        cdef int64_t n_rows = self.clusters.back().stop
+        cdef int64_t i, k
+        if self.packed_rows.size() < <size_t>n_rows:
+            self.packed.resize(n_rows * 2 * LANES)
+            self.packed_rows.resize(n_rows)
+            for i in range(n_rows):
+                self.packed_rows[i] = &self.packed[i * 2 * LANES]
+        if self.shapes.size() < self.clusters.size():
+            self.shapes.resize(self.clusters.size())
+
+        cdef Cloud packed = self.cloud
+        cdef Block block
+        cdef int32_t columns[16]
+        packed.rows = self.packed_rows.data()
+        block.a = 0
+        block.b = LANES
+        for i in range(<int64_t>self.scores.size()):
+            for k in range(LANES):
+                columns[k] = runs[min(i * LANES + k, n_runs - 1)].a
+                columns[LANES + k] = runs[min(i * LANES + k, n_runs - 1)].b
+            self.kernel.gather(self.cloud.rows, n_rows, columns, self.packed.data())
+            self.kernel.score(&packed, &block, 1, self.shapes.data(), &self.scores[i])
+            self.spend(block_work(&packed))
+        return 0
+
+    cdef Plane plane(self, int64_t place) noexcept nogil:
+        cdef const BlockScores* scores = &self.scores[place // LANES]
+        cdef int k = place % LANES
+        cdef bint in_runs = self.sampler.width == LANES
+        cdef const Run* run = &self.sampler.runs[place // LANES if in_runs else place]
+        cdef Plane plane
+        plane.a = run.a + k * in_runs
+        plane.b = run.b + k * in_runs
+        plane.point_a = scores.point_a[k]
+        plane.point_b = scores.point_b[k]
+        plane.var_a = scores.var_a[k]
+        plane.var_b = scores.var_b[k]
+        plane.cov = scores.cov[k]
+        return plane
+
+    cdef int spend(self, int64_t work) except -1 nogil:
+        """Count work done, and now and then see whether the user wants to stop."""
+        self.work += work
+        if self.work >= WORK_PER_POLL:
+            self.work = 0
+            with gil:
+                self.poll()
+        return 0
+
+    cdef int poll(self) except -1:
+        # Signals reach only the main thread, which sets the flag for the others.
+        PyErr_CheckSignals()
+        if self.cancelled[0]:
+            raise InterruptedError("The fit was cancelled.")
+        return 0
+
+
+cdef inline int64_t block_work(const Cloud* cloud) noexcept nogil:
+    cdef int64_t n = cloud.n_clusters
+    return cloud.clusters[n - 1].stop + n * n // cloud.gap_step

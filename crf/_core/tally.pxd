@@ -1,0 +1,39 @@
+from libc.stdint cimport int32_t, int64_t
+from libcpp.vector cimport vector
+
+from .scorer cimport Scorer
+
+
+# A run of draws at one node; the layout of DRAWS in crf/_tally.py.
+cdef struct Draws:
+    int64_t first
+    int32_t length
+    float share  # the node's; 0 when it is too small to give evidence
+
+
+# One pair in the tree that is being grown.
+cdef struct Open:
+    double ratios
+    int64_t count
+
+
+cdef class Sums:
+    cdef:
+        int64_t start, stop
+        int64_t[:, ::1] paper, pooled
+        vector[Open] tree
+
+    cdef void add(self, Draws draws, const float* values) noexcept nogil
+    cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil
+
+
+cdef class Recorder:
+    cdef:
+        Sums sums
+        bint logging
+        int64_t max_bytes
+        readonly int64_t n_bytes
+        vector[Draws] draws
+        vector[float] values
+
+    cdef int record(self, Scorer scorer, float best, double share) except -1 nogil

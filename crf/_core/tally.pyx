@@ -1,0 +1,132 @@
+"""Sum what each draw of a pair showed: Eq. 12's ratios, and the evidence for pooling.
+
+Sums over trees are fixed-point integers, so they do not depend on who grew which tree.
+"""
+cimport cython
+
+from .common cimport as_bytes, prefetch
+from .sampler cimport Run
+from .vector cimport LANES, BlockScores
+
+# Tree weights reach 2**20, which leaves room for 2**18 trees.
+cdef double PAPER_ONE = 2.0 ** 24
+cdef double POOLED_ONE = 2.0 ** 32
+PAPER_UNIT = 1 / PAPER_ONE
+POOLED_UNIT = 1 / POOLED_ONE
+
+# Smaller nodes are most of the draws, yet would hardly move a mean weighted by size.
+cdef double SMALLEST_SHARE = 1.0 / 64
+
+
+@cython.final
+cdef class Sums:
+    """Adds to the sums of the pairs from id `start` on.
+
+    `paper` has the rows: draws, weight * shortfall, weight * shortfall**2, where the
+    shortfall is 1 - Eq. 12. `pooled` has: share, share * evidence, share * evidence**2.
+    """
+
+    def __init__(self, start, paper, pooled):
+        self.paper = paper
+        self.pooled = pooled
+        self.start = start
+        self.stop = start + self.paper.shape[0]
+        self.tree.resize(self.paper.shape[0])
+
+    cdef void add(self, Draws draws, const float* values) noexcept nogil:
+        cdef int64_t pair, k
+        cdef double share = draws.share * POOLED_ONE, evidence
+        for pair in range(max(draws.first, self.start), min(draws.first + draws.length, self.stop)):
+            k = pair - draws.first
+            self.tree[pair - self.start].ratios += values[k]
+            self.tree[pair - self.start].count += 1
+            if share:
+                evidence = values[draws.length + k]
+                self.pooled[pair - self.start, 0] += <int64_t>share
+                self.pooled[pair - self.start, 1] += <int64_t>(share * evidence)
+                self.pooled[pair - self.start, 2] += <int64_t>(share * evidence * evidence)
+
+    cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil:
+        cdef int64_t i
+        cdef double shortfall
+        cdef Open* tree = self.tree.data()
+        cdef int64_t* paper = &self.paper[0, 0]
+        weight *= PAPER_ONE
+        for i in range(max(start, self.start) - self.start, min(stop, self.stop) - self.start):
+            # Eq. 12. A pair that the tree never drew counts 1: it falls short by nothing.
+            shortfall = (tree[i].count - tree[i].ratios) / (tree[i].count + (tree[i].count == 0))
+            paper[3 * i] += tree[i].count
+            paper[3 * i + 1] += <int64_t>(weight * shortfall + 0.5)
+            paper[3 * i + 2] += <int64_t>(weight * shortfall * shortfall + 0.5)
+            tree[i].ratios = tree[i].count = 0
+
+    def close_tree(self, double weight):
+        """End the tree whose draws were added directly."""
+        with nogil:
+            self.close(self.start, self.stop, weight)
+
+    def replay(self, const Draws[::1] draws, const float[::1] values, double weight):
+        """Add one tree from its log."""
+        cdef int64_t i, at = 0
+        with nogil:
+            for i in range(draws.shape[0]):
+                self.add(draws[i], &values[at])
+                at += draws[i].length * (2 if draws[i].share else 1)
+            for i in range(draws.shape[0]):
+                self.close(draws[i].first, draws[i].first + draws[i].length, weight)
+
+
+@cython.final
+cdef class Recorder:
+    """Sends each split node's draws to `sums`, or without one to a log of `max_bytes` in all."""
+
+    def __init__(self, Sums sums, max_bytes):
+        self.sums = sums
+        self.logging = sums is None
+        self.max_bytes = max_bytes
+
+    cdef int record(self, Scorer scorer, float best, double share) except -1 nogil:
+        cdef const Run* runs = scorer.sampler.runs.data()
+        cdef const BlockScores* scores
+        cdef size_t i, k, lane, n_values, n_runs = scorer.sampler.n_drawn
+        cdef double per_best = 1.0 / best if best > 0 else 0
+        cdef float values[16]
+        cdef Draws draws
+        draws.share = share if share >= SMALLEST_SHARE and scorer.chance < 0.5 else 0
+        for i in range(n_runs):
+            if not self.logging and i + 4 < n_runs:
+                prefetch(&self.sums.tree[runs[i + 4].first])
+                prefetch(&self.sums.tree[runs[i + 4].first + runs[i + 4].length - 1])
+            scores = &scorer.scores[i * scorer.sampler.width // LANES]
+            lane = i * scorer.sampler.width % LANES
+            draws.first = runs[i].first
+            n_values = draws.length = runs[i].length
+            for k in range(n_values):
+                values[k] = <float>(scores.separability[lane + k] * per_best)
+            if draws.share:
+                # The trace beyond what noise would explain, as in an adjusted R squared.
+                for k in range(lane, lane + draws.length):
+                    values[n_values] = (
+                        scores.trace[k]
+                        - scorer.chance * (<int>(scores.var_a[k] > 0) + <int>(scores.var_b[k] > 0))
+                    ) / (1 - scorer.chance)
+                    n_values += 1
+            if not self.logging:
+                self.sums.add(draws, values)
+                continue
+            self.n_bytes += sizeof(Draws) + n_values * sizeof(float)
+            if self.n_bytes <= self.max_bytes:
+                self.draws.push_back(draws)
+                for k in range(n_values):
+                    self.values.push_back(values[k])
+        return 0
+
+    def take_log(self):
+        """The bytes of the draws and values logged since the last call."""
+        log = (
+            as_bytes(self.draws.data(), self.draws.size() * sizeof(Draws)),
+            as_bytes(self.values.data(), self.values.size() * sizeof(float)),
+        )
+        self.draws.clear()
+        self.values.clear()
+        return log

@@ -1,0 +1,133 @@
+"""From checked parameters and a table to a fitted forest."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from ._bootstrap import Bootstrap, apply_class_weight, read_sample_weight, relative
+from ._columns import Columns
+from ._ensemble import grow_forest
+from ._forest import Forest
+from ._growth import Plan
+from ._offers import interacting_slots
+from ._pairs import PairSpace, read_groups, shuffle_groups
+from ._table import MAX_ROWS, Table
+
+
+def fit_forest(
+    settings: Any,
+    table: Table,
+    classes: NDArray[Any],
+    y: NDArray[np.int32],
+    sample_weight: Any,
+    earlier: Forest | None,
+) -> tuple[Forest, NDArray[np.float64] | None]:
+    """The forest, and its out-of-bag votes if `settings` (the estimator) asks for them."""
+    drawn = _uses_bootstrap(settings)
+    per_tree = drawn and settings.class_weight == "balanced_subsample"
+    weights = read_sample_weight(sample_weight, len(y))
+    weights = apply_class_weight(None if per_tree else settings.class_weight, classes, y, weights)
+    kept = weights > 0
+    train, y, weights = (table, y, weights) if kept.all() else (table.take(kept), y[kept], weights[kept])
+    bootstrap = Bootstrap(_n_draws(settings.max_samples, weights) if drawn else 0, per_tree)
+
+    if earlier is None:
+        seed = int(check_random_state(settings.random_state).randint(2**63, dtype=np.int64))
+    else:
+        seed = earlier.seed
+    groups = read_groups(settings.pairs, table)
+    space, order = shuffle_groups(groups, seed)
+    n_candidates = space.n_candidates(settings.max_pairs)
+    if earlier is None:
+        columns = Columns.learn(train, order, y, settings.standardize)
+    else:
+        _check_warm_start(settings, earlier, space, order)
+        columns = earlier.columns
+    matrix = columns.matrix(train, y, seed)
+    plan = Plan(
+        space=space,
+        views=columns.views(),
+        offers=interacting_slots(settings, train, y, groups, order, seed),
+        n_candidates=n_candidates,
+        quadrant=settings.split == "quadrant",
+        radius_prior=float(settings.radius_prior),
+        max_node_samples=min(settings.max_node_samples or 0, MAX_ROWS),
+        max_depth=min(settings.max_depth or MAX_ROWS, MAX_ROWS),
+        min_split=_n_rows(settings.min_samples_split, len(y)),
+        min_leaf=_n_rows(settings.min_samples_leaf, len(y)),
+        bootstrap=bootstrap,
+        seed=seed,
+        kernel=os.environ.get("CRF_KERNEL"),
+    )
+
+    row_weights = relative(weights)
+    grown = earlier.grown if earlier else None
+    if grown is None or len(grown.trees) < settings.n_estimators:
+        grown = grow_forest(
+            matrix, y, row_weights, plan, settings.n_estimators, grown, settings.n_jobs, settings.verbose
+        )
+    text_columns = sorted(table.text)
+    forest = Forest(len(classes), bool(settings.standardize), seed, text_columns, space, columns, grown)
+    if not settings.oob_score:
+        return forest, None
+    votes = np.zeros((len(kept), len(classes)))
+    votes[kept] = forest.out_of_bag_votes(matrix, y, row_weights, plan)
+    if not kept.all():
+        votes[~kept] = forest.probabilities(table.take(~kept), settings.n_jobs)
+    return forest, votes
+
+
+def _uses_bootstrap(settings: Any) -> bool:
+    needed = bool(settings.oob_score) or settings.max_samples is not None
+    if needed and not settings.bootstrap:
+        name = "oob_score" if settings.oob_score else "max_samples"
+        raise ValueError(f"{name} needs a bootstrap: set bootstrap to True or 'auto'.")
+    return needed if settings.bootstrap == "auto" else bool(settings.bootstrap)
+
+
+def _n_draws(max_samples: float | None, weights: NDArray[np.float64]) -> int:
+    if max_samples is None:
+        return len(weights)
+    count = max_samples if isinstance(max_samples, Integral) else max_samples * weights.sum()
+    if count > 2**40:
+        raise ValueError(f"max_samples asks for {count:.3g} draws a tree; the limit is 2**40.")
+    if count < min(10, len(weights) / 100) and not isinstance(max_samples, Integral):
+        warnings.warn(
+            f"max_samples={max_samples} of a total weight of {weights.sum():.3g} is very few "
+            "rows a tree. Give max_samples as a count.",
+            UserWarning,
+            stacklevel=4,
+        )
+    return max(1, int(count))
+
+
+def _n_rows(value: float, n_rows: int) -> int:
+    return min(int(value), MAX_ROWS) if isinstance(value, Integral) else math.ceil(value * n_rows)
+
+
+def _check_warm_start(
+    settings: Any, earlier: Forest, space: PairSpace, order: NDArray[np.int32]
+) -> None:
+    unchanged = {
+        "pairs": space.n_left == earlier.space.n_left and np.array_equal(order, earlier.columns.order),
+        "split": (settings.split == "quadrant") == earlier.grown.trees.quadrant,
+        "standardize": settings.standardize == earlier.standardize,
+    }
+    for name, same in unchanged.items():
+        if not same:
+            raise ValueError(f"With warm_start, {name} must stay as it was in the first fit.")
+    n_trees = len(earlier.grown.trees)
+    if settings.n_estimators < n_trees:
+        raise ValueError(f"With warm_start, n_estimators must be at least the {n_trees} fitted.")
+    if settings.n_estimators == n_trees:
+        warnings.warn(
+            "With warm_start, no trees are added until n_estimators grows.", UserWarning, stacklevel=4
+        )

@@ -1,0 +1,113 @@
+"""Grow a block of trees: the unit of work that a thread or a remote worker gets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._bootstrap import Bootstrap
+from ._core.grow import Grower
+from ._core.rules import Rules
+from ._core.sampler import Sampler
+from ._core.scorer import Scorer
+from ._core.tally import Recorder
+from ._pairs import PairSpace
+from ._tally import BYTES_PER_PAIR, MAX_BYTES, Tally
+from ._tree import Trees
+
+_HEAVIEST_TREE = 2.0**20  # what the fixed-point sums have room for
+_GAIN_ONE = 2.0**40
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that shapes a tree, but the data and its number."""
+
+    space: PairSpace
+    views: list[list[int]]
+    offers: list[int]  # slots of extra candidates, two by two
+    n_candidates: int
+    quadrant: bool
+    radius_prior: float
+    max_node_samples: int | None
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    bootstrap: Bootstrap
+    seed: int
+    kernel: str | None
+
+    def seeds(self, tree: int) -> list[int]:
+        """One tree's seeds: for its rows, and for its nodes."""
+        return np.random.SeedSequence([self.seed, tree]).generate_state(2, np.uint64).tolist()
+
+
+@dataclass
+class Grown:
+    """Trees, and what was learnt while they grew."""
+
+    trees: Trees
+    weights: NDArray[np.float64]  # inverse out-of-bag errors
+    gains: NDArray[np.int64]  # per matrix column: shares of each tree's decrease in impurity
+    tally: Tally
+
+
+def grow_block(
+    matrix: NDArray[np.float32],
+    y: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    cancelled: NDArray[np.uint8],
+    plan: Plan,
+    numbers: range,
+) -> Grown:
+    """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
+    tally = Tally(plan.space.n_pairs)
+    # A guess at the logs' size. It decides only speed and memory: the sums come out the same.
+    log_bytes = len(numbers) * plan.n_candidates * len(y)
+    use_sums = tally.can_sum and log_bytes >= BYTES_PER_PAIR * tally.n_pairs
+    sums = tally.open_sums() if use_sums else None
+    recorder = Recorder(sums, 2**62 if tally.can_sum else MAX_BYTES)
+    grower = _grower(matrix, cancelled, plan, recorder)
+
+    by_class = np.argsort(y, kind="stable").astype(np.int32)
+    trees, tree_weights = [], []
+    gains = np.zeros(matrix.shape[1], np.int64)
+    for number in numbers:
+        row_seed, node_seed = plan.seeds(number)
+        row_weights = plan.bootstrap.row_weights(y, weights, row_seed)
+        logged = recorder.n_bytes
+        nodes, leaf_stops, shares, gain_bytes = grower.grow(by_class, y, row_weights, node_seed)
+        trees.append(Trees.from_bytes(plan.quadrant, nodes, leaf_stops, shares))
+        tree_weights.append(_tree_weight(trees[-1], matrix, y, row_weights))
+        if sums is None:
+            tally.add_log(*recorder.take_log(), tree_weights[-1], recorder.n_bytes - logged)
+        else:
+            sums.close_tree(tree_weights[-1])
+        gain = np.frombuffer(gain_bytes)
+        gains += (gain / (gain.sum() or 1) * _GAIN_ONE).astype(np.int64)
+    return Grown(Trees.join(trees), np.array(tree_weights), gains, tally)
+
+
+def _grower(
+    matrix: NDArray[np.float32], cancelled: NDArray[np.uint8], plan: Plan, recorder: Recorder
+) -> Grower:
+    views = [view for slot in plan.views for view in slot]
+    view_start = np.cumsum([0, *map(len, plan.views)]).tolist()
+    sampler = Sampler(plan.space, plan.n_candidates, views, view_start, plan.offers)
+    scorer = Scorer(sampler, plan.kernel, plan.radius_prior, plan.max_node_samples, cancelled)
+    columns = sorted(set(views)) or range(len(plan.space.places))
+    rules = Rules(scorer, plan.quadrant, plan.min_leaf, columns)
+    return Grower(matrix, rules, recorder, plan.max_depth, plan.min_split)
+
+
+def _tree_weight(
+    tree: Trees, matrix: NDArray[np.float32], y: NDArray[np.int32], row_weights: NDArray[np.float32]
+) -> float:
+    """Eq. 13's weight before scaling: the inverse out-of-bag error, floored at half a row."""
+    rows = np.flatnonzero(row_weights == 0).astype(np.int32)
+    if not len(rows):
+        return 1.0
+    errors = np.count_nonzero(tree.leaf_labels()[tree.leaves(matrix, rows)[0]] != y[rows])
+    return min(len(rows) / max(float(errors), 0.5), _HEAVIEST_TREE)

@@ -1,0 +1,107 @@
+"""Which pairs exist (Eq. 8), and how they are numbered. The list of pairs is never built."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._table import Table
+
+MAX_CANDIDATES = 2**24
+
+
+@dataclass
+class PairSpace:
+    """Pairs of slots. Id `d * n_left + i` joins left slot `i` to right slot `i + d + skip`.
+
+    With two groups the right slots follow the left. With one, both sides are the same slots and
+    `skip` is 1; the ids then stop halfway through the diagonals, where the pairs would repeat.
+    """
+
+    n_left: int
+    n_right: int
+    one_group: bool
+    places: NDArray[np.int32]  # each slot's row or column in the user's matrix of importances
+
+    @property
+    def n_pairs(self) -> int:
+        if self.one_group:
+            return max(1, self.n_left * (self.n_left - 1) // 2)  # a lone column pairs with itself
+        return self.n_left * self.n_right
+
+    @property
+    def right_start(self) -> int:
+        return 0 if self.one_group else self.n_left
+
+    @property
+    def skip(self) -> int:
+        return int(self.one_group)
+
+    def slots(self, start: int, stop: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The two slots of each id from `start` up to `stop`."""
+        diagonal, left = np.divmod(np.arange(start, stop, dtype=np.int64), self.n_left)
+        return left, self.right_start + (left + diagonal + self.skip) % self.n_right
+
+    def n_candidates(self, max_pairs: str | float | None) -> int:
+        if max_pairs is None:
+            count = self.n_pairs
+        elif isinstance(max_pairs, str):
+            count = math.isqrt(self.n_pairs) if max_pairs == "sqrt" else int(math.log2(self.n_pairs))
+        elif isinstance(max_pairs, Integral):
+            count = min(int(max_pairs), self.n_pairs)
+        else:
+            count = int(max_pairs * self.n_pairs)
+        if count > MAX_CANDIDATES:
+            raise ValueError(
+                f"max_pairs={max_pairs!r} asks for {count:,} candidates at every node; the limit "
+                f"is {MAX_CANDIDATES:,}. Use 'sqrt' or a smaller count."
+            )
+        return max(1, count)
+
+
+def read_groups(pairs: Any, table: Table) -> list[NDArray[np.int32]]:
+    """The positions of the columns in each group: one group of all columns, or two."""
+    if pairs is None:
+        return [np.arange(table.shape[1], dtype=np.int32)]
+    accepted = "pairs must be None or (left, right), two lists of column names or positions"
+    if not isinstance(pairs, tuple | list) or len(pairs) != 2:
+        raise ValueError(f"{accepted}; got {pairs!r}.")
+    groups = []
+    for group in pairs:
+        if isinstance(group, slice):
+            group = range(table.shape[1])[group]
+        if np.ndim(group) != 1 or not len(group):
+            raise ValueError(f"{accepted}; got the group {group!r}.")
+        groups.append(column_positions(group, table.labels, table.shape[1], "pairs"))
+        if len(np.unique(groups[-1])) < len(group):
+            raise ValueError("pairs lists a column twice in one group.")
+    return groups
+
+
+def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> NDArray[np.int32]:
+    """Look up columns: text by name, and integers by position."""
+    by_name = {} if labels is None else {label: at for at, label in enumerate(labels)}
+    positions = []
+    for key in keys:
+        if isinstance(key, str) and key in by_name:
+            positions.append(by_name[key])
+        elif isinstance(key, int | np.integer) and not isinstance(key, bool):
+            if not -n_columns <= key < n_columns:
+                raise ValueError(f"{parameter} has position {key}, but X has {n_columns} columns.")
+            positions.append(int(key) % n_columns)
+        else:
+            raise ValueError(f"{parameter} has {key!r}, which is no column name or position of X.")
+    return np.array(positions, dtype=np.int32)
+
+
+def shuffle_groups(groups: list[NDArray[np.int32]], seed: int) -> tuple[PairSpace, NDArray[np.int32]]:
+    """The pair space and each slot's column. Shuffled, so that neighbours gain nothing."""
+    rng = np.random.default_rng(seed)
+    places = [rng.permutation(len(group)).astype(np.int32) for group in groups]
+    order = np.concatenate([group[at] for group, at in zip(groups, places, strict=True)])
+    return PairSpace(len(groups[0]), len(groups[-1]), len(groups) == 1, np.concatenate(places)), order

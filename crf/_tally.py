@@ -1,0 +1,89 @@
+"""Keep the forest's record of its draws: as sums per pair, or as logs while those are smaller."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._core.tally import Sums
+
+DRAWS = np.dtype([("first", "i8"), ("length", "i4"), ("share", "f4")])
+BYTES_PER_PAIR = 48
+MAX_BYTES = 2**31  # when sums and logs would both pass this, the forest keeps neither
+_CHUNK_PAIRS = 2**20
+
+Log = tuple[NDArray[np.void], NDArray[np.float32], float]  # one tree's draws, values and weight
+
+
+@dataclass
+class Tally:
+    """`paper` and `pooled` are the sums of `Sums`, or empty; `logs` are trees not yet in them."""
+
+    n_pairs: int
+    paper: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 3), np.int64))
+    pooled: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 3), np.int64))
+    logs: list[Log] = field(default_factory=list)
+    logged_bytes: int = 0
+
+    @property
+    def can_sum(self) -> bool:
+        return self.n_pairs * BYTES_PER_PAIR <= MAX_BYTES
+
+    @property
+    def is_complete(self) -> bool:
+        return self.can_sum or self.logged_bytes <= MAX_BYTES
+
+    def open_sums(self) -> Sums:
+        self._allocate()
+        return Sums(0, self.paper, self.pooled)
+
+    def add_log(self, draws: bytes, values: bytes, weight: float, n_bytes: int) -> None:
+        self.logs.append((np.frombuffer(draws, DRAWS), np.frombuffer(values, np.float32), weight))
+        self.logged_bytes += n_bytes
+        self._settle()
+
+    def absorb(self, other: Tally) -> None:
+        """Add `other`, which is left as it was."""
+        if len(other.paper):
+            self._allocate()
+            self.paper += other.paper
+            self.pooled += other.pooled
+        self.logs += other.logs
+        self.logged_bytes += other.logged_bytes
+        self._settle()
+
+    def chunks(self) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
+        """The first id and the two sums of each stretch of pairs."""
+        if not self.is_complete:
+            raise ValueError(
+                f"This forest kept no importances: its draws among {self.n_pairs:,} pairs passed "
+                f"the limit of {MAX_BYTES >> 30} GiB. Fit it with fewer trees, a lower max_depth "
+                "or max_pairs, or fewer columns."
+            )
+        for start in range(0, self.n_pairs, _CHUNK_PAIRS):
+            paper, pooled = np.zeros((2, min(_CHUNK_PAIRS, self.n_pairs - start), 3), np.int64)
+            if len(self.paper):
+                paper += self.paper[start : start + _CHUNK_PAIRS]
+                pooled += self.pooled[start : start + _CHUNK_PAIRS]
+            if self.logs:
+                self._replay(Sums(start, paper, pooled))
+            yield start, paper, pooled
+
+    def _allocate(self) -> None:
+        if not len(self.paper):
+            self.paper = np.zeros((self.n_pairs, 3), np.int64)
+            self.pooled = np.zeros((self.n_pairs, 3), np.int64)
+
+    def _replay(self, sums: Sums) -> None:
+        for log in self.logs:
+            sums.replay(*log)
+
+    def _settle(self) -> None:
+        if not self.is_complete:
+            self.logs = []
+        elif self.can_sum and self.logged_bytes > self.n_pairs * BYTES_PER_PAIR:
+            self._replay(self.open_sums())
+            self.logs, self.logged_bytes = [], 0
