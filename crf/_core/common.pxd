@@ -65,14 +65,3 @@ cdef inline int64_t random_below(uint64_t* state, int64_t bound) noexcept nogil:
 
 cdef inline bytes as_bytes(const void* data, size_t size):
     return PyBytes_FromStringAndSize(<const char*>data, size)
-
-
-cdef extern from * nogil:
-    """
-    #if defined(__GNUC__)
-    #define crf_prefetch(address) __builtin_prefetch(address)
-    #else
-    #define crf_prefetch(address) ((void)0)
-    #endif
-    """
-    void prefetch "crf_prefetch"(const void* address) noexcept

@@ -4,10 +4,11 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from .common cimport Members, Node, Row, Segment, Share, as_bytes, goes_right, prefetch
+from .common cimport Members, Node, Row, Segment, Share, as_bytes, goes_right
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
+from .vector cimport prefetch
 
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.
@@ -67,6 +68,7 @@ cdef class Grower:
         cdef int64_t i
         cdef int32_t at = 0
         cdef Row row
+        cdef Segment* last
         self.nodes.clear()
         self.leaf_stops.clear()
         self.shares.clear()
@@ -85,8 +87,9 @@ cdef class Grower:
                     self.segments.push_back(Segment(at, at, labels[row.index], 0))
                 self.rows[at] = row
                 at += 1
-                self.segments.back().stop = at
-                self.segments.back().weight += row.weight
+                last = &self.segments.back()
+                last.stop = at
+                last.weight += row.weight
                 self.root_weight += row.weight
         self.pending.push_back(Pending(self.segments.size(), 0, -1, 0))
         return 0

@@ -24,6 +24,7 @@ cdef class Sums:
         vector[Open] tree
 
     cdef void add(self, Draws draws, const float* values) noexcept nogil
+    cdef inline void expect(self, int64_t first, int64_t length, bint pooled) noexcept nogil
     cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil
 
 

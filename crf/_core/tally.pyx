@@ -4,9 +4,9 @@ Sums over trees are fixed-point integers, so they do not depend on who grew whic
 """
 cimport cython
 
-from .common cimport as_bytes, prefetch
+from .common cimport as_bytes
 from .sampler cimport Run
-from .vector cimport LANES, BlockScores
+from .vector cimport LANES, BlockScores, prefetch
 
 # Tree weights reach 2**20, which leaves room for 2**18 trees.
 cdef double PAPER_ONE = 2.0 ** 24
@@ -34,17 +34,29 @@ cdef class Sums:
         self.tree.resize(self.paper.shape[0])
 
     cdef void add(self, Draws draws, const float* values) noexcept nogil:
+        cdef Open* tree = self.tree.data()
         cdef int64_t pair, k
         cdef double share = draws.share * POOLED_ONE, evidence
         for pair in range(max(draws.first, self.start), min(draws.first + draws.length, self.stop)):
             k = pair - draws.first
-            self.tree[pair - self.start].ratios += values[k]
-            self.tree[pair - self.start].count += 1
+            tree[pair - self.start].ratios += values[k]
+            tree[pair - self.start].count += 1
             if share:
                 evidence = values[draws.length + k]
                 self.pooled[pair - self.start, 0] += <int64_t>share
                 self.pooled[pair - self.start, 1] += <int64_t>(share * evidence)
                 self.pooled[pair - self.start, 2] += <int64_t>(share * evidence * evidence)
+
+    cdef inline void expect(self, int64_t first, int64_t length, bint pooled) noexcept nogil:
+        """Start fetching the sums of a run that is coming, when all pairs have sums."""
+        prefetch(&self.tree[first])
+        prefetch(&self.tree[first + length // 2])
+        prefetch(&self.tree[first + length - 1])
+        if pooled:
+            prefetch(&self.pooled[first, 0])
+            prefetch(&self.pooled[first + length // 3, 0])
+            prefetch(&self.pooled[first + 2 * length // 3, 0])
+            prefetch(&self.pooled[first + length - 1, 2])
 
     cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil:
         cdef int64_t i
@@ -94,9 +106,8 @@ cdef class Recorder:
         cdef Draws draws
         draws.share = share if share >= SMALLEST_SHARE and scorer.chance < 0.5 else 0
         for i in range(n_runs):
-            if not self.logging and i + 4 < n_runs:
-                prefetch(&self.sums.tree[runs[i + 4].first])
-                prefetch(&self.sums.tree[runs[i + 4].first + runs[i + 4].length - 1])
+            if not self.logging and i + 8 < n_runs:
+                self.sums.expect(runs[i + 8].first, runs[i + 8].length, draws.share > 0)
             scores = &scorer.scores[i * scorer.sampler.width // LANES]
             lane = i * scorer.sampler.width % LANES
             draws.first = runs[i].first

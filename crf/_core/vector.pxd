@@ -47,5 +47,6 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         ) noexcept nogil
         Line best_line(const Cloud*, const Plane*, uint64_t, float, float) noexcept nogil
 
+    void prefetch(const void* address) noexcept
     const Kernel* portable_kernel()
     const Kernel* avx2_kernel()

@@ -21,8 +21,9 @@ void gather(const float* const* rows, int32_t n_rows, const int32_t* columns, fl
 
 // Centre and radius (Eq. 9) of one cluster; its variances are added to `out`.
 // Values are taken relative to a row, so that equal values cancel exactly.
-inline void measure(const Cloud& cloud, const Cluster& cluster, Block block, ClusterShape& shape,
-                    BlockScores& out) {
+template <bool WIDE>
+inline void measure(const Cloud& cloud, const Cluster& cluster, Block block, Block next,
+                    ClusterShape& shape, BlockScores& out) {
     const float* first = cloud.rows[cluster.start];
     const V first_a = load(first + block.a), first_b = load(first + block.b);
     V mean_a(0.f), mean_b(0.f), radius(0.f);
@@ -46,6 +47,12 @@ inline void measure(const Cloud& cloud, const Cluster& cluster, Block block, Clu
                 const V weight(cloud.weights[i]);
                 const V a = load(cloud.rows[i] + block.a) - first_a - mean_a;
                 const V b = load(cloud.rows[i] + block.b) - first_b - mean_b;
+                if (WIDE) {  // the square roots leave time to fetch the next block
+                    prefetch(cloud.rows[i] + next.a);
+                    prefetch(cloud.rows[i] + next.a + LANES - 1);
+                    prefetch(cloud.rows[i] + next.b);
+                    prefetch(cloud.rows[i] + next.b + LANES - 1);
+                }
                 const V a2 = a * a, b2 = b * b;
                 distance += weight * root(a2 + b2);
                 aa += weight * a2;
@@ -130,8 +137,14 @@ void score(const Cloud* cloud, const Block* blocks, int32_t n_blocks, ClusterSha
     }
     // Cluster by cluster, so that its rows stay in the cache for all blocks.
     for (int c = 0; c < n_clusters; c++)
-        for (int j = 0; j < n_blocks; j++)
-            measure(*cloud, cloud->clusters[c], blocks[j], shapes[j * n_clusters + c], out[j]);
+        for (int j = 0; j < n_blocks; j++) {
+            const Cluster& cluster = cloud->clusters[c];
+            ClusterShape& shape = shapes[j * n_clusters + c];
+            if (j + 2 < n_blocks)
+                measure<true>(*cloud, cluster, blocks[j], blocks[j + 2], shape, out[j]);
+            else
+                measure<false>(*cloud, cluster, blocks[j], blocks[j], shape, out[j]);
+        }
     for (int j = 0; j < n_blocks; j++) explain(*cloud, shapes + j * n_clusters, out[j]);
     for (int j = 0; j < n_blocks; j++) separate(*cloud, blocks[j], shapes + j * n_clusters, out[j]);
 }

@@ -67,6 +67,12 @@ struct Kernel {
     Line (*best_line)(const Cloud*, const Plane*, uint64_t offsets, float turn, float min_rows);
 };
 
+inline void prefetch([[maybe_unused]] const void* address) {
+#ifdef __GNUC__
+    __builtin_prefetch(address);
+#endif
+}
+
 // Null where the processor cannot run it.
 const Kernel* portable_kernel();
 const Kernel* avx2_kernel();
