@@ -61,7 +61,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
     radius_prior : float, default=1.0
         Pseudo-rows at the node's spread that are added to each class's radius, so that a class
         of one or two rows does not look perfectly tight. 0 is the paper.
-    max_node_samples : int or None, default=256
+    max_node_samples : int or None, default=128
         A node with more rows scores its candidates on about this many, shared equally among
         its classes (at least 8 each). None uses every row, as the paper does.
     interactions : "auto" or bool, default="auto"
@@ -125,7 +125,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
         split: str = "line",
         standardize: bool = True,
         radius_prior: float = 1.0,
-        max_node_samples: int | None = 256,
+        max_node_samples: int | None = 128,
         interactions: str | bool = "auto",
         max_depth: int | None = None,
         min_samples_split: float = 2,

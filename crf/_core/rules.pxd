@@ -3,7 +3,6 @@ from libcpp.vector cimport vector
 
 from .common cimport Members, Node
 from .scorer cimport Scorer
-from .vector cimport Line
 
 
 cdef struct Split:
@@ -17,7 +16,7 @@ cdef class Rules:
         readonly bint quadrant
         readonly int64_t min_leaf
         float best  # the winner's separability
-        int64_t winner, runner_up, n_proposals, first_column
+        int64_t winner, runner_up, offer, n_proposals, first_column
         vector[int64_t] tried
         vector[float] values
         vector[int32_t] columns
@@ -26,7 +25,7 @@ cdef class Rules:
     cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
     cdef int64_t next_best(self) except -2 nogil
     cdef bint at_point(self, int64_t place, Split* split) noexcept nogil
-    cdef void try_lines(
-        self, int64_t place, uint64_t* random, Line* best, Split* split
+    cdef bint by_line(
+        self, int64_t place, int64_t other, uint64_t* random, Split* split
     ) noexcept nogil
     cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil

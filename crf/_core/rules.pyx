@@ -5,7 +5,7 @@ from libcpp.algorithm cimport find, nth_element
 
 from .common cimport random_below, random_bits, random_fraction
 from .sampler cimport Run
-from .vector cimport LANES, BlockScores, Plane
+from .vector cimport LANES, BlockScores, Line, Plane
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
@@ -42,32 +42,31 @@ cdef class Rules:
         self.best = best
         self.winner = winner
         self.runner_up = second if first == winner else first
+        i = self.scorer.sampler.n_drawn
+        self.offer = <int64_t>(i * width) if self.scorer.sampler.runs.size() > i else -1
         self.n_proposals = 0
         self.tried.clear()
         return 0
 
     cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
         """Give the next split to try on this node; 0 when there is none left."""
-        cdef int64_t place, n_columns = self.columns.size()
-        cdef int64_t n_drawn = self.scorer.sampler.n_drawn
-        cdef Line line
+        cdef int64_t place, other, n_columns = self.columns.size()
+        if self.offer >= 0:
+            place, self.offer = self.offer, -1
+            if self.by_line(place, place, random, split):
+                return 1
         while self.n_proposals < MOST_TRIES:
             self.n_proposals += 1
-            place = self.winner if self.n_proposals == 1 else self.next_best()
+            place = other = self.winner if self.n_proposals == 1 else self.next_best()
+            if self.n_proposals == 1 and self.runner_up >= 0:
+                other = self.runner_up
             if place < 0:
                 self.n_proposals = MOST_TRIES
             elif self.quadrant:
                 if self.at_point(place, split):
                     return 1
-            else:
-                line.purity = -1
-                self.try_lines(place, random, &line, split)
-                if self.n_proposals == 1 and self.runner_up >= 0:
-                    self.try_lines(self.runner_up, random, &line, split)
-                if <int64_t>self.scorer.sampler.runs.size() > n_drawn:
-                    self.try_lines(n_drawn * self.scorer.sampler.width, random, &line, split)
-                if line.purity >= 0:
-                    return 1
+            elif self.by_line(place, other, random, split):
+                return 1
 
         if self.n_proposals == MOST_TRIES:
             self.first_column = random_below(random, n_columns)
@@ -106,21 +105,22 @@ cdef class Rules:
         split.part_a = 0.5 + 0.5 * (plane.var_a > 0) - 0.5 * (plane.var_b > 0)
         return plane.var_a > 0 or plane.var_b > 0
 
-    cdef void try_lines(
-        self, int64_t place, uint64_t* random, Line* best, Split* split
+    cdef bint by_line(
+        self, int64_t place, int64_t other, uint64_t* random, Split* split
     ) noexcept nogil:
-        """Replace the split if a line in this candidate's plane is purer than `best`."""
-        cdef Plane plane = self.scorer.plane(place)
+        """The purest of some lines in two candidates' planes; false if none is allowed."""
+        cdef Plane planes[2]
+        planes[0] = self.scorer.plane(place)
+        planes[1] = self.scorer.plane(other)
         cdef uint64_t offsets = random_bits(random)
         cdef Line line = self.scorer.kernel.best_line(
-            &self.scorer.cloud, &plane, offsets, random_fraction(random), self.min_leaf
+            &self.scorer.cloud, planes, offsets, random_fraction(random), self.min_leaf
         )
-        if line.purity > best.purity:
-            best[0] = line
-            split.node.a, split.node.b = plane.a, plane.b
-            split.node.point_a, split.node.point_b = line.point_a, line.point_b
-            split.node.normal_a, split.node.normal_b = line.normal_a, line.normal_b
-            split.part_a = line.part_a
+        split.node.a, split.node.b = line.a, line.b
+        split.node.point_a, split.node.point_b = line.point_a, line.point_b
+        split.node.normal_a, split.node.normal_b = line.normal_a, line.normal_b
+        split.part_a = line.part_a
+        return line.purity >= 0
 
     cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil:
         """Cut one column just below or above its median, if both sides get enough rows."""

@@ -8,11 +8,14 @@ id    a pair's number, along the diagonals of the pair matrix (crf/_pairs.py), s
 cimport cython
 from libc.string cimport memset
 
-from .common cimport random_below
+from .common cimport random_below, random_fraction
 from .vector cimport LANES
 
 # With fewer pairs the same ones would meet in every run, and Eq. 12 compares rivals.
 cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
+# The share of nodes that split on an interacting pair. It cannot win them on merit: the
+# first cut of an XOR gains nothing.
+cdef double OFFER_SHARE = 0.6
 
 
 @cython.final
@@ -54,7 +57,7 @@ cdef class Sampler:
             self.add(origin + cell * self.width, min(wanted, self.width), random)
             wanted -= self.width
         self.n_drawn = self.runs.size()
-        if not self.offers.empty():
+        if not self.offers.empty() and random_fraction(random) < OFFER_SHARE:
             offer = 2 * random_below(random, self.offers.size() // 2)
             run.first = -1
             run.length = 1

@@ -21,10 +21,9 @@ cdef class Sums:
     cdef:
         int64_t start, stop
         int64_t[:, ::1] paper, pooled
-        vector[Open] tree
+        Open[::1] tree
 
     cdef void add(self, Draws draws, const float* values) noexcept nogil
-    cdef inline void expect(self, int64_t first, int64_t length, bint pooled) noexcept nogil
     cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil
 
 

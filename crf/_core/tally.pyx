@@ -4,6 +4,8 @@ Sums over trees are fixed-point integers, so they do not depend on who grew whic
 """
 cimport cython
 
+import numpy as np
+
 from .common cimport as_bytes
 from .sampler cimport Run
 from .vector cimport LANES, BlockScores, prefetch
@@ -31,37 +33,28 @@ cdef class Sums:
         self.pooled = pooled
         self.start = start
         self.stop = start + self.paper.shape[0]
-        self.tree.resize(self.paper.shape[0])
+        # From NumPy, which asks for huge pages: draws land all over this array.
+        self.tree = np.zeros(self.paper.shape[0], [("ratios", "f8"), ("count", "i8")])
 
     cdef void add(self, Draws draws, const float* values) noexcept nogil:
-        cdef Open* tree = self.tree.data()
-        cdef int64_t pair, k
+        cdef Open* tree = &self.tree[0]
+        cdef int64_t* pooled = &self.pooled[0, 0]
+        cdef int64_t i, first = draws.first - self.start
+        cdef int64_t start = max(first, 0), stop = min(first + draws.length, self.stop - self.start)
         cdef double share = draws.share * POOLED_ONE, evidence
-        for pair in range(max(draws.first, self.start), min(draws.first + draws.length, self.stop)):
-            k = pair - draws.first
-            tree[pair - self.start].ratios += values[k]
-            tree[pair - self.start].count += 1
-            if share:
-                evidence = values[draws.length + k]
-                self.pooled[pair - self.start, 0] += <int64_t>share
-                self.pooled[pair - self.start, 1] += <int64_t>(share * evidence)
-                self.pooled[pair - self.start, 2] += <int64_t>(share * evidence * evidence)
-
-    cdef inline void expect(self, int64_t first, int64_t length, bint pooled) noexcept nogil:
-        """Start fetching the sums of a run that is coming, when all pairs have sums."""
-        prefetch(&self.tree[first])
-        prefetch(&self.tree[first + length // 2])
-        prefetch(&self.tree[first + length - 1])
-        if pooled:
-            prefetch(&self.pooled[first, 0])
-            prefetch(&self.pooled[first + length // 3, 0])
-            prefetch(&self.pooled[first + 2 * length // 3, 0])
-            prefetch(&self.pooled[first + length - 1, 2])
+        for i in range(start, stop):
+            tree[i].ratios += values[i - first]
+            tree[i].count += 1
+        for i in range(start, stop if share else start):
+            evidence = values[draws.length + i - first]
+            pooled[3 * i] += <int64_t>share
+            pooled[3 * i + 1] += <int64_t>(share * evidence)
+            pooled[3 * i + 2] += <int64_t>(share * evidence * evidence)
 
     cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil:
         cdef int64_t i
         cdef double shortfall
-        cdef Open* tree = self.tree.data()
+        cdef Open* tree = &self.tree[0]
         cdef int64_t* paper = &self.paper[0, 0]
         weight *= PAPER_ONE
         for i in range(max(start, self.start) - self.start, min(stop, self.stop) - self.start):
@@ -100,14 +93,18 @@ cdef class Recorder:
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil:
         cdef const Run* runs = scorer.sampler.runs.data()
         cdef const BlockScores* scores
-        cdef size_t i, k, lane, n_values, n_runs = scorer.sampler.n_drawn
+        cdef size_t i, k, lane, ahead, n_values, n_runs = scorer.sampler.n_drawn
         cdef double per_best = 1.0 / best if best > 0 else 0
         cdef float values[16]
         cdef Draws draws
         draws.share = share if share >= SMALLEST_SHARE and scorer.chance < 0.5 else 0
         for i in range(n_runs):
-            if not self.logging and i + 8 < n_runs:
-                self.sums.expect(runs[i + 8].first, runs[i + 8].length, draws.share > 0)
+            if not self.logging and scorer.sampler.width > 1 and i + 8 < n_runs:
+                for k in range(3):
+                    ahead = runs[i + 8].first + k * (runs[i + 8].length - 1) // 2
+                    prefetch(&self.sums.tree[ahead])
+                    if draws.share:
+                        prefetch(&self.sums.pooled[ahead, 0])
             scores = &scorer.scores[i * scorer.sampler.width // LANES]
             lane = i * scorer.sampler.width % LANES
             draws.first = runs[i].first

@@ -38,6 +38,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         float point_a, point_b, var_a, var_b, cov
 
     ctypedef struct Line:
+        int32_t a, b
         float purity, point_a, point_b, normal_a, normal_b, part_a
 
     ctypedef struct Kernel:

@@ -35,6 +35,7 @@ inline V pick(const float* from, const int32_t* at) {
     const __m256 p67 = _mm256_blend_ps(V(from[at[6]]).x, V(from[at[7]]).x, 0x80);
     return _mm256_blend_ps(_mm256_blend_ps(p01, p23, 0x0c), _mm256_blend_ps(p45, p67, 0xc0), 0xf0);
 }
+inline V halves(float low, float high) { return _mm256_blend_ps(V(low).x, V(high).x, 0xf0); }
 inline V bytes(uint64_t bits) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(int64_t(bits))));
 }

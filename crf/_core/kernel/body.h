@@ -149,26 +149,33 @@ void score(const Cloud* cloud, const Block* blocks, int32_t n_blocks, ClusterSha
     for (int j = 0; j < n_blocks; j++) separate(*cloud, blocks[j], shapes + j * n_clusters, out[j]);
 }
 
-// The purest of 8 lines. Their directions are evenly spaced in the whitened plane and turned
-// together by `turn` (0 to 1 steps); each byte of `offsets` moves one off the split point.
-Line best_line(const Cloud* cloud, const Plane* plane, uint64_t offsets, float turn, float min_rows) {
-    static const float WAVE[12] = {0.f,       .382683f,  .707107f, .92388f,  1.f,       .92388f,
-                                   .707107f,  .382683f,  0.f,      -.382683f, -.707107f, -.92388f};
-    const float t = turn * 0.198912f;  // tan(pi / 16): a rotation with no call to libm
-    const V sine = load(WAVE), cosine = load(WAVE + 4), keep(1.f - t * t), swap(t + t);
-    const V var_a(plane->var_a), var_b(plane->var_b), one(1.f), tiny(NO_VARIANCE);
+// The purest of 8 lines, 4 in each of two planes. Their directions are evenly spaced in the
+// whitened plane and turned together by `turn` (0 to 1 steps). Each byte of `offsets` moves one
+// line off the split point.
+Line best_line(const Cloud* cloud, const Plane* planes, uint64_t offsets, float turn, float min_rows) {
+    static const float SINE[LANES] = {0, .707107f, 1, .707107f, 0, .707107f, 1, .707107f};
+    static const float COSINE[LANES] = {1, .707107f, 0, -.707107f, 1, .707107f, 0, -.707107f};
+    static const float ON_AXES[LANES + 2] = {1, 1, 1, 0, 1, 1, 1, 0, 1, 1};
+    const Plane &p = planes[0], &q = planes[1];
+    const float t = turn * 0.414214f;  // tan(pi / 8): a rotation with no call to libm
+    const V sine = load(SINE), cosine = load(COSINE), keep(1.f - t * t), swap(t + t);
+    const V var_a = halves(p.var_a, q.var_a), var_b = halves(p.var_b, q.var_b);
+    const V one(1.f), tiny(NO_VARIANCE);
     const V unit_a = inverse_root(var_a), unit_b = inverse_root(var_b);
-    const V rho = V(plane->cov) * unit_a * unit_b;
+    const V rho = halves(p.cov, q.cov) * unit_a * unit_b;
     const V along = (cosine * keep - sine * swap) / root(one + V(WHITENING) * rho);
     const V across = (sine * keep + cosine * swap) / root(one - V(WHITENING) * rho);
-    const V u = where_at_most(tiny, var_a, along + across);
-    const V v = where_at_most(tiny, var_b, along - across);
+    V u = where_at_most(tiny, var_a, along + across), v = where_at_most(tiny, var_b, along - across);
+    if (turn < 0.5f) {  // the two lines near the axes snap to them, which suits skewed columns
+        u = u * load(ON_AXES);
+        v = v * load(ON_AXES + 2);
+    }
 
     const V length = larger(u * u + v * v, tiny);
     const V deviation = root(larger(length + (rho + rho) * u * v, V(0.f)));
     const V shift = (bytes(offsets) - V(127.5f)) * V(MAX_OFFSET / 128) * deviation / length;
-    const V point_a = V(plane->point_a) + shift * u * (var_a * unit_a);
-    const V point_b = V(plane->point_b) + shift * v * (var_b * unit_b);
+    const V point_a = halves(p.point_a, q.point_a) + shift * u * (var_a * unit_a);
+    const V point_b = halves(p.point_b, q.point_b) + shift * v * (var_b * unit_b);
     const V normal_a = u * unit_a, normal_b = v * unit_b;
 
     V left(0.f), right(0.f), left_squares(0.f), right_squares(0.f), n_left(0.f), n_right(0.f);
@@ -176,8 +183,9 @@ Line best_line(const Cloud* cloud, const Plane* plane, uint64_t offsets, float t
         const Cluster& cluster = cloud->clusters[c];
         V below(0.f), count(0.f);
         for (int64_t i = cluster.start; i < cluster.stop; i++) {
-            const V side = normal_a * (V(cloud->rows[i][plane->a]) - point_a) +
-                           normal_b * (V(cloud->rows[i][plane->b]) - point_b);
+            const float* row = cloud->rows[i];
+            const V side = normal_a * (halves(row[p.a], row[q.a]) - point_a) +
+                           normal_b * (halves(row[p.b], row[q.b]) - point_b);
             below += where_at_most(side, V(0.f), V(cloud->weights[i]));
             count += where_at_most(side, V(0.f), one);
         }
@@ -204,8 +212,8 @@ Line best_line(const Cloud* cloud, const Plane* plane, uint64_t offsets, float t
     // Ties are common in small nodes; start the search anywhere so that no direction wins them.
     int best = int(offsets % LANES);
     for (int k = 0; k < LANES; k++) best = table[0][k] > table[0][best] ? k : best;
-    return {table[0][best], table[1][best], table[2][best],
-            table[3][best], table[4][best], table[5][best]};
+    return {planes[best / 4].a, planes[best / 4].b, table[0][best], table[1][best],
+            table[2][best],     table[3][best],     table[4][best], table[5][best]};
 }
 
 const Kernel KERNEL = {gather, score, best_line};

@@ -54,6 +54,7 @@ struct Plane {
 };
 
 struct Line {
+    int32_t a, b;
     float purity;  // 1 - the children's Gini impurity; negative when no line is allowed
     float point_a, point_b, normal_a, normal_b;
     float part_a;  // how much of the direction is column a's, 0 to 1
@@ -64,7 +65,7 @@ struct Kernel {
     void (*gather)(const float* const* rows, int32_t n_rows, const int32_t* columns, float* out);
     // `shapes` is scratch for n_clusters * n_blocks entries.
     void (*score)(const Cloud*, const Block*, int32_t n_blocks, ClusterShape* shapes, BlockScores*);
-    Line (*best_line)(const Cloud*, const Plane*, uint64_t offsets, float turn, float min_rows);
+    Line (*best_line)(const Cloud*, const Plane[2], uint64_t offsets, float turn, float min_rows);
 };
 
 inline void prefetch([[maybe_unused]] const void* address) {

@@ -24,6 +24,7 @@ struct V {
 
 inline V load(const float* from) { EACH_LANE(from[k]); }
 inline V pick(const float* from, const int32_t* at) { EACH_LANE(from[at[k]]); }
+inline V halves(float low, float high) { EACH_LANE(k < LANES / 2 ? low : high); }
 inline V bytes(uint64_t bits) { EACH_LANE(float((bits >> (8 * k)) & 255)); }
 inline V operator+(V a, V b) { EACH_LANE(a.x[k] + b.x[k]); }
 inline V operator-(V a, V b) { EACH_LANE(a.x[k] - b.x[k]); }

@@ -1,0 +1,79 @@
+"""The named recipes, and their ingredients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from .. import _parameters
+from .._classifier import PAPER
+from .._parameters import is_number, is_word
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """docs/dropout.md explains each ingredient."""
+
+    importance: str | Callable[..., Any]
+    forest: Mapping[str, Any]
+    max_rows: int | None
+    kappa: float
+    rescale: bool
+    prune: bool
+    place: slice  # among the dense layers, when the user names none
+
+    def default_layers(self, dense: Sequence[str]) -> list[str]:
+        if not (names := list(dense[self.place])):
+            raise ValueError(
+                f"The recipe finds no layer to mask among the dense layers {list(dense)}. "
+                "Choose some with layers=."
+            )
+        return names
+
+
+_RECIPES = {
+    "paper": Recipe("paper", dict(PAPER), None, 0.5, False, False, slice(1, None)),
+    "tuned": Recipe(
+        "pooled",
+        # Pooling takes no evidence from nodes smaller than this.
+        {"n_estimators": 30, "min_samples_split": 1 / 64, "interactions": False, "max_node_samples": 256},
+        2000,
+        0.5,
+        False,
+        True,
+        slice(0, 1),
+    ),
+}
+_INGREDIENTS = [field.name for field in fields(Recipe) if field.name != "place"]
+_FOREST_KEYS = set(_parameters.FOREST) - {"random_state", "n_jobs", "warm_start"}
+_RULES: dict[str, _parameters.Rule] = {
+    "recipe": (lambda v: is_word(v, *_RECIPES), "'tuned' or 'paper'"),
+    "importance": (
+        lambda v: callable(v) or is_word(v, "pooled", "paper"),
+        "'pooled', 'paper' or a function of (inputs, outputs, y)",
+    ),
+    "forest": (
+        lambda v: isinstance(v, Mapping) and set(v) <= _FOREST_KEYS,
+        f"a dict with keys among {sorted(_FOREST_KEYS)}",
+    ),
+    "max_rows": _parameters.OPTIONAL_COUNT,
+    "kappa": (is_number, "a finite number"),
+    "rescale": _parameters.FLAG,
+    "prune": _parameters.FLAG,
+}
+
+
+def read_recipe(name: str, kappa: float | None, overrides: Mapping[str, Any]) -> Recipe:
+    changes = dict(overrides) | ({} if kappa is None else {"kappa": kappa})
+    if unknown := sorted(set(changes) - set(_INGREDIENTS)):
+        raise TypeError(f"Unknown settings {unknown}; a recipe's ingredients are {_INGREDIENTS}.")
+    _parameters.check(_RULES, changes | {"recipe": name})
+    changes["forest"] = {**_RECIPES[name].forest, **changes.get("forest", {})}
+    _parameters.check(_parameters.FOREST, changes["forest"])
+    if changes.get("rescale"):
+        changes.setdefault("prune", False)
+    recipe = replace(_RECIPES[name], **changes)
+    if recipe.prune and recipe.rescale:
+        raise ValueError("prune and rescale exclude each other: pruned weights never come back.")
+    return recipe
