@@ -74,8 +74,8 @@ def fit_forest(
         grown = grow_forest(
             matrix, y, row_weights, plan, settings.n_estimators, grown, settings.n_jobs, settings.verbose
         )
-    text_columns = sorted(table.text)
-    forest = Forest(len(classes), bool(settings.standardize), seed, text_columns, space, columns, grown)
+    labels, text_columns = table.labels, sorted(table.text)
+    forest = Forest(len(classes), bool(settings.standardize), seed, labels, text_columns, space, columns, grown)
     if not settings.oob_score:
         return forest, None
     votes = np.zeros((len(kept), len(classes)))

@@ -13,7 +13,7 @@ from ._ensemble import for_row_blocks
 from ._growth import Grown, Plan
 from ._importance import Importances
 from ._pairs import PairSpace
-from ._table import Table
+from ._table import Table, column_name
 
 _BLOCK_CELLS = 2**19  # a block of rows stays in the cache while every tree reads it
 _FEWEST_BLOCK_ROWS = 64
@@ -24,6 +24,7 @@ class Forest:
     n_classes: int
     standardize: bool
     seed: int
+    labels: list[str | int] | None
     text_columns: list[int]
     space: PairSpace
     columns: Columns
@@ -32,6 +33,9 @@ class Forest:
     @cached_property
     def importances(self) -> Importances:
         return Importances(self.space, self.grown.tally, self.grown.weights)
+
+    def name(self, column: int) -> str | int:
+        return column_name(self.labels, column)
 
     def probabilities(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         votes = np.zeros((table.shape[0], self.n_classes))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -30,15 +30,15 @@ class Table:
     """A table by position. Where a column is text, `numbers` holds zeros."""
 
     numbers: Any  # a 2-D array of any real dtype, or a CSR matrix; NaN is missing
-    labels: Sequence[Any] | None = None
+    labels: list[str | int] | None = None
     text: dict[int, NDArray[np.object_]] = field(default_factory=dict)  # None is missing
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.numbers.shape
 
-    def name(self, column: int) -> Any:
-        return f"x{column}" if self.labels is None else self.labels[column]
+    def name(self, column: int) -> str | int:
+        return column_name(self.labels, column)
 
     def take(self, rows: Any) -> Table:
         text = {column: values[rows] for column, values in self.text.items()}
@@ -49,6 +49,10 @@ class Table:
             f"Column {self.name(column)!r} holds infinity. Replace it with a finite number, "
             "or with NaN to mark it as missing."
         )
+
+
+def column_name(labels: list[str | int] | None, column: int) -> str | int:
+    return f"x{column}" if labels is None else labels[column]
 
 
 def as_floats(block: Any) -> NDArray[np.floating]:
@@ -92,11 +96,13 @@ def _read_frame(frame: nw.DataFrame[Any], text_columns: Collection[int] | None) 
     if 0 in frame.shape:
         raise ValueError(f"X needs at least one row and one column; its shape is {frame.shape}.")
     dtypes = frame.schema.dtypes()
+    given: list[Any] = frame.columns
+    labels: list[str | int] = [int(c) if isinstance(c, int | np.integer) else str(c) for c in given]
     if not text_columns and all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
         array = frame.to_numpy()
         if array.dtype.kind in "iuf":
-            return Table(array, frame.columns)
-    table = Table(np.zeros(frame.shape, order="F"), frame.columns)
+            return Table(array, labels)
+    table = Table(np.zeros(frame.shape, order="F"), labels)
     for column, (series, dtype) in enumerate(zip(frame.iter_columns(), dtypes, strict=True)):
         is_text = _was_text(column, text_columns)
         if dtype.is_temporal():

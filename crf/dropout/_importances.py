@@ -12,6 +12,9 @@ from .._classifier import CompositeRandomForestClassifier
 from .._table import read_labels
 from ._recipe import Recipe, read_recipe
 
+_N_BLANKS = 8
+_CAP = 0.5  # of the layer's mean
+
 
 def connection_importances(
     inputs: ArrayLike,
@@ -100,12 +103,21 @@ def estimate(
         if importances.shape != (n_in, n_out):
             raise ValueError(f"importance gave shape {importances.shape}, not {(n_in, n_out)}.")
         return importances
+    # Paired with a constant input, an output shows what it separates by itself.
+    blanks = np.zeros((len(y), _N_BLANKS * (recipe.importance == "added")), inputs.dtype)
+    n_left = n_in + blanks.shape[1]
     forest = CompositeRandomForestClassifier(
-        pairs=(range(n_in), range(n_in, n_in + n_out)),
+        pairs=(range(n_left), range(n_left, n_left + n_out)),
         random_state=seed,
         n_jobs=n_jobs,
         **recipe.forest,
-    ).fit(np.hstack([inputs, outputs]), y)
+    ).fit(np.hstack([inputs, blanks, outputs]), y)
     if recipe.importance == "paper":
         return forest.pair_importances_
-    return forest.pooled_pair_importances_
+    pooled = forest.pooled_pair_importances_
+    if recipe.importance == "pooled":
+        return pooled
+    added = pooled[:n_in]
+    added -= pooled[n_in:].mean(axis=0)
+    # Capped, or Eq. 14 would drop the weakest inputs even where all are useful.
+    return np.minimum(added, _CAP * max(added.mean(), 0), out=added)

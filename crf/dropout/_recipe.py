@@ -35,9 +35,9 @@ class Recipe:
 _RECIPES = {
     "paper": Recipe("paper", dict(PAPER), None, 0.5, False, False, slice(1, None)),
     "tuned": Recipe(
-        "pooled",
+        "added",
         # Pooling takes no evidence from nodes smaller than this.
-        {"n_estimators": 30, "min_samples_split": 1 / 64, "interactions": False, "max_node_samples": 256},
+        {"n_estimators": 20, "min_samples_split": 1 / 64, "interactions": False, "max_node_samples": 256},
         2000,
         0.5,
         False,
@@ -50,8 +50,8 @@ _FOREST_KEYS = set(_parameters.FOREST) - {"random_state", "n_jobs", "warm_start"
 _RULES: dict[str, _parameters.Rule] = {
     "recipe": (lambda v: is_word(v, *_RECIPES), "'tuned' or 'paper'"),
     "importance": (
-        lambda v: callable(v) or is_word(v, "pooled", "paper"),
-        "'pooled', 'paper' or a function of (inputs, outputs, y)",
+        lambda v: callable(v) or is_word(v, "added", "pooled", "paper"),
+        "'added', 'pooled', 'paper' or a function of (inputs, outputs, y)",
     ),
     "forest": (
         lambda v: isinstance(v, Mapping) and set(v) <= _FOREST_KEYS,

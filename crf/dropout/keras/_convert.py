@@ -1,0 +1,86 @@
+"""Copy a model with masked layers in place of plain ones, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+
+from ._layers import MASKED, Masked, find_layers, named_layers, objection, to_numpy
+
+
+def add_masks(model: keras.Model, layers: Any = None) -> keras.Model:
+    """Copy a model, with layers that can be masked.
+
+    Parameters
+    ----------
+    model : keras.Model
+        A built Sequential or Functional model. It is not changed.
+    layers : list of str or keras.Layer, default=None
+        The `Dense` and `Conv` layers to convert. None converts every `Dense` layer, and leaves
+        it to the callback's recipe which of them to mask.
+
+    Returns
+    -------
+    keras.Model
+        A copy with the same weights, not yet compiled.
+    """
+    if layers is None:
+        layers = [layer for layer in named_layers(model).values() if isinstance(layer, keras.layers.Dense)]
+    chosen = find_layers(model, layers)
+    if not chosen:
+        raise ValueError("There is no layer to convert. Choose some with layers=.")
+    for name, layer in chosen.items():
+        if reason := objection(layer):
+            raise ValueError(f"Layer {name!r} ({type(layer).__name__}) cannot be masked: {reason}.")
+    return _rebuild(model, {layer: MASKED.get(type(layer), type(layer)) for layer in chosen.values()})
+
+
+def remove_masks(model: keras.Model) -> keras.Model:
+    """Copy a model with plain layers, so that it loads without this library.
+
+    Parameters
+    ----------
+    model : keras.Model
+        A built Sequential or Functional model. It is not changed.
+
+    Returns
+    -------
+    keras.Model
+        A copy that predicts the same, not yet compiled.
+    """
+    plain = {masked: plain for plain, masked in MASKED.items()}
+    layers = named_layers(model).values()
+    return _rebuild(model, {layer: plain[type(layer)] for layer in layers if type(layer) in plain})
+
+
+def _rebuild(model: keras.Model, classes: Mapping[Any, type]) -> keras.Model:
+    if not isinstance(model, keras.Sequential | keras.Function) or not model.built:
+        raise ValueError(
+            "Only a built Sequential or Functional model can be converted. In a subclassed "
+            "model, use MaskedDense directly."
+        )
+    # Every layer is rebuilt: on JAX, training a copy would delete the arrays of shared ones.
+    copies: dict[Any, Any] = {}
+
+    def copy(layer: Any) -> Any:
+        if layer not in copies:
+            config = layer.get_config()
+            if isinstance(layer, Masked):
+                del config["format_version"]
+            copies[layer] = classes.get(layer, type(layer)).from_config(config)
+        return copies[layer]
+
+    rebuilt = keras.models.clone_model(model, clone_function=copy, recursive=True)
+    if missed := [layer.name for layer in classes if layer not in copies]:
+        raise ValueError(
+            f"Layers {missed} are inside a custom layer and cannot be converted. Use MaskedDense "
+            "there directly, or choose others with layers=."
+        )
+    for old, new in copies.items():
+        sources, targets = getattr(old, "weights", []), getattr(new, "weights", [])
+        # A layer's own weights come before its mask, which only one side may have.
+        for source, target in zip(sources, targets, strict=old not in classes):
+            target.assign(to_numpy(source.value).copy())
+    return rebuilt

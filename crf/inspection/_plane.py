@@ -1,0 +1,207 @@
+"""One pair's plane: its classes, their centres and radii, and a split."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._categories import level_codes
+from .._classifier import CompositeRandomForestClassifier
+from .._pairs import column_positions
+from .._table import Table, as_floats, read_labels
+from ._common import PLAIN, axes, fitted, legend
+from ._units import matrix_axes
+
+_MOST_POINTS = 2000
+_MOST_LEVELS = 20
+_MOST_LEGEND_CLASSES = 20
+_STUMPS = 50
+
+
+@dataclass
+class _Geometry:
+    """In the user's units, in which a circle of the trees' plane is an ellipse."""
+
+    centres: NDArray[np.float64]
+    radii: NDArray[np.float64]
+    point: NDArray[np.float64] | None = None
+    along: NDArray[np.float64] | None = None  # the line's direction; None for a quadrant
+
+
+class PairPlaneDisplay:
+    """Two columns against each other, by class. Make it with `from_estimator`.
+
+    For two numeric columns it also shows each class's centre and mean radius (Eq. 9), and the
+    best split of these rows that the forest's rule finds on this pair alone. A text column is
+    shown by its categories, which have no centre.
+
+    Attributes
+    ----------
+    centres_, radii_ : ndarray of shape (n_classes, 2) or None
+        Each class's centre, and its radius along the two axes, in the user's units.
+    ax_, figure_
+        The matplotlib axes and figure, after `plot`.
+    """
+
+    def __init__(
+        self,
+        points: NDArray[np.float64],
+        y: NDArray[Any],
+        names: list[str],
+        ticks: list[list[str] | None],
+        geometry: _Geometry | None,
+    ) -> None:
+        self._points, self._names, self._ticks, self._geometry = points, names, ticks, geometry
+        self._classes, self._y = np.unique(y, return_inverse=True)
+        self.centres_ = geometry and geometry.centres
+        self.radii_ = geometry and geometry.radii
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: CompositeRandomForestClassifier,
+        X: Any,
+        y: Any,
+        pair: tuple[Any, Any],
+        *,
+        ax: Any = None,
+    ) -> Self:
+        """Draw one pair. Rows that lack one of its numbers are left out.
+
+        Parameters
+        ----------
+        estimator : CompositeRandomForestClassifier
+            A fitted forest.
+        X, y : table and classes
+            The rows to show, with the forest's columns. At most 2,000 are drawn as points.
+        pair : tuple
+            Two column names or positions.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw; None makes a figure.
+
+        Returns
+        -------
+        PairPlaneDisplay
+            The drawn display.
+        """
+        model = fitted(estimator)
+        table = estimator._read(X)
+        classes, codes = read_labels(y, table.shape[0])
+        if isinstance(pair, str) or len(pair) != 2:
+            raise ValueError(f"pair must be two column names or positions; got {pair!r}.")
+        labels = [model.name(column) for column in range(table.shape[1])]
+        columns = column_positions(pair, labels, table.shape[1], "pair")
+        (a, a_ticks), (b, b_ticks) = (_coordinates(table, column) for column in columns)
+        known = ~(np.isnan(a) | np.isnan(b))
+        if not known.any():
+            raise ValueError(f"No row has a value in both columns of {pair!r}.")
+        points, codes = np.column_stack([a, b])[known], codes[known]
+        geometry = None if a_ticks or b_ticks else _measure(estimator, points, codes)
+        names = [str(labels[column]) for column in columns]
+        return cls(points, classes[codes], names, [a_ticks, b_ticks], geometry).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the plane.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw; None makes a figure.
+
+        Returns
+        -------
+        PairPlaneDisplay
+            This display.
+        """
+        ax = axes(ax, (7.5, 5))
+        shown = np.random.default_rng(0).permutation(len(self._y))[:_MOST_POINTS]
+        colours = [f"C{label}" for label in self._y[shown]]
+        ax.scatter(*self._points[shown].T, s=12, c=colours, alpha=0.5, linewidths=0)
+        labels = list(self._classes[:_MOST_LEGEND_CLASSES])
+        handles = [ax.plot([], [], "o", color=f"C{label}")[0] for label in range(len(labels))]
+        for axis, name, ticks in zip((ax.xaxis, ax.yaxis), self._names, self._ticks, strict=True):
+            axis.set_label_text(name, **PLAIN)
+            if ticks:
+                turn = 90 if axis is ax.xaxis and len("".join(ticks)) > 50 else 0
+                axis.set_ticks(range(len(ticks)), ticks, rotation=turn, **PLAIN)
+        if self._geometry:
+            handles.append(_draw_clusters(ax, self._geometry))
+            labels.append("centre and radius")
+            if self._geometry.point is not None:
+                handles.append(_draw_split(ax, self._geometry.point, self._geometry.along))
+                labels.append("split")
+        legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _coordinates(table: Table, column: int) -> tuple[NDArray[Any], list[str] | None]:
+    if column not in table.text:
+        values = as_floats(table.numbers[:, [column]]).ravel()
+        if np.isinf(values).any():
+            raise table.infinite(column)
+        return values, None
+    cells = table.text[column]
+    levels = [level for level, _ in Counter(cells).most_common(_MOST_LEVELS)]
+    codes = level_codes(cells, levels)
+    ticks = ["(missing)" if level is None else level for level in levels] + ["(other)"]
+    jitter = np.random.default_rng(column).uniform(-0.3, 0.3, len(codes))
+    return codes + jitter, ticks[: codes.max() + 1]
+
+
+def _measure(estimator: Any, points: NDArray[np.float64], y: NDArray[np.int32]) -> _Geometry:
+    rule = {name: getattr(estimator, name) for name in ("split", "standardize", "radius_prior")}
+    stumps = CompositeRandomForestClassifier(
+        _STUMPS, max_depth=1, max_node_samples=None, interactions=False, random_state=0, **rule
+    ).fit(points, y)
+    model = fitted(stumps)
+    slots = np.argsort(model.columns.order)
+    sides = [matrix_axes(model, stumps.classes_)[slot] for slot in slots]
+    steps = np.array([side.step * np.isfinite(side.origin) for side in sides])
+    scaled = model.columns.matrix(Table(points))[:, slots]
+    members = [y == label for label in stumps.classes_]
+    radii = [np.linalg.norm(scaled[m] - scaled[m].mean(axis=0), axis=1).mean() for m in members]
+    geometry = _Geometry(np.array([points[m].mean(axis=0) for m in members]), np.outer(radii, steps))
+    if not len(model.grown.trees.nodes):
+        return geometry
+
+    leaves = stumps.apply(points).T
+    node = model.grown.trees.tree(int(np.argmax([_purity(row, y) for row in leaves]))).nodes[0]
+    geometry.point, normal = points.max(axis=0), np.zeros(2)
+    for end in "ba":
+        if steps[side := model.columns.order[node[end]]]:
+            geometry.point[side] = sides[side].to_user(float(node[f"point_{end}"]))
+            normal[side] = node[f"normal_{end}"]
+    if estimator.split == "line":
+        geometry.along = np.array([-normal[1], normal[0]]) * np.where(steps, steps, 1)
+    return geometry
+
+
+def _purity(leaves: NDArray[np.intp], y: NDArray[np.int32]) -> float:
+    counts = [np.bincount(y[leaves == leaf]) for leaf in np.unique(leaves)]
+    return float(sum(count @ count / count.sum() for count in counts))
+
+
+def _draw_clusters(ax: Any, geometry: _Geometry) -> Any:
+    angles = np.linspace(0, 2 * np.pi, 100)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    style = {"marker": "X", "markersize": 10, "markeredgecolor": "black"}
+    for label, (centre, radius) in enumerate(zip(geometry.centres, geometry.radii, strict=True)):
+        ax.plot(*(centre + radius * circle).T, color=f"C{label}")
+        ax.plot(*centre, color=f"C{label}", **style)
+    return ax.plot([], [], color="grey", **style)[0]
+
+
+def _draw_split(ax: Any, point: NDArray[np.float64], along: NDArray[np.float64] | None) -> Any:
+    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+    if along is None:
+        corner = [limits["xlim"][0], point[0], point[0]], [point[1], point[1], limits["ylim"][0]]
+        line = ax.plot(*corner, "k--")[0]
+    else:
+        line = ax.axline(point, point + along, color="black", linestyle="--")
+    ax.set(**limits)
+    return line
