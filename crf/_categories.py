@@ -57,6 +57,11 @@ class Categories:
         spread = np.sqrt(np.average(deviations**2, axis=0, weights=counts))
         return cls(column, levels, n_indicators, classes, values, 1 / np.maximum(spread, 1e-6))
 
+    def choices(self) -> list[int]:
+        """The views, with the rates repeated until they make about half of the list."""
+        rates = list(range(self.n_indicators, len(self.gains)))
+        return list(range(self.n_indicators)) + rates * max(1, self.n_indicators // (len(rates) or 1))
+
     def encode(self, cells: NDArray[np.object_]) -> NDArray[np.float64]:
         return self.values[level_codes(cells, self.levels)] * self.gains
 

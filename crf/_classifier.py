@@ -75,8 +75,9 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
     min_samples_leaf : int or float, default=1
         The fewest distinct rows in a leaf, or their fraction.
     bootstrap : "auto" or bool, default="auto"
-        Grow each tree on rows drawn with replacement. "auto" does so only if `oob_score` or
-        `max_samples` needs it, because trees that see every row are more accurate.
+        Grow each tree on rows drawn with replacement. "auto" does so only for `oob_score`,
+        `max_samples`, `class_weight` or unequal sample weights, because trees that see every
+        row are more accurate.
     max_samples : int or float, default=None
         The size of the bootstrap: a count, or a fraction of the total weight.
     oob_score : bool or callable, default=False

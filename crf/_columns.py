@@ -72,7 +72,7 @@ class Columns:
             at += 1
         for each in self.categories:
             for slot in np.flatnonzero(self.order == each.column):
-                views[slot] = list(range(at, at + len(each.gains))) or views[slot]
+                views[slot] = [at + view for view in each.choices()] or views[slot]
             at += len(each.gains)
         return views
 

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from concurrent.futures import CancelledError
+from contextlib import closing
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -14,6 +18,7 @@ from ._tally import Tally
 from ._tree import Trees
 
 _BAR_STEPS = 20
+_MOST_LOSSES = 3
 
 
 def grow_forest(
@@ -36,25 +41,42 @@ def grow_forest(
     if earlier is not None:
         tally.absorb(earlier.tally)
 
-    cancelled = np.zeros(1, np.uint8)
-    try:
-        for part in Parallel(n_jobs, prefer="threads", batch_size=1, return_as="generator")(
-            delayed(grow_block)(matrix, y, weights, cancelled, plan, numbers[start:stop])
-            for start, stop in zip(cuts, cuts[1:], strict=False)
-        ):
+    blocks = [numbers[start:stop] for start, stop in pairwise(cuts)]
+    with closing(_grow_blocks((matrix, y, weights), plan, blocks, n_jobs)) as grown:
+        for part in grown:
             tally.absorb(part.tally)
             part.tally = tally  # frees the block's own
             parts.append(part)
             if verbose:
                 _show_progress(sum(len(part.trees) for part in parts), n_trees)
-    finally:
-        cancelled[0] = 1  # after Ctrl-C or an error, other threads are still growing
     return Grown(
         Trees.join([part.trees for part in parts]),
         np.concatenate([part.weights for part in parts]),
         np.sum([part.gains for part in parts], axis=0),
         tally,
     )
+
+
+def _grow_blocks(
+    arrays: tuple[NDArray[Any], ...], plan: Plan, blocks: list[range], n_jobs: int | None
+) -> Generator[Grown, None, None]:
+    cancelled = np.zeros(1, np.uint8)
+    n_done = n_losses = 0
+    try:
+        while n_done < len(blocks):
+            parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as="generator")
+            tasks = (delayed(grow_block)(*arrays, cancelled, plan, each) for each in blocks[n_done:])
+            try:
+                for part in parallel(tasks):
+                    n_done += 1
+                    yield part
+            except CancelledError:
+                # Dask gives up when a lost worker held the only copy of the data. Send it again.
+                n_losses += 1
+                if n_losses > _MOST_LOSSES:
+                    raise
+    finally:
+        cancelled[0] = 1  # after Ctrl-C or an error, other threads are still growing
 
 
 def _show_progress(done: int, total: int) -> None:

@@ -31,9 +31,9 @@ def fit_forest(
     earlier: Forest | None,
 ) -> tuple[Forest, NDArray[np.float64] | None]:
     """The forest, and its out-of-bag votes if `settings` (the estimator) asks for them."""
-    drawn = _uses_bootstrap(settings)
-    per_tree = drawn and settings.class_weight == "balanced_subsample"
     weights = read_sample_weight(sample_weight, len(y))
+    drawn = _uses_bootstrap(settings, weights)
+    per_tree = drawn and settings.class_weight == "balanced_subsample"
     weights = apply_class_weight(None if per_tree else settings.class_weight, classes, y, weights)
     kept = weights > 0
     train, y, weights = (table, y, weights) if kept.all() else (table.take(kept), y[kept], weights[kept])
@@ -79,18 +79,21 @@ def fit_forest(
     if not settings.oob_score:
         return forest, None
     votes = np.zeros((len(kept), len(classes)))
-    votes[kept] = forest.out_of_bag_votes(matrix, y, row_weights, plan)
+    votes[kept] = forest.out_of_bag_votes(matrix, y, row_weights, bootstrap)
     if not kept.all():
         votes[~kept] = forest.probabilities(table.take(~kept), settings.n_jobs)
     return forest, votes
 
 
-def _uses_bootstrap(settings: Any) -> bool:
+def _uses_bootstrap(settings: Any, weights: NDArray[np.float64]) -> bool:
     needed = bool(settings.oob_score) or settings.max_samples is not None
     if needed and not settings.bootstrap:
         name = "oob_score" if settings.oob_score else "max_samples"
         raise ValueError(f"{name} needs a bootstrap: set bootstrap to True or 'auto'.")
-    return needed if settings.bootstrap == "auto" else bool(settings.bootstrap)
+    if settings.bootstrap != "auto":
+        return bool(settings.bootstrap)
+    # A full tree that sees every row fits them all, and so would ignore their weights.
+    return needed or settings.class_weight is not None or np.ptp(weights[weights > 0]) > 0
 
 
 def _n_draws(max_samples: float | None, weights: NDArray[np.float64]) -> int:

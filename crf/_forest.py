@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ._bootstrap import Bootstrap
 from ._columns import Columns
 from ._ensemble import for_row_blocks
-from ._growth import Grown, Plan
+from ._growth import Grown, tree_seeds
 from ._importance import Importances
 from ._pairs import PairSpace
 from ._table import Table, column_name
@@ -61,12 +62,12 @@ class Forest:
         matrix: NDArray[np.float32],
         y: NDArray[np.int32],
         weights: NDArray[np.float32],
-        plan: Plan,
+        bootstrap: Bootstrap,
     ) -> NDArray[np.float64]:
         """Each training row's summed votes from the trees that did not see it."""
         votes = np.zeros((len(y), self.n_classes))
         for number in range(len(self.grown.trees)):
-            unseen = plan.bootstrap.row_weights(y, weights, plan.seeds(number)[0]) == 0
+            unseen = bootstrap.row_weights(y, weights, tree_seeds(self.seed, number)[0]) == 0
             rows = np.flatnonzero(unseen).astype(np.int32)
             self.grown.trees.tree(number).add_votes(matrix, votes, rows)
         return votes

@@ -39,9 +39,10 @@ class Plan:
     seed: int
     kernel: str | None
 
-    def seeds(self, tree: int) -> list[int]:
-        """One tree's seeds: for its rows, and for its nodes."""
-        return np.random.SeedSequence([self.seed, tree]).generate_state(2, np.uint64).tolist()
+
+def tree_seeds(seed: int, number: int) -> list[int]:
+    """One tree's seeds: for its rows, and for its nodes."""
+    return np.random.SeedSequence([seed, number]).generate_state(2, np.uint64).tolist()
 
 
 @dataclass
@@ -75,7 +76,7 @@ def grow_block(
     trees, tree_weights = [], []
     gains = np.zeros(matrix.shape[1], np.int64)
     for number in numbers:
-        row_seed, node_seed = plan.seeds(number)
+        row_seed, node_seed = tree_seeds(plan.seed, number)
         row_weights = plan.bootstrap.row_weights(y, weights, row_seed)
         logged = recorder.n_bytes
         nodes, leaf_stops, shares, gain_bytes = grower.grow(by_class, y, row_weights, node_seed)

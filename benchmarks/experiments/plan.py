@@ -12,7 +12,7 @@ NOISY = ["mnist-random*", "mnist-image*", "mnist-rotated-image*"]
 DIGITS = ["mnist", *NOISY, "mnist-rotated*"]
 
 # Dropout's rates before the first dense layer and before the later ones, as tuned below.
-RATES = (0.2, 0.5)
+RATES = (0.4, 0)
 
 METHODS = {
     "none": Method(),
@@ -27,9 +27,9 @@ CONTROLS = {
     "tuned dropout + random": Method(RATES, masks={}, ranking="fixed_random"),
     "tuned dropout + magnitude": Method(RATES, masks={}, ranking="magnitude"),
     "tuned dropout + F": Method(RATES, masks={}, ranking="f_statistic"),
-    "random, as paper": Method(masks={"recipe": "paper"}, ranking="random"),
 }
-ALL = METHODS | CONTROLS
+ALL = METHODS | CONTROLS | {"random, as paper": Method(masks={"recipe": "paper"}, ranking="random")}
+OURS = ["tuned dropout", "tuned dropout + ours"]
 
 RATE_TRIALS = {f"{rates}": Method(rates) for rates in product([0, 0.2, 0.4, 0.6], [0, 0.25, 0.5])}
 
@@ -41,7 +41,8 @@ def _trial(place: str = "first", ranking: str | None = None, **changes: object) 
 
 MASK_TRIALS = {
     "added, first layer, pruned, kappa 0.5": _trial(),
-    "kappa -0.5": _trial(kappa=-0.5),
+    "kappa 0": _trial(kappa=0),
+    "kappa 1": _trial(kappa=1),
     "pooled": _trial(importance="pooled"),
     "pooled, kappa 0": _trial(importance="pooled", kappa=0),
     "training only": _trial(prune=False),
@@ -61,6 +62,10 @@ def _grid(base: Cell, network: str, data: list[str], methods: dict[str, Method])
         yield label, replace(base, network=network, data=name, method=method)
 
 
+def _named(*names: str) -> dict[str, Method]:
+    return {name: ALL[name] for name in names}
+
+
 def tune_rates(base: Cell) -> Runs:
     return _grid(replace(base, scored_on="validation"), "DNN1", [*NOISY, "mnist"], RATE_TRIALS)
 
@@ -69,4 +74,56 @@ def tune_masks(base: Cell) -> Runs:
     return _grid(replace(base, scored_on="validation"), "DNN1", [*NOISY, "mnist"], MASK_TRIALS)
 
 
-TABLES = {"tune-rates": tune_rates, "tune-masks": tune_masks}
+def dnn1(base: Cell) -> Runs:
+    """Fig. 3a, and Fig. 3b from its MNIST runs."""
+    return _grid(base, "DNN1", DIGITS, METHODS | CONTROLS)
+
+
+def cnn1(base: Cell) -> Runs:
+    """The MNIST columns of Table 1."""
+    return _grid(base, "CNN1", DIGITS, METHODS)
+
+
+def cnn2(base: Cell) -> Runs:
+    return _grid(base, "CNN2", ["fashion-mnist", "cifar-10", "svhn"], METHODS)
+
+
+def cnn3(base: Cell) -> Runs:
+    return _grid(base, "CNN3", ["grozi-120", "grocery-products"], METHODS)
+
+
+def published(base: Cell) -> Runs:
+    """The published MNIST variants, in place of our reconstructions."""
+    for network in "DNN1", "CNN1":
+        yield from _grid(base, network, [name.rstrip("*") for name in DIGITS[1:]], METHODS)
+
+
+def clean(base: Cell) -> Runs:
+    """What the masks cost where there is no noise to remove."""
+    return _grid(base, "DNN1", ["fashion-mnist", "satellite", "letter"], _named(*OURS))
+
+
+def full(base: Cell) -> Runs:
+    """Where the paper reports its largest gain, on all 12,000 training rows."""
+    methods = _named("none", "dropout", "paper", "random, as paper", *OURS)
+    return _grid(replace(base, train_rows=None), "DNN1", ["mnist-rotated-image*"], methods)
+
+
+def kappa(base: Cell) -> Runs:
+    """Table A.2."""
+    for (name, method), value in product(_named("paper", OURS[1]).items(), [0, 0.5, 1, 1.5, 2]):
+        swept = replace(method, masks={**(method.masks or {}), "kappa": value})
+        yield from _grid(base, "DNN1", DIGITS, {f"{name}, kappa {value}": swept})
+
+
+def sizes(base: Cell) -> Runs:
+    """Fig. 3c: from a sixth of the training rows to all of them."""
+    for sixths in 1, 2, 3, 4, 6:
+        sized = replace(base, train_rows=(base.train_rows or 60_000) * sixths // 6)
+        yield from _grid(sized, "CNN1", ["mnist"], _named("dropout", "paper", *OURS))
+
+
+TABLES = {
+    table.__name__.replace("_", "-"): table
+    for table in (tune_rates, tune_masks, dnn1, cnn1, cnn2, cnn3, published, clean, full, kappa, sizes)
+}

@@ -13,7 +13,7 @@ from .._table import read_labels
 from ._recipe import Recipe, read_recipe
 
 _N_BLANKS = 8
-_CAP = 0.5  # of the layer's mean
+_ENOUGH = 0.02  # an input that adds this much is kept, however strong the others are
 
 
 def connection_importances(
@@ -120,4 +120,4 @@ def estimate(
     added = pooled[:n_in]
     added -= pooled[n_in:].mean(axis=0)
     # Capped, or Eq. 14 would drop the weakest inputs even where all are useful.
-    return np.minimum(added, _CAP * max(added.mean(), 0), out=added)
+    return np.minimum(added, np.clip(added.mean() / 2, 0, _ENOUGH), out=added)

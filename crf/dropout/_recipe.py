@@ -39,7 +39,7 @@ _RECIPES = {
         # Pooling takes no evidence from nodes smaller than this.
         {"n_estimators": 20, "min_samples_split": 1 / 64, "interactions": False, "max_node_samples": 256},
         2000,
-        0.5,
+        0.0,
         False,
         True,
         slice(0, 1),

@@ -41,6 +41,8 @@ class Schedule:
                 seed = int(rng.integers(2**31))
                 importances = estimate(inputs, outputs, y, self.recipe, seed, self.n_jobs)
                 masks[name] = dropout_mask(importances, self.recipe.kappa)
+                if not masks[name].any():
+                    raise ValueError(f"kappa={self.recipe.kappa} would drop every connection.")
             except ValueError as error:
                 raise ValueError(f"Layer {name!r}: {error}") from error
         return masks

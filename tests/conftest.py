@@ -1,0 +1,26 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from sklearn.datasets import make_classification
+
+os.environ["MPLBACKEND"] = "agg"
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def blobs():
+    """300 rows of three classes; the first 4 of the 8 columns are informative."""
+    return make_classification(
+        300, 8, n_informative=4, n_redundant=0, n_classes=3, shuffle=False, random_state=0
+    )

@@ -1,0 +1,106 @@
+import copy
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from crf import CompositeRandomForestClassifier
+
+from .fixtures.make import forest_table
+from .helpers import FIXTURES, forest, mixed_frame
+
+TRUSTED = ["crf.CompositeRandomForestClassifier"]
+
+
+def through_joblib(fitted, path, **options):
+    joblib.dump(fitted, path)
+    return joblib.load(path, **options)
+
+
+ROUTES = {
+    "pickle": lambda fitted, _: pickle.loads(pickle.dumps(fitted)),
+    "deepcopy": lambda fitted, _: copy.deepcopy(fitted),
+    "joblib": through_joblib,
+    "memory-mapped": lambda fitted, path: through_joblib(fitted, path, mmap_mode="r"),
+    "skops": lambda fitted, _: skops.io.loads(skops.io.dumps(fitted), trusted=TRUSTED),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("wide", [False, True])
+def test_round_trip(rng, tmp_path, route, wide):
+    X, y = (rng.normal(size=(40, 200)), np.arange(40) % 2) if wide else mixed_frame(rng)
+    fitted = forest(4, warm_start=True, bootstrap=True).fit(X, y)
+    loaded = ROUTES[route](fitted, tmp_path / "forest")
+    for _ in "as stored", "grown on":
+        assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
+        assert_array_equal(loaded.pair_importances_, fitted.pair_importances_)
+        assert_array_equal(loaded.pooled_pair_importances_, fitted.pooled_pair_importances_)
+        for each in loaded, fitted:
+            each.set_params(n_estimators=each.n_estimators + 1).fit(X, y)
+
+
+@pytest.mark.parametrize("name", ["forest-1.pickle", "forest-1.skops"])
+def test_format_1_opens_whole(name):
+    stored = (FIXTURES / name).read_bytes()
+    loaded = pickle.loads(stored) if "pickle" in name else skops.io.loads(stored, trusted=TRUSTED)
+    with np.load(FIXTURES / "forest-1.npz") as expected:
+        assert_allclose(loaded.predict_proba(forest_table()[0]), expected["probabilities"])
+        assert_allclose(loaded.pair_importances_, expected["paper"])
+        assert_allclose(loaded.pooled_pair_importances_, expected["pooled"])
+
+
+def load(state):
+    loaded = object.__new__(CompositeRandomForestClassifier)
+    loaded.__setstate__(state)
+    return loaded
+
+
+def test_a_newer_format_says_so(blobs):
+    with pytest.raises(ValueError, match="format 2 by a newer release"):
+        load(forest().fit(*blobs).__getstate__() | {"_format_version": 2})
+
+
+X_WIDE = np.random.default_rng(0).normal(size=(30, 40))
+STATE = forest(2).fit(X_WIDE, np.arange(30) % 3).__getstate__()
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("left", 0), ("right", 999), ("left", -999), ("a", 40), ("b", -1), ("point_a", np.nan)]
+)
+def test_a_bad_node_raises(field, value):
+    state = copy.deepcopy(STATE)
+    state["_forest"]["grown"]["trees"]["nodes"][field][1] = value
+    with pytest.raises(ValueError, match="corrupt"):
+        load(state)
+
+
+@settings(max_examples=500)
+@given(st.data())
+def test_mutated_arrays_raise_on_load_or_stay_safe(data):
+    state = copy.deepcopy(STATE)
+    grown, columns = state["_forest"]["grown"], state["_forest"]["columns"]
+    log = grown["tally"]["logs"][0] = list(grown["tally"]["logs"][0])
+    places = [(grown["trees"], key) for key in ("nodes", "node_start", "shares", "share_start")]
+    owner, key = data.draw(st.sampled_from([*places, (columns, "order"), (log, 0), (log, 1)]))
+    array = owner[key] = owner[key].copy()
+    how = data.draw(st.sampled_from(["overwrite"] * 4 + ["cut", "retype", "drop"]))
+    if how == "overwrite":
+        words = array.view(np.int32)
+        value = data.draw(st.integers(-50, 50) | st.integers(-(2**31), 2**31 - 1))
+        words[data.draw(st.integers(0, len(words) - 1))] = value
+    else:
+        owner[key] = {"cut": array[:-1], "retype": array.view(np.int16), "drop": None}[how]
+    try:
+        loaded = load(state)
+    except ValueError as error:
+        assert "corrupt" in str(error)
+    else:
+        assert how == "overwrite"
+        assert_allclose(loaded.predict_proba(X_WIDE).sum(axis=1), 1)
+        assert loaded.pair_draws_.shape == (40, 40)
