@@ -81,7 +81,7 @@ def dnn1(base: Cell) -> Runs:
 
 def cnn1(base: Cell) -> Runs:
     """The MNIST columns of Table 1."""
-    return _grid(base, "CNN1", DIGITS, METHODS)
+    return _grid(base, "CNN1", DIGITS[:4], METHODS)
 
 
 def cnn2(base: Cell) -> Runs:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, softmax
 
 from ._importances import class_labels
 
@@ -89,6 +90,12 @@ def per_unit(values: NDArray[Any], unit_axis: int, n_rows: int, layer: str) -> N
         )
     others = tuple(axis for axis in range(1, values.ndim) if axis != unit_axis % values.ndim)
     return values.mean(axis=others)  # always a copy, which in-place activations cannot change
+
+
+def probabilities(logits: NDArray[Any]) -> NDArray[Any]:
+    """The activation of a model's last layer, when the loss applies it."""
+    with np.errstate(invalid="ignore"):  # non-finite values are refused later, by layer
+        return softmax(logits, axis=1) if logits.shape[1] > 1 else expit(logits)
 
 
 def check_calls(calls: Mapping[str, int]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from keras import layers as L
 from numpy.typing import NDArray
 
-from .._sample import Activations, check_calls, map_inputs, per_unit
+from .._sample import Activations, check_calls, map_inputs, per_unit, probabilities
 from ._layers import named_layers, to_numpy, unit_axis
 
 _ACTIVATIONS = (L.Activation, L.ReLU, L.LeakyReLU, L.PReLU, L.ELU, L.Softmax)
@@ -54,15 +54,21 @@ class Capture:
         self.trails: dict[str, list[NDArray[Any]]] = {}
 
     def run(self, x: Any) -> Activations:
+        x = map_inputs(keras.ops.convert_to_tensor, x)
+        if not self.model.built:  # building calls each layer again
+            self.model(x, training=False)
         with ExitStack() as stack:
             for name, layer in named_layers(self.model).items():
                 if name in self.layers:
                     stack.enter_context(_watched(layer, functools.partial(self._after_layer, name)))
                 elif isinstance(layer, _ACTIVATIONS) or any(p in type(layer).__name__ for p in _BETWEEN):
                     stack.enter_context(_watched(layer, functools.partial(self._after_other, layer)))
-            result = self.model(map_inputs(keras.ops.convert_to_tensor, x), training=False)
+            result = self.model(x, training=False)
         check_calls(self.calls)
-        for name in set(self.trails) - set(self._followers(result)):  # logits need no activation
+        for name in self._followers(result):
+            self.outputs[name] = probabilities(self.outputs[name])
+            del self.trails[name]
+        for name in self.trails:
             raise ValueError(
                 f"No activation was found after layer {name!r}. Name it with "
                 f"activations={{{name!r}: 'relu'}}, or 'linear' if there is none."

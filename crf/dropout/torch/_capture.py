@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader
 
-from .._sample import Activations, check_calls, map_inputs, per_unit
+from .._sample import Activations, check_calls, map_inputs, per_unit, probabilities
 
 _ACTIVATIONS = {
     *("relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "selu", "celu", "gelu", "silu"),
@@ -90,10 +90,13 @@ class Capture(TorchFunctionMode):
                     hooks.enter_context(self.named[name].register_forward_hook(hook))
             with self:
                 if isinstance(x, Mapping):
-                    self.model(**x)
+                    result = self.model(**x)
                 else:
-                    self.model(*(x if isinstance(x, tuple | list) else [x]))
+                    result = self.model(*(x if isinstance(x, tuple | list) else [x]))
         check_calls(self.calls)
+        for name, trail in self.trails.items():
+            if result is trail[0]:
+                self.outputs[name] = probabilities(self.outputs[name])
         if self.awaited:
             raise ValueError(f"The activation named for {min(self.awaited)!r} never ran after it.")
         return {name: (self.inputs[name], self.outputs[name]) for name in self.layers}
