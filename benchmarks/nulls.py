@@ -26,7 +26,9 @@ def noise(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
 def nonlinear(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
     X = _correlated(rng, n_rows, n_columns, 0.8)
     a, b, c, d, e = X.T[:5]
-    return X, _coin(rng, 2 * np.sin(2 * a) + 1.5 * (b**2 - 1) + 3 * (c > 0.3) - 2 * np.abs(d) + 2 * e)
+    return X, _coin(
+        rng, 2 * np.sin(2 * a) + 1.5 * (b**2 - 1) + 3 * (c > 0.3) - 2 * np.abs(d) + 2 * e
+    )
 
 
 def minority(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
@@ -45,12 +47,16 @@ def mixed(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
     X = _correlated(rng, n_rows, n_columns, 0.6)
     level = np.digitize(X[:, 0], [-1.5, -0.8, -0.2, 0.3, 1, 2])
     count, gap = rng.poisson(np.exp(X[:, 2] / 2)), rng.random(n_rows) < 0.2
-    frame = pd.DataFrame(X).add_prefix("x").assign(
-        x0=np.array(list("abcdefg"))[level],
-        x1=X[:, 1] > 0.8,
-        x2=count,
-        x3=np.where(gap, np.nan, X[:, 3]),
-        x4=np.exp(2 * X[:, 4]),
+    frame = (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(
+            x0=np.array(list("abcdefg"))[level],
+            x1=X[:, 1] > 0.8,
+            x2=count,
+            x3=np.where(gap, np.nan, X[:, 3]),
+            x4=np.exp(2 * X[:, 4]),
+        )
     )
     effects = rng.normal(size=7)[level] + 1.5 * frame["x1"] + 0.5 * count + X[:, 4]
     return frame, _coin(rng, effects + np.where(gap, 1, X[:, 3]) - 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import runpy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,38 @@ import pandas as pd
 from sklearn import datasets
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-FILES = ["dna", "glass", "ionosphere", "letter", "pima", "satellite", "shuttle", "sonar", "vehicle", "vowel"]
+FILES = [
+    "dna",
+    "glass",
+    "ionosphere",
+    "letter",
+    "pima",
+    "satellite",
+    "shuttle",
+    "sonar",
+    "vehicle",
+    "vowel",
+]
 BUNDLED = ["wine", "breast_cancer", "digits"]
 SUITE = FILES + BUNDLED
-GAMETES = {"two_way": {"P1", "P2"}, "two_way_missing": {"M0P0", "M0P1"}, "two_way_mixed": {"M0P0", "M0P1"}}
+GAMETES = {
+    "two_way": {"P1", "P2"},
+    "two_way_missing": {"M0P0", "M0P1"},
+    "two_way_mixed": {"M0P0", "M0P1"},
+}
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
-    made = argparse.ArgumentParser(description=description)
-    made.add_argument("--data-dir", type=Path, required=True)
-    return made
+def main(description: str | None, *parts: Callable[[Path, int], None]) -> None:
+    """Run the parts that the command line names, or all."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
+    args = parser.parse_args()
+    for name in args.only:
+        print(f"== {name}", flush=True)
+        by_name[name](args.data_dir, args.seed)
 
 
 def read_csv(data_dir: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:

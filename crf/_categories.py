@@ -41,7 +41,7 @@ class Categories:
         levels = common_levels(cells)
         codes = level_codes(cells, levels)
         counts = np.bincount(codes, minlength=len(levels) + 1)
-        n_groups = np.count_nonzero(counts)
+        n_groups = int(np.count_nonzero(counts))
         n_indicators = min(len(levels), n_groups - 1 if n_groups <= 2 else _MOST_VIEWS)
         if len(levels) > _MOST_VIEWS:
             n_indicators = int(np.sum(counts[:n_indicators] >= 0.02 * len(codes)))
@@ -58,9 +58,11 @@ class Categories:
         return cls(column, levels, n_indicators, classes, values, 1 / np.maximum(spread, 1e-6))
 
     def choices(self) -> list[int]:
-        """The views, with the rates repeated until they make about half of the list."""
+        """Views to draw among: even indicators more often than rare ones, and rates for half."""
+        repeats = np.ceil(23 / self.gains[: self.n_indicators] ** 2).astype(int)
+        indicators = np.repeat(np.arange(self.n_indicators), repeats).tolist()
         rates = list(range(self.n_indicators, len(self.gains)))
-        return list(range(self.n_indicators)) + rates * max(1, self.n_indicators // (len(rates) or 1))
+        return indicators + rates * max(1, len(indicators) // (len(rates) or 1))
 
     def encode(self, cells: NDArray[np.object_]) -> NDArray[np.float64]:
         return self.values[level_codes(cells, self.levels)] * self.gains

@@ -189,14 +189,14 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
         forest, votes = fit_forest(self, table, classes, codes, sample_weight, earlier)
 
         for stale in "oob_score_", "oob_decision_function_":
-            vars(draft).pop(stale, None)
+            draft.__dict__.pop(stale, None)
         if votes is not None:
             draft._score_out_of_bag(votes, classes, codes)
         draft._forest = forest
         draft.classes_ = classes
         draft.n_classes_ = len(classes)
         draft.n_outputs_ = 1
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
         return self
 
     def _score_out_of_bag(
@@ -205,7 +205,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
         scored = votes.any(axis=1)
         if not scored.all():
             warnings.warn(
-                f"{np.sum(~scored)} of {len(scored)} rows were never out of bag, so oob_score_ "
+                f"{np.sum(~scored)} of {len(votes)} rows were never out of bag, so oob_score_ "
                 "leaves them out. Use more trees or milder weights.",
                 UserWarning,
                 stacklevel=3,
@@ -344,7 +344,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -355,9 +355,11 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        _storage.check_version(state.pop("_format_version", None), _storage.FORMAT_VERSION, "forest")
+        _storage.check_version(
+            state.pop("_format_version", None), _storage.FORMAT_VERSION, "forest"
+        )
         if "_forest" in state:
             state["_forest"] = _storage.forest_from_plain(
                 state["_forest"], state["n_features_in_"], len(state["classes_"])
             )
-        vars(self).update(state)
+        self.__dict__.update(state)

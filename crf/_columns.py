@@ -68,7 +68,7 @@ class Columns:
         views = [[slot] for slot in range(len(self.order))]
         at = len(self.order)
         for slot, share in zip(self.gap_slots, self.gap_shares, strict=True):
-            views[slot] = [slot] * int(np.clip(1 / share - 1, 1, 7)) + [at]
+            views[slot] = [slot] * int(np.clip(1 / share, 3, 7)) + [at]
             at += 1
         for each in self.categories:
             for slot in np.flatnonzero(self.order == each.column):
@@ -94,7 +94,9 @@ class Columns:
             if infinite >= 0:
                 raise table.infinite(infinite)
             if len(self.gap_slots):
-                rows[:, n_slots:at] = np.isnan(values[:, self.order[self.gap_slots]]) * self.gap_gains
+                rows[:, n_slots:at] = (
+                    np.isnan(values[:, self.order[self.gap_slots]]) * self.gap_gains
+                )
         for each in self.categories:
             cells = table.text[each.column]
             views = each.encode(cells) if y is None else each.encode_training(cells, y, seed)

@@ -65,7 +65,9 @@ def _grow_blocks(
     try:
         while n_done < len(blocks):
             parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as="generator")
-            tasks = (delayed(grow_block)(*arrays, cancelled, plan, each) for each in blocks[n_done:])
+            tasks = (
+                delayed(grow_block)(*arrays, cancelled, plan, each) for each in blocks[n_done:]
+            )
             try:
                 for part in parallel(tasks):
                     n_done += 1
@@ -85,7 +87,9 @@ def _show_progress(done: int, total: int) -> None:
     print(f"\r[{bar:{_BAR_STEPS}}] {done}/{total} trees", end=end, file=sys.stderr, flush=True)
 
 
-def for_row_blocks(work: Callable[[slice], None], n_rows: int, most: int, n_jobs: int | None) -> None:
+def for_row_blocks(
+    work: Callable[[slice], None], n_rows: int, most: int, n_jobs: int | None
+) -> None:
     """Call `work` on blocks of at most `most` rows, in threads if there are enough rows."""
     n_workers = 1 if n_rows < 2048 else effective_n_jobs(n_jobs)
     step = min(most, -(-n_rows // n_workers))

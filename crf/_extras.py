@@ -11,6 +11,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"{error}. Install the '{extra}' extra, composite-random-forest[{extra}]: in the "
-            f"project's folder, pip install \".[{extra}]\".",
+            f'project\'s folder, pip install ".[{extra}]".',
             name=error.name,
         ) from error

@@ -36,7 +36,9 @@ def fit_forest(
     per_tree = drawn and settings.class_weight == "balanced_subsample"
     weights = apply_class_weight(None if per_tree else settings.class_weight, classes, y, weights)
     kept = weights > 0
-    train, y, weights = (table, y, weights) if kept.all() else (table.take(kept), y[kept], weights[kept])
+    train, y, weights = (
+        (table, y, weights) if kept.all() else (table.take(kept), y[kept], weights[kept])
+    )
     bootstrap = Bootstrap(_n_draws(settings.max_samples, weights) if drawn else 0, per_tree)
 
     if earlier is None:
@@ -72,10 +74,19 @@ def fit_forest(
     grown = earlier.grown if earlier else None
     if grown is None or len(grown.trees) < settings.n_estimators:
         grown = grow_forest(
-            matrix, y, row_weights, plan, settings.n_estimators, grown, settings.n_jobs, settings.verbose
+            matrix,
+            y,
+            row_weights,
+            plan,
+            settings.n_estimators,
+            grown,
+            settings.n_jobs,
+            settings.verbose,
         )
     labels, text_columns = table.labels, sorted(table.text)
-    forest = Forest(len(classes), bool(settings.standardize), seed, labels, text_columns, space, columns, grown)
+    forest = Forest(
+        len(classes), bool(settings.standardize), seed, labels, text_columns, space, columns, grown
+    )
     if not settings.oob_score:
         return forest, None
     votes = np.zeros((len(kept), len(classes)))
@@ -93,7 +104,7 @@ def _uses_bootstrap(settings: Any, weights: NDArray[np.float64]) -> bool:
     if settings.bootstrap != "auto":
         return bool(settings.bootstrap)
     # A full tree that sees every row fits them all, and so would ignore their weights.
-    return needed or settings.class_weight is not None or np.ptp(weights[weights > 0]) > 0
+    return needed or settings.class_weight is not None or bool(np.ptp(weights[weights > 0]))
 
 
 def _n_draws(max_samples: float | None, weights: NDArray[np.float64]) -> int:
@@ -120,7 +131,8 @@ def _check_warm_start(
     settings: Any, earlier: Forest, space: PairSpace, order: NDArray[np.int32]
 ) -> None:
     unchanged = {
-        "pairs": space.n_left == earlier.space.n_left and np.array_equal(order, earlier.columns.order),
+        "pairs": space.n_left == earlier.space.n_left
+        and np.array_equal(order, earlier.columns.order),
         "split": (settings.split == "quadrant") == earlier.grown.trees.quadrant,
         "standardize": settings.standardize == earlier.standardize,
     }
@@ -132,5 +144,7 @@ def _check_warm_start(
         raise ValueError(f"With warm_start, n_estimators must be at least the {n_trees} fitted.")
     if settings.n_estimators == n_trees:
         warnings.warn(
-            "With warm_start, no trees are added until n_estimators grows.", UserWarning, stacklevel=4
+            "With warm_start, no trees are added until n_estimators grows.",
+            UserWarning,
+            stacklevel=4,
         )

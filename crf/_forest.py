@@ -16,7 +16,7 @@ from ._importance import Importances
 from ._pairs import PairSpace
 from ._table import Table, column_name
 
-_BLOCK_CELLS = 2**19  # a block of rows stays in the cache while every tree reads it
+_BLOCK_CELLS = 2**20  # a block of rows stays in the cache while every tree reads it
 _FEWEST_BLOCK_ROWS = 64
 
 

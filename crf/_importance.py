@@ -15,8 +15,10 @@ from ._pairs import PairSpace
 from ._tally import Tally
 
 MAX_MATRIX_CELLS = 2**28
-# A pair's own residual is half trusted after this much evidence; a draw at a root is 1.
-_HALF_TRUST = 4.0
+# The columns' effects count as this many draws at a root. That prior fades for a pair whose
+# residual is more than a few standard errors, since a rare special pair is what users seek.
+_PRIOR_DRAWS = 12.0
+_STANDS_OUT = 4.0
 
 
 @dataclass
@@ -57,15 +59,22 @@ class Chunk:
 
     def pooled(self) -> NDArray[np.float64]:
         """The two columns' effects, and the pair's residual as far as its evidence goes."""
-        effects = self.source.effects
-        additive = effects.mean + effects.slots[self.left] + effects.slots[self.right]
-        size, total = self.pooled_sums[:, :2].T * POOLED_UNIT
-        return (total + _HALF_TRUST * additive) / (size + _HALF_TRUST)
+        additive, excess, weight = self._shrinkage()
+        return additive + excess / weight
 
     def pooled_error(self) -> NDArray[np.float64]:
         size, total, squares = self.pooled_sums.T * POOLED_UNIT
         own = np.maximum(squares - total**2 / np.maximum(size, POOLED_UNIT), 0)
-        return np.sqrt(own + _HALF_TRUST * self.source.effects.variance) / (size + _HALF_TRUST)
+        weight = self._shrinkage()[2]
+        return np.sqrt(own + (weight - size) * self.source.effects.variance) / weight
+
+    def _shrinkage(self) -> tuple[NDArray[np.float64], ...]:
+        effects = self.source.effects
+        additive = effects.mean + effects.slots[self.left] + effects.slots[self.right]
+        size, total = self.pooled_sums[:, :2].T * POOLED_UNIT
+        excess = total - size * additive
+        surprise = excess**2 / np.maximum(_STANDS_OUT**2 * size * effects.variance, 1e-30)
+        return additive, excess, size + _PRIOR_DRAWS / (1 + surprise**2)
 
 
 class Importances:

@@ -51,7 +51,9 @@ class PairSpace:
         if max_pairs is None:
             count = self.n_pairs
         elif isinstance(max_pairs, str):
-            count = math.isqrt(self.n_pairs) if max_pairs == "sqrt" else int(math.log2(self.n_pairs))
+            count = (
+                math.isqrt(self.n_pairs) if max_pairs == "sqrt" else int(math.log2(self.n_pairs))
+            )
         elif isinstance(max_pairs, Integral):
             count = min(int(max_pairs), self.n_pairs)
         else:
@@ -99,9 +101,13 @@ def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> 
     return np.array(positions, dtype=np.int32)
 
 
-def shuffle_groups(groups: list[NDArray[np.int32]], seed: int) -> tuple[PairSpace, NDArray[np.int32]]:
+def shuffle_groups(
+    groups: list[NDArray[np.int32]], seed: int
+) -> tuple[PairSpace, NDArray[np.int32]]:
     """The pair space and each slot's column. Shuffled, so that neighbours gain nothing."""
     rng = np.random.default_rng(seed)
     places = [rng.permutation(len(group)).astype(np.int32) for group in groups]
     order = np.concatenate([group[at] for group, at in zip(groups, places, strict=True)])
-    return PairSpace(len(groups[0]), len(groups[-1]), len(groups) == 1, np.concatenate(places)), order
+    return PairSpace(
+        len(groups[0]), len(groups[-1]), len(groups) == 1, np.concatenate(places)
+    ), order

@@ -13,7 +13,9 @@ _FEWEST_DEVIATIONS = 4  # with fewer in the sample, the whole column is read
 _CHUNK_CELLS = 2**20
 
 
-def column_scales(table: Table, columns: NDArray[np.int32], standardize: bool) -> NDArray[np.float64]:
+def column_scales(
+    table: Table, columns: NDArray[np.int32], standardize: bool
+) -> NDArray[np.float64]:
     """A row (unit, centre, gain) per column, which maps x to (x * unit - centre) * gain.
 
     The unit is a power of two that brings the column near 1 without rounding.

@@ -80,10 +80,9 @@ class Trees:
 
     def leaves(self, matrix: NDArray[np.float32], rows: Rows = None) -> NDArray[np.int32]:
         """Leaf numbers, of shape (trees, rows)."""
-        rows = _all_rows(matrix, rows)
-        out = np.empty((len(self), len(rows)), np.int32)
-        traverse.find_leaves(self, matrix, rows, out)
-        return out
+        out = np.empty((len(self), len(matrix)), np.int32)
+        traverse.find_leaves(self, matrix, _all_rows(matrix, rows), out)
+        return out if rows is None else out[:, rows]
 
     def add_votes(
         self, matrix: NDArray[np.float32], out: NDArray[np.float64], rows: Rows = None

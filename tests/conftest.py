@@ -7,7 +7,11 @@ from sklearn.datasets import make_classification
 
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile(
-    "quick", derandomize=True, database=None, deadline=None, max_examples=60,
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")

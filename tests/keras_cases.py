@@ -20,7 +20,11 @@ array = keras.ops.convert_to_numpy
 
 def network():
     keras.utils.set_random_seed(0)
-    dense = L.Dense(16, "relu", name="a"), L.Dense(12, "relu", name="b"), L.Dense(3, "softmax", name="c")
+    dense = (
+        L.Dense(16, "relu", name="a"),
+        L.Dense(12, "relu", name="b"),
+        L.Dense(3, "softmax", name="c"),
+    )
     return keras.Sequential([keras.Input((10,)), *dense])
 
 
@@ -68,11 +72,16 @@ class CheckEachEpoch(keras.callbacks.Callback):
             self.n_checked += not mask.all()
 
 
-@pytest.mark.parametrize(("settings", "names"), [({}, "a"), (PAPER, "bc"), ({"rescale": True}, "a")])
+@pytest.mark.parametrize(
+    ("settings", "names"), [({}, "a"), (PAPER, "bc"), ({"rescale": True}, "a")]
+)
 def test_training(settings, names):
     original = network()
     untrained = original.predict(X, verbose=0)
-    model, masks = add_masks(original), DeterministicDropout(X, np.eye(3)[Y], random_state=0, **settings)
+    model, masks = (
+        add_masks(original),
+        DeterministicDropout(X, np.eye(3)[Y], random_state=0, **settings),
+    )
     assert_array_equal(model.predict(X, verbose=0), untrained)
     fit(model, masks, check := CheckEachEpoch(masks), epochs=4)
     assert list(masks.masks) == list(names)
@@ -87,8 +96,12 @@ def test_training(settings, names):
 
 @pytest.mark.parametrize(("n_axes", "padding"), [(1, "causal"), (2, "same"), (3, "valid")])
 def test_convolutions(n_axes, padding):
-    x = X.reshape(192, *[1] * n_axes, 10) + np.random.default_rng(1).normal(size=(192, *[3] * n_axes, 10))
-    convolution = getattr(L, f"Conv{n_axes}D")(4, 2, padding=padding, bias_initializer="ones", name="conv")
+    x = X.reshape(192, *[1] * n_axes, 10) + np.random.default_rng(1).normal(
+        size=(192, *[3] * n_axes, 10)
+    )
+    convolution = getattr(L, f"Conv{n_axes}D")(
+        4, 2, padding=padding, bias_initializer="ones", name="conv"
+    )
     original = keras.Sequential(
         [keras.Input(x.shape[1:]), convolution, L.ReLU(), L.Flatten(), L.Dense(3, "softmax")]
     )
@@ -136,7 +149,10 @@ class Crash(keras.callbacks.Callback):
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, order):
     def run(*extra):
-        callbacks = [DeterministicDropout(X, Y, random_state=0), keras.callbacks.BackupAndRestore(tmp_path)]
+        callbacks = [
+            DeterministicDropout(X, Y, random_state=0),
+            keras.callbacks.BackupAndRestore(tmp_path),
+        ]
         return fit(add_masks(network()), *callbacks[::order], *extra, epochs=4, momentum=0.9)
 
     unbroken = run()
@@ -147,7 +163,9 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, order):
 
 def test_outputs_are_taken_after_a_separate_activation_in_a_nested_model():
     norm = L.BatchNormalization(moving_mean_initializer="ones")
-    inner = keras.Sequential([keras.Input((10,)), L.Dense(7, name="a"), norm, L.Dropout(0.5), L.ReLU()])
+    inner = keras.Sequential(
+        [keras.Input((10,)), L.Dense(7, name="a"), norm, L.Dropout(0.5), L.ReLU()]
+    )
     inputs = keras.Input((10,))
     model = add_masks(keras.Model(inputs, L.Dense(3, name="logits")(inner(2 * inputs))))
     before = model.get_weights()
@@ -198,7 +216,12 @@ class OwnDense(L.Dense):
 
 
 def test_what_cannot_be_converted_is_named():
-    layers = Block(), OwnDense(3, name="own"), L.Dense(3, lora_rank=1, name="lora"), L.ReLU(name="relu")
+    layers = (
+        Block(),
+        OwnDense(3, name="own"),
+        L.Dense(3, lora_rank=1, name="lora"),
+        L.ReLU(name="relu"),
+    )
     model = keras.Sequential([keras.Input((10,)), *layers])
     reasons = {"hidden": "custom layer", "own": "subclass", "lora": "LoRA", "relu": "only Dense"}
     for name, reason in reasons.items():

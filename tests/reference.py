@@ -46,7 +46,9 @@ def local_importances(nodes, pairs):
 
 
 def tree_weights(n_wrong, n_out_of_bag):
-    inverse = [n / max(wrong, 0.5) if n else 1.0 for wrong, n in zip(n_wrong, n_out_of_bag, strict=True)]
+    inverse = [
+        n / max(wrong, 0.5) if n else 1.0 for wrong, n in zip(n_wrong, n_out_of_bag, strict=True)
+    ]
     return np.array(inverse) / max(inverse)
 
 

@@ -72,13 +72,23 @@ def test_offered_pairs_let_it_learn_an_interaction(rng):
 
 def results(fitted, X):
     names = "pair_importances_", "pooled_pair_importances_", "pair_draws_", "feature_importances_"
-    return [fitted.predict_proba(X), fitted.tree_weights_, *(getattr(fitted, name) for name in names)]
+    return [
+        fitted.predict_proba(X),
+        fitted.tree_weights_,
+        *(getattr(fitted, name) for name in names),
+    ]
 
 
 @pytest.mark.parametrize("settings", [{}, {"bootstrap": True}, {"split": "quadrant"}])
 @pytest.mark.parametrize("table", ["narrow", "wide", "mixed"])
-def test_one_seed_gives_the_same_bits_for_every_kernel_and_n_jobs(rng, monkeypatch, settings, table):
-    X, y = mixed_frame(rng) if table == "mixed" else xor_table(rng, 2100, 9 if table == "narrow" else 150)
+def test_one_seed_gives_the_same_bits_for_every_kernel_and_n_jobs(
+    rng, monkeypatch, settings, table
+):
+    X, y = (
+        mixed_frame(rng)
+        if table == "mixed"
+        else xor_table(rng, 2100, 9 if table == "narrow" else 150)
+    )
     expected = results(forest(6, **settings).fit(X, y), X)
     for kernel in kernel_names():
         monkeypatch.setenv("CRF_KERNEL", kernel)
@@ -108,7 +118,8 @@ def test_warm_start_equals_one_fit(rng):
 
 
 @pytest.mark.parametrize(
-    "change", [{"n_estimators": 5}, {"split": "quadrant"}, {"standardize": False}, {"pairs": ([0], [1])}]
+    "change",
+    [{"n_estimators": 5}, {"split": "quadrant"}, {"standardize": False}, {"pairs": ([0], [1])}],
 )
 def test_warm_start_refuses_changes_that_would_mix_forests(blobs, change):
     fitted = forest(warm_start=True).fit(*blobs)
@@ -140,7 +151,8 @@ def test_size_limits(blobs, split):
 
 @pytest.mark.parametrize("bootstrap", [False, True])
 @pytest.mark.parametrize(
-    ("class_weight", "expected"), [(None, 0.1), ("balanced", 0.5), ("balanced_subsample", 0.5), ({1: 27}, 0.75)]
+    ("class_weight", "expected"),
+    [(None, 0.1), ("balanced", 0.5), ("balanced_subsample", 0.5), ({1: 27}, 0.75)],
 )
 def test_class_weights(bootstrap, class_weight, expected):
     X, y = np.zeros((1000, 2)), (np.arange(1000) < 100).astype(int)
@@ -161,14 +173,37 @@ def test_two_groups_by_name_or_position(rng):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"n_estimators": 0}, {"n_estimators": 2.0}, {"n_estimators": True}, {"max_pairs": "all"},
-        {"max_pairs": 1.5}, {"split": "oblique"}, {"standardize": "yes"}, {"radius_prior": -1},
-        {"radius_prior": np.nan}, {"max_node_samples": 0}, {"interactions": 2}, {"max_depth": 0},
-        {"min_samples_split": 1}, {"min_samples_leaf": 1.0}, {"bootstrap": None}, {"max_samples": 0},
-        {"oob_score": "f1"}, {"class_weight": "even"}, {"class_weight": {0: -1}}, {"class_weight": {9: 1}},
-        {"n_jobs": 0}, {"random_state": -1}, {"verbose": -1}, {"warm_start": 1}, {"pairs": [0, 1]},
-        {"pairs": ([0], [])}, {"pairs": ([0], [8])}, {"pairs": ([0, 0], [1])}, {"pairs": (["a"], [1])},
-        {"oob_score": True, "bootstrap": False}, {"max_samples": 9, "bootstrap": False},
+        {"n_estimators": 0},
+        {"n_estimators": 2.0},
+        {"n_estimators": True},
+        {"max_pairs": "all"},
+        {"max_pairs": 1.5},
+        {"split": "oblique"},
+        {"standardize": "yes"},
+        {"radius_prior": -1},
+        {"radius_prior": np.nan},
+        {"max_node_samples": 0},
+        {"interactions": 2},
+        {"max_depth": 0},
+        {"min_samples_split": 1},
+        {"min_samples_leaf": 1.0},
+        {"bootstrap": None},
+        {"max_samples": 0},
+        {"oob_score": "f1"},
+        {"class_weight": "even"},
+        {"class_weight": {0: -1}},
+        {"class_weight": {9: 1}},
+        {"n_jobs": 0},
+        {"random_state": -1},
+        {"verbose": -1},
+        {"warm_start": 1},
+        {"pairs": [0, 1]},
+        {"pairs": ([0], [])},
+        {"pairs": ([0], [8])},
+        {"pairs": ([0, 0], [1])},
+        {"pairs": (["a"], [1])},
+        {"oob_score": True, "bootstrap": False},
+        {"max_samples": 9, "bootstrap": False},
     ],
     ids=str,
 )

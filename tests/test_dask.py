@@ -49,7 +49,9 @@ def test_a_cluster_gives_the_local_result_and_gets_the_data_once(client, table, 
     matrix_bytes = X.size * 4
     assert len(sent) > 20
     assert matrix_bytes < sum(sent) < 1.5 * matrix_bytes
-    between = client.run(lambda dask_worker: sum(entry["total"] for entry in dask_worker.transfer_incoming_log))
+    between = client.run(
+        lambda dask_worker: sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
+    )
     assert 0 < max(between.values()) < 1.5 * matrix_bytes
 
 

@@ -32,13 +32,19 @@ def drawn_text(display):
     file = io.StringIO()
     with plt.rc_context({"svg.fonttype": "none"}):
         display.figure_.savefig(file, format="svg")
-    return "\n".join(re.findall(r">([^<]*)</text>", file.getvalue())).replace("&lt;", "<").replace("&gt;", ">")
+    return (
+        "\n".join(re.findall(r">([^<]*)</text>", file.getvalue()))
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+    )
 
 
 def test_names_are_shown_as_typed(blobs):
     X, y = pd.DataFrame(blobs[0][:, :4], columns=NAMES), np.array(["$a$", "_b", "c"])[blobs[1]]
     fitted = forest().fit(X, y)
-    planes = [PairPlaneDisplay.from_estimator(fitted, X, y, pair) for pair in (NAMES[:2], NAMES[2:])]
+    planes = [
+        PairPlaneDisplay.from_estimator(fitted, X, y, pair) for pair in (NAMES[:2], NAMES[2:])
+    ]
     for text in (
         rank_pairs(fitted).to_string(),
         export_text(fitted),
@@ -64,9 +70,13 @@ def test_heat_map_of_a_wide_table_shows_the_strongest_columns(rng, pairs):
     X = rng.normal(size=(300, 300))
     fitted = forest(pairs=pairs).fit(X, X[:, 7] + X[:, 207] > 0)
     display = PairHeatmapDisplay.from_estimator(fitted, max_features=12)
-    rows, columns = ([int(name[1:]) for name in names] for names in (display.row_names, display.column_names))
+    rows, columns = (
+        [int(name[1:]) for name in names] for names in (display.row_names, display.column_names)
+    )
     assert 7 in rows[:2] and 207 in columns[:2]
-    expected = fitted.pooled_pair_importances_[np.ix_(rows, np.subtract(columns, 100 if pairs else 0))]
+    expected = fitted.pooled_pair_importances_[
+        np.ix_(rows, np.subtract(columns, 100 if pairs else 0))
+    ]
     assert_array_equal(np.nan_to_num(display.values), expected)
     assert "of 300 columns" in display.ax_.get_title()
     assert len(PairHeatmapDisplay.from_estimator(fitted, max_features=300).ax_.get_xticks()) <= 40
@@ -119,6 +129,8 @@ def test_exported_rules_predict_as_the_tree_does(blobs, split):
 def test_exported_rules_name_categories_and_stop_at_max_depth(rng):
     fitted = forest().fit(*mixed_frame(rng))
     text = "\n".join(export_text(fitted, tree) for tree in range(20))
-    assert all(part in text for part in ("[colour is red]", "| colour)", "[size is missing]", "..."))
+    assert all(
+        part in text for part in ("[colour is red]", "| colour)", "[size is missing]", "...")
+    )
     with pytest.raises(ValueError, match="tree must be an integer from 0 to 19"):
         export_text(fitted, 20)

@@ -47,12 +47,21 @@ def test_all_forms_of_labels_agree(layer):
 
 def test_refusals(layer):
     inputs, outputs, y = layer
-    for target, cause in (inputs[:, 0], "continuous"), (inputs[:, :2], "Regression"), (y[1:], "one row"):
+    for target, cause in (
+        (inputs[:, 0], "continuous"),
+        (inputs[:, :2], "Regression"),
+        (y[1:], "one row"),
+    ):
         with pytest.raises(ValueError, match=cause):
             connection_importances(inputs, outputs, target)
     with pytest.raises(ValueError, match=r"Non-finite activations.*outputs"):
         connection_importances(inputs, outputs * np.nan, y)
-    for name, value in {"recipe": "best", "importance": 1, "forest": {"trees": 1}, "max_rows": 0}.items():
+    for name, value in {
+        "recipe": "best",
+        "importance": 1,
+        "forest": {"trees": 1},
+        "max_rows": 0,
+    }.items():
         with pytest.raises(ValueError, match=f"{name} must"):
             connection_importances(*layer, **{name: value})
     with pytest.raises(TypeError, match="kapa"):
@@ -82,7 +91,8 @@ def test_importing_crf_loads_no_framework_and_a_missing_one_names_its_extra():
         import pytest
         import crf, crf.dropout, crf.inspection
 
-        assert not {"torch", "keras", "lightning", "jax", "tensorflow", "matplotlib"} & set(sys.modules)
+        heavy = {"torch", "keras", "lightning", "jax", "tensorflow", "matplotlib"}
+        assert not heavy & set(sys.modules)
         for extra in "torch", "keras", "lightning":
             sys.modules[extra] = None
             with pytest.raises(ImportError, match=f"'{extra}' extra"):

@@ -39,12 +39,16 @@ def test_finds_an_interaction_of_text_and_missing_cells(rng):
     X = pd.DataFrame({"a": rng.normal(size=1500), "shift": shift, "dose": rng.normal(size=1500)})
     X.loc[gap, "dose"] = np.nan
     y = coin(rng, 2.0 * (gap ^ (shift == "day")) - 1)
-    assert significant(interaction_scores(X.assign(constant=1, empty=np.nan), y)) == [["shift", "dose"]]
+    assert significant(interaction_scores(X.assign(constant=1, empty=np.nan), y)) == [
+        ["shift", "dose"]
+    ]
 
 
 @pytest.mark.parametrize("null", NULLS)
 def test_false_alarms_are_rare(null):
-    runs = [interaction_scores(*NULLS[null](np.random.default_rng(seed), 1000, 8)) for seed in range(40)]
+    runs = [
+        interaction_scores(*NULLS[null](np.random.default_rng(seed), 1000, 8)) for seed in range(40)
+    ]
     assert sum(bool(significant(scores)) for scores in runs) <= 4
     assert 0.005 < np.mean(pd.concat(runs)["p_value"] < 0.05) < 0.075
 
@@ -86,7 +90,9 @@ def test_units_do_not_matter(rng):
     assert_allclose(moved["score"], interaction_scores(X, y)["score"], rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(2, 3, 2), (9, 1, 2), (400, 3, 100)])
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "n_classes"), [(2, 3, 2), (9, 1, 2), (400, 3, 100)]
+)
 def test_tiny_tables_and_many_classes(rng, n_rows, n_columns, n_classes):
     scores = interaction_scores(rng.normal(size=(n_rows, n_columns)), np.arange(n_rows) % n_classes)
     assert len(scores) == n_columns * (n_columns - 1) // 2
@@ -112,7 +118,9 @@ def test_ranking_matches_the_matrices(blobs):
 
 @pytest.mark.parametrize("kind", ["pooled", "paper"])
 def test_standard_errors_are_of_the_size_of_the_scatter_between_seeds(blobs, kind):
-    rankings = pd.concat(rank_pairs(forest(random_state=seed).fit(*blobs), top=None) for seed in range(20))
+    rankings = pd.concat(
+        rank_pairs(forest(random_state=seed).fit(*blobs), top=None) for seed in range(20)
+    )
     by_pair = rankings.groupby(["feature_a", "feature_b"])
     ratio = by_pair[f"{kind}_std"].mean() / by_pair[f"{kind}_importance"].std()
     assert 0.7 < ratio.median() < 3

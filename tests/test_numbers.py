@@ -10,7 +10,9 @@ from scipy import sparse
 
 from .helpers import forest
 
-RULES = pytest.mark.parametrize("settings", [{}, {"split": "quadrant", "standardize": False}], ids=str)
+RULES = pytest.mark.parametrize(
+    "settings", [{}, {"split": "quadrant", "standardize": False}], ids=str
+)
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
@@ -21,7 +23,9 @@ def test_any_gap_splits(settings, gap):
     assert forest(**settings).fit(X, y).score(X, y) == 1
 
 
-@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-200), (0, 1e300), (-5, [1, 1e6] * 4)])
+@pytest.mark.parametrize(
+    ("shift", "scale"), [(1e9, 1), (0, 1e-200), (0, 1e300), (-5, [1, 1e6] * 4)]
+)
 def test_units_do_not_matter(blobs, shift, scale):
     X, y = blobs
     X = np.round(X * 256) / 256  # so that the shift itself loses nothing
@@ -44,7 +48,11 @@ def test_one_extreme_value_does_not_flatten_its_column(rng, settings):
 def test_any_finite_table_gives_finite_results(settings, X):
     fitted = forest(3, **settings).fit(X, np.arange(12) % 3)
     assert_allclose(fitted.predict_proba(X[:, ::-1]).sum(axis=1), 1)
-    for values in fitted.pair_importances_, fitted.pooled_pair_importances_, fitted.feature_importances_:
+    for values in (
+        fitted.pair_importances_,
+        fitted.pooled_pair_importances_,
+        fitted.feature_importances_,
+    ):
         assert np.isfinite(values).all()
 
 
@@ -88,8 +96,14 @@ FORMS = {
     "unaligned": lambda X: np.frombuffer(b"-" + X.tobytes(), offset=1).reshape(X.shape),
     "masked": np.ma.array,
     "list": np.ndarray.tolist,
-    **{dtype: lambda X, dtype=dtype: X.astype(dtype) for dtype in ("f2", "f4", ">f8", "g", "u1", "i8", "O")},
-    **{form: getattr(sparse, f"{form}_array") for form in ("csr", "csc", "coo", "lil", "dok", "bsr")},
+    **{
+        dtype: lambda X, dtype=dtype: X.astype(dtype)
+        for dtype in ("f2", "f4", ">f8", "g", "u1", "i8", "O")
+    },
+    **{
+        form: getattr(sparse, f"{form}_array")
+        for form in ("csr", "csc", "coo", "lil", "dok", "bsr")
+    },
     "csr_matrix": sparse.csr_matrix,
 }
 

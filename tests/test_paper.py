@@ -138,12 +138,16 @@ def test_wide_tables_match_the_oracle(rng, two_groups):
     @given(st.none())
     def check(_):
         per_node = int(np.sqrt(len(pairs)))
-        trees = [check_tree(fitted, X, y, k, logged_candidates(fitted, k, per_node)) for k in range(3)]
+        trees = [
+            check_tree(fitted, X, y, k, logged_candidates(fitted, k, per_node)) for k in range(3)
+        ]
         assert all(len(scores) == per_node for nodes in trees for scores in nodes)
         local = [reference.local_importances(nodes, pairs) for nodes in trees]
         expected = reference.global_importances(local, expected_weights(fitted, X, y))
         actual = fitted.pair_importances_
-        assert_allclose(actual.ravel() if two_groups else actual[np.triu_indices(150, 1)], expected, atol=1e-4)
+        assert_allclose(
+            actual.ravel() if two_groups else actual[np.triu_indices(150, 1)], expected, atol=1e-4
+        )
 
     check()
 

@@ -21,7 +21,9 @@ def test_ids_number_every_pair_once(sizes):
     space = space_of(sizes)
     pairs = sorted(map(tuple, np.sort(space.slots(0, space.n_pairs), axis=0).T.tolist()))
     slots = range(sum(sizes))
-    expected = combinations(slots, 2) if len(sizes) == 1 else product(slots[: sizes[0]], slots[sizes[0] :])
+    expected = (
+        combinations(slots, 2) if len(sizes) == 1 else product(slots[: sizes[0]], slots[sizes[0] :])
+    )
     assert pairs == list(expected)
 
 
@@ -52,7 +54,8 @@ def test_neighbouring_columns_are_not_drawn_together(rng):
 
 
 @pytest.mark.parametrize(
-    ("max_pairs", "count"), [("sqrt", 5), ("log2", 4), (3, 3), (0.5, 14), (1.0, 28), (99, 28), (None, 28)]
+    ("max_pairs", "count"),
+    [("sqrt", 5), ("log2", 4), (3, 3), (0.5, 14), (1.0, 28), (99, 28), (None, 28)],
 )
 def test_max_pairs(blobs, max_pairs, count):
     assert forest(1, max_depth=1, max_pairs=max_pairs).fit(*blobs).pair_draws_.sum() == 2 * count

@@ -71,7 +71,8 @@ STATE = forest(2).fit(X_WIDE, np.arange(30) % 3).__getstate__()
 
 
 @pytest.mark.parametrize(
-    ("field", "value"), [("left", 0), ("right", 999), ("left", -999), ("a", 40), ("b", -1), ("point_a", np.nan)]
+    ("field", "value"),
+    [("left", 0), ("right", 999), ("left", -999), ("a", 40), ("b", -1), ("point_a", np.nan)],
 )
 def test_a_bad_node_raises(field, value):
     state = copy.deepcopy(STATE)

@@ -24,7 +24,9 @@ FORMS = {
     "nullable": pd.DataFrame.convert_dtypes,
     "objects": lambda X: X.astype(object).where(X.notna(), None),
     "categorical": lambda X: X.astype({"colour": "category"}),
-    "reordered": lambda X: X.assign(colour=pd.Categorical(X["colour"], sorted(set(X["colour"]))[::-1])),
+    "reordered": lambda X: X.assign(
+        colour=pd.Categorical(X["colour"], sorted(set(X["colour"]))[::-1])
+    ),
     "renamed": lambda X: X.assign(colour=X["colour"].str[::-1]),
     "decimal": lambda X: X.assign(count=X["count"].map(Decimal)),
     "sparse": lambda X: X.astype({"size": pd.SparseDtype(float)}),

@@ -21,7 +21,11 @@ from .helpers import FIXTURES
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 RECIPES = pytest.mark.parametrize(
     "settings",
-    [{}, {"recipe": "paper", "forest": {"n_estimators": 5}}, {"layers": ["0", "2"], "rescale": True}],
+    [
+        {},
+        {"recipe": "paper", "forest": {"n_estimators": 5}},
+        {"layers": ["0", "2"], "rescale": True},
+    ],
     ids=["tuned", "paper", "rescaled"],
 )
 X = torch.randn(192, 10, generator=torch.Generator().manual_seed(0)).to(DEVICE)
@@ -30,7 +34,13 @@ Y = (X[:, 0] > 0).long() + (X[:, 1] > 0)
 
 def network():
     torch.manual_seed(0)
-    layers = nn.Linear(10, 16), nn.ReLU(inplace=True), nn.Linear(16, 12), nn.ReLU(), nn.Linear(12, 3)
+    layers = (
+        nn.Linear(10, 16),
+        nn.ReLU(inplace=True),
+        nn.Linear(16, 12),
+        nn.ReLU(),
+        nn.Linear(12, 3),
+    )
     return nn.Sequential(*layers).to(DEVICE)
 
 
@@ -89,7 +99,9 @@ def test_training(settings):
 
 def test_default_layers_masks_and_history():
     assert list(DeterministicDropout(network()).masks) == ["0"]
-    masks = DeterministicDropout(network(), recipe="paper", forest={"n_estimators": 5}, random_state=0)
+    masks = DeterministicDropout(
+        network(), recipe="paper", forest={"n_estimators": 5}, random_state=0
+    )
     masks.update(X, Y)
     first = masks.masks
     masks.update(X.cpu().numpy().astype(float), F.one_hot(Y))
@@ -97,7 +109,10 @@ def test_default_layers_masks_and_history():
     last = masks.masks["4"]
     assert len(masks.history) == 4
     assert masks.history[-1] == {
-        "update": 1, "layer": "4", "dropped": np.mean(~last), "changed": np.mean(last != first["4"])
+        "update": 1,
+        "layer": "4",
+        "dropped": np.mean(~last),
+        "changed": np.mean(last != first["4"]),
     }
 
 
@@ -176,7 +191,9 @@ def test_masked_linear_can_be_used_directly():
 def test_convolutions_mask_pairs_of_channels(n_axes):
     torch.manual_seed(0)
     convolution = getattr(nn, f"Conv{n_axes}d")(10, 4, 3, padding=1, padding_mode="circular")
-    model = nn.Sequential(convolution, nn.ReLU(), nn.Flatten(), nn.Linear(4 * 3**n_axes, 3)).to(DEVICE)
+    model = nn.Sequential(convolution, nn.ReLU(), nn.Flatten(), nn.Linear(4 * 3**n_axes, 3)).to(
+        DEVICE
+    )
     x = X.reshape(192, 10, *[1] * n_axes) + torch.randn(192, 10, *[3] * n_axes, device=DEVICE)
     inputs, outputs = captured(model, "0", x)
     assert_close(inputs, x.flatten(2).mean(dim=2))
@@ -191,7 +208,12 @@ def test_convolutions_mask_pairs_of_channels(n_axes):
 class Custom(nn.Module):
     def __init__(self, body):
         super().__init__()
-        self.fc, self.norm, self.act, self.body = nn.Linear(10, 10), nn.BatchNorm1d(10), nn.Tanh(), body
+        self.fc, self.norm, self.act, self.body = (
+            nn.Linear(10, 10),
+            nn.BatchNorm1d(10),
+            nn.Tanh(),
+            body,
+        )
         self.norm.running_mean += 1
         self.to(DEVICE)
 
@@ -225,7 +247,9 @@ def test_later_in_place_changes_do_not_reach_what_was_captured():
 @pytest.mark.parametrize("activation", ["act", lambda h: torch.tanh(2 * h)])
 def test_an_activation_can_be_named(activation):
     model = Custom(lambda m, x: m.act(x) + m.act(2 * m.fc(x)))
-    assert_close(captured(model, "fc", activations={"fc": activation})[1], torch.tanh(2 * model.fc(X)))
+    assert_close(
+        captured(model, "fc", activations={"fc": activation})[1], torch.tanh(2 * model.fc(X))
+    )
 
 
 def test_several_inputs_and_sequences():
@@ -298,7 +322,9 @@ def test_an_update_disturbs_nothing(own_generator):
 
 def test_an_update_leaves_persistent_workers_their_epoch():
     data = TensorDataset(X.cpu(), Y.cpu())
-    loader = DataLoader(data, 32, num_workers=1, persistent_workers=True, multiprocessing_context="spawn")
+    loader = DataLoader(
+        data, 32, num_workers=1, persistent_workers=True, multiprocessing_context="spawn"
+    )
     epoch = iter(loader)
     DeterministicDropout(network()).update(loader)
     assert len(list(epoch)) == 6
@@ -395,8 +421,14 @@ def test_lightning_trains_and_resumes(tmp_path, precision):
     def fit(epochs, seed, **options):
         module, callback = Lit(), LightningDropout(random_state=seed)
         trainer = lightning.Trainer(
-            max_epochs=epochs, callbacks=[callback], precision=precision, devices=1, logger=False,
-            enable_checkpointing=False, enable_progress_bar=False, enable_model_summary=False,
+            max_epochs=epochs,
+            callbacks=[callback],
+            precision=precision,
+            devices=1,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
         )
         trainer.fit(module, DataLoader(TensorDataset(X, Y), 32), **options)
         trainer.save_checkpoint(tmp_path / f"{epochs}.ckpt")

@@ -32,7 +32,17 @@ def main(argv: list[str] | None = None) -> None:
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)  # the momentum of masked weights decays into slow denormals
 
-    bases = [Cell("", "", seed=seed, train_rows=args.train_rows, epochs=args.epochs, decay_every=args.decay_every) for seed in args.seeds]
+    bases = [
+        Cell(
+            "",
+            "",
+            seed=seed,
+            train_rows=args.train_rows,
+            epochs=args.epochs,
+            decay_every=args.decay_every,
+        )
+        for seed in args.seeds
+    ]
     runs = [each for base in bases for each in TABLES[args.table](base)]
     absent = set()
     for label, cell in tqdm([each for each in runs if not args.only or each[1].data in args.only]):

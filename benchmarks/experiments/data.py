@@ -49,7 +49,8 @@ def reconstruct(images: Any, rotated: bool, background: str | None, seed: int) -
     rng = np.random.default_rng(seed)
     if rotated:
         turned = [
-            ndimage.rotate(image[0], rng.uniform(0, 360), reshape=False, order=1) for image in images
+            ndimage.rotate(image[0], rng.uniform(0, 360), reshape=False, order=1)
+            for image in images
         ]
         images = np.array(turned)[:, None]
     if background == "random":

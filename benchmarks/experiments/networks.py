@@ -16,7 +16,11 @@ class DropConnect(nn.Linear):
     """Drops half of the weights, with one mask a batch."""
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight * (2 * (torch.rand_like(self.weight) < 0.5)) if self.training else self.weight
+        weight = (
+            self.weight * (2 * (torch.rand_like(self.weight) < 0.5))
+            if self.training
+            else self.weight
+        )
         return nn.functional.linear(input, weight, self.bias)
 
 
@@ -36,7 +40,9 @@ class ConcreteDropout(nn.Linear):
     def penalty(self, n_rows: int) -> Tensor:
         rate = torch.sigmoid(self.rate_logit)
         entropy = -rate * rate.log() - (1 - rate) * (1 - rate).log()
-        return (1e-4 * self.weight.square().sum() / (1 - rate) - self.in_features * entropy) / n_rows
+        return (
+            1e-4 * self.weight.square().sum() / (1 - rate) - self.in_features * entropy
+        ) / n_rows
 
 
 DENSE = {"linear": nn.Linear, "dropconnect": DropConnect, "concrete": ConcreteDropout}

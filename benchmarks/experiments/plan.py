@@ -125,5 +125,17 @@ def sizes(base: Cell) -> Runs:
 
 TABLES = {
     table.__name__.replace("_", "-"): table
-    for table in (tune_rates, tune_masks, dnn1, cnn1, cnn2, cnn3, published, clean, full, kappa, sizes)
+    for table in (
+        tune_rates,
+        tune_masks,
+        dnn1,
+        cnn1,
+        cnn2,
+        cnn3,
+        published,
+        clean,
+        full,
+        kappa,
+        sizes,
+    )
 }

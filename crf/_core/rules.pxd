@@ -13,8 +13,8 @@ cdef struct Split:
 cdef class Rules:
     cdef:
         Scorer scorer
-        readonly bint quadrant
-        readonly int64_t min_leaf
+        bint quadrant
+        int64_t min_leaf
         float best  # the winner's separability
         int64_t winner, runner_up, offer, n_proposals, first_column
         vector[int64_t] tried

@@ -11,7 +11,7 @@ cdef struct Run:
 cdef class Sampler:
     cdef:
         int64_t n_pairs, n_left, n_right, right_start, skip
-        readonly int64_t n_candidates
+        int64_t n_candidates
         readonly int32_t width
         vector[int32_t] views, view_start, offers
         vector[int64_t] taken

@@ -2,6 +2,8 @@
 from libc.math cimport copysign, fabs, isinf, isnan, log
 from libc.stdint cimport int32_t, int64_t
 
+from .vector cimport prefetch
+
 ctypedef fused Number:
     float
     double
@@ -19,10 +21,15 @@ def scale_rows(
 
     `scales[j]` is (unit, centre, gain). Returns a column that holds an infinity, or -1.
     """
-    cdef int64_t i, j, infinite = -1
+    cdef int64_t i, j, infinite = -1, per_line = 64 // sizeof(Number)
     cdef double value, z
+    cdef bint by_rows = values.strides[1] == sizeof(Number)
     with nogil:
         for i in range(values.shape[0]):
+            if by_rows and i + 1 < values.shape[0]:
+                # The processor cannot foresee reads in shuffled order.
+                for j in range(values.shape[1] // per_line):
+                    prefetch(&values[i + 1, j * per_line])
             for j in range(columns.shape[0]):
                 value = values[i, columns[j]]
                 z = (value * scales[j, 0] - scales[j, 1]) * scales[j, 2]

@@ -54,7 +54,7 @@ cdef class Scorer:
         cdef const Segment* segment
         cdef Cluster* cluster
         cdef Row row
-        cdef int64_t c, i, size, count, at = 0
+        cdef int64_t c, i, pick, size, count, at = 0
         cdef double total, squares, step
         self.chance = 0
         for c in range(node.n_segments):
@@ -64,12 +64,8 @@ cdef class Scorer:
             step = <double>size / count
             total = squares = 0
             for i in range(count):
-                if count == size:
-                    row = node.rows[segment.start + i]
-                else:
-                    row = node.rows[
-                        segment.start + min(<int64_t>((i + random_fraction(random)) * step), size - 1)
-                    ]
+                pick = i if count == size else <int64_t>((i + random_fraction(random)) * step)
+                row = node.rows[segment.start + min(pick, size - 1)]
                 rows[at + i] = node.data + row.index * node.stride
                 weights[at + i] = row.weight
                 total += row.weight

@@ -54,7 +54,8 @@ def scan_pairs(
     # Small classes first, so that each contrast has a large remainder. Leaving out whole
     # classes keeps an additive model additive; merging them would not.
     sizes = np.bincount(y)
-    kept = np.argsort(sizes, kind="stable")[-min(MAX_CLASSES, np.count_nonzero(sizes)) :]
+    kept = np.argsort(sizes, kind="stable")[-MAX_CLASSES:]
+    kept = kept[sizes[kept] > 0]
     places = np.full(len(sizes), -1)
     places[kept] = np.arange(len(kept))
     labels = places[y]

@@ -37,7 +37,12 @@ _RECIPES = {
     "tuned": Recipe(
         "added",
         # Pooling takes no evidence from nodes smaller than this.
-        {"n_estimators": 20, "min_samples_split": 1 / 64, "interactions": False, "max_node_samples": 256},
+        {
+            "n_estimators": 20,
+            "min_samples_split": 1 / 64,
+            "interactions": False,
+            "max_node_samples": 256,
+        },
         2000,
         0.0,
         False,
@@ -65,7 +70,7 @@ _RULES: dict[str, _parameters.Rule] = {
 
 
 def read_recipe(name: str, kappa: float | None, overrides: Mapping[str, Any]) -> Recipe:
-    changes = dict(overrides) | ({} if kappa is None else {"kappa": kappa})
+    changes: dict[str, Any] = dict(overrides) | ({} if kappa is None else {"kappa": kappa})
     if unknown := sorted(set(changes) - set(_INGREDIENTS)):
         raise TypeError(f"Unknown settings {unknown}; a recipe's ingredients are {_INGREDIENTS}.")
     _parameters.check(_RULES, changes | {"recipe": name})

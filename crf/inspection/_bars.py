@@ -91,7 +91,9 @@ class TopPairsDisplay:
         # In the label too, because a pure interaction has no bar to colour.
         labels = [
             f"{a}  &  {b}{' *' * int(marked)}"
-            for a, b, marked in zip(ranking["feature_a"], ranking["feature_b"], interacts, strict=True)
+            for a, b, marked in zip(
+                ranking["feature_a"], ranking["feature_b"], interacts, strict=True
+            )
         ]
         ax.set_yticks(rows, labels, **PLAIN)
         ax.set_ylim(len(rows) - 0.4, -0.6)

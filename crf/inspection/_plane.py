@@ -165,7 +165,9 @@ def _measure(estimator: Any, points: NDArray[np.float64], y: NDArray[np.int32]) 
     scaled = model.columns.matrix(Table(points))[:, slots]
     members = [y == label for label in stumps.classes_]
     radii = [np.linalg.norm(scaled[m] - scaled[m].mean(axis=0), axis=1).mean() for m in members]
-    geometry = _Geometry(np.array([points[m].mean(axis=0) for m in members]), np.outer(radii, steps))
+    geometry = _Geometry(
+        np.array([points[m].mean(axis=0) for m in members]), np.outer(radii, steps)
+    )
     if not len(model.grown.trees.nodes):
         return geometry
 

@@ -119,7 +119,9 @@ def rank_pairs(
         # A column in both groups pairs with itself, and that has no test.
         place = {key: at for at, key in enumerate(keys.tolist())}
         rows = [place.get(key, -1) for key in _keys(*_columns(model, listed)).tolist()]
-        tests = {name: np.append(values, np.nan)[rows] for name, values in _test_columns(found).items()}
+        tests = {
+            name: np.append(values, np.nan)[rows] for name, values in _test_columns(found).items()
+        }
     values = {
         "pooled_importance": listed.pooled(),
         "pooled_std": listed.pooled_error(),

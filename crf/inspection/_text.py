@@ -57,13 +57,19 @@ def export_text(
             text = "else:"
         elif at < 0:
             shares = one.shares[one.share_start[~at] : one.share_start[~at + 1]].tolist()
-            text = "class " + ", ".join(f"{forest.classes_[c]} ({share:.0%})" for c, share in shares)
+            text = "class " + ", ".join(
+                f"{forest.classes_[c]} ({share:.0%})" for c, share in shares
+            )
         elif depth == max_depth:
             text = "..."
         else:
             node = one.nodes[at]
             text = f"if {_rule(node, axes, one.quadrant, digits)}:"
-            stack += [(int(node["right"]), depth + 1), (None, depth), (int(node["left"]), depth + 1)]
+            stack += [
+                (int(node["right"]), depth + 1),
+                (None, depth),
+                (int(node["left"]), depth + 1),
+            ]
         lines.append("    " * depth + text)
     return "\n".join(lines)
 

@@ -90,7 +90,9 @@ class DeterministicDropout(keras.callbacks.Callback):
         layers = self._choose_layers()
         if "training" not in inspect.signature(model.call).parameters:
             raise ValueError("The model's call has no `training` argument, so it would never mask.")
-        named = dict(zip(find_layers(model, self._activations), self._activations.values(), strict=True))
+        named = dict(
+            zip(find_layers(model, self._activations), self._activations.values(), strict=True)
+        )
         rng = self._schedule.generator(epoch)
         most = self._schedule.recipe.max_rows
         activations, labels = collect(

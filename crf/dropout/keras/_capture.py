@@ -61,8 +61,12 @@ class Capture:
             for name, layer in named_layers(self.model).items():
                 if name in self.layers:
                     stack.enter_context(_watched(layer, functools.partial(self._after_layer, name)))
-                elif isinstance(layer, _ACTIVATIONS) or any(p in type(layer).__name__ for p in _BETWEEN):
-                    stack.enter_context(_watched(layer, functools.partial(self._after_other, layer)))
+                elif isinstance(layer, _ACTIVATIONS) or any(
+                    p in type(layer).__name__ for p in _BETWEEN
+                ):
+                    stack.enter_context(
+                        _watched(layer, functools.partial(self._after_other, layer))
+                    )
             result = self.model(x, training=False)
         check_calls(self.calls)
         for name in self._followers(result):

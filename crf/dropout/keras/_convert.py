@@ -27,14 +27,18 @@ def add_masks(model: keras.Model, layers: Any = None) -> keras.Model:
         A copy with the same weights, not yet compiled.
     """
     if layers is None:
-        layers = [layer for layer in named_layers(model).values() if isinstance(layer, keras.layers.Dense)]
+        layers = [
+            layer for layer in named_layers(model).values() if isinstance(layer, keras.layers.Dense)
+        ]
     chosen = find_layers(model, layers)
     if not chosen:
         raise ValueError("There is no layer to convert. Choose some with layers=.")
     for name, layer in chosen.items():
         if reason := objection(layer):
             raise ValueError(f"Layer {name!r} ({type(layer).__name__}) cannot be masked: {reason}.")
-    return _rebuild(model, {layer: MASKED.get(type(layer), type(layer)) for layer in chosen.values()})
+    return _rebuild(
+        model, {layer: MASKED.get(type(layer), type(layer)) for layer in chosen.values()}
+    )
 
 
 def remove_masks(model: keras.Model) -> keras.Model:
@@ -55,7 +59,7 @@ def remove_masks(model: keras.Model) -> keras.Model:
     return _rebuild(model, {layer: plain[type(layer)] for layer in layers if type(layer) in plain})
 
 
-def _rebuild(model: keras.Model, classes: Mapping[Any, type]) -> keras.Model:
+def _rebuild(model: keras.Model, classes: Mapping[Any, Any]) -> keras.Model:
     if not isinstance(model, keras.Sequential | keras.Function) or not model.built:
         raise ValueError(
             "Only a built Sequential or Functional model can be converted. In a subclassed "

@@ -89,7 +89,9 @@ class _MaskedConv(Masked):
             widths = [[0, 0], [self.dilation_rate[0] * (self.kernel_size[0] - 1), 0], [0, 0]]
             inputs, padding = ops.pad(inputs, widths), "valid"
         kernel = self._active_kernel(training)
-        outputs = ops.conv(inputs, kernel, self.strides, padding, self.data_format, self.dilation_rate)
+        outputs = ops.conv(
+            inputs, kernel, self.strides, padding, self.data_format, self.dilation_rate
+        )
         if self.use_bias:
             shape = [1] * len(outputs.shape)
             shape[unit_axis(self)] = self.filters
@@ -125,7 +127,7 @@ def unit_axis(layer: Any) -> int:
 
 
 def objection(layer: Any) -> str | None:
-    if not isinstance(layer, tuple(MASKED)):
+    if not issubclass(type(layer), tuple(MASKED)):
         return "only Dense, Conv1D, Conv2D and Conv3D are supported"
     if type(layer) not in MASKED and not isinstance(layer, Masked):
         return "it is a subclass, whose own call would be lost"

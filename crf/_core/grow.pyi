@@ -1,0 +1,22 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .rules import Rules
+from .tally import Recorder
+
+class Grower:
+    def __init__(
+        self,
+        matrix: NDArray[np.float32],
+        rules: Rules,
+        recorder: Recorder,
+        max_depth: int,
+        min_split: int,
+    ) -> None: ...
+    def grow(
+        self,
+        order: NDArray[np.int32],
+        labels: NDArray[np.int32],
+        weights: NDArray[np.float32],
+        seed: int,
+    ) -> tuple[bytes, bytes, bytes, bytes]: ...

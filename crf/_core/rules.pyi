@@ -1,0 +1,8 @@
+from collections.abc import Iterable
+
+from .scorer import Scorer
+
+class Rules:
+    def __init__(
+        self, scorer: Scorer, quadrant: bool, min_leaf: int, columns: Iterable[int]
+    ) -> None: ...

@@ -1,0 +1,16 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .sampler import Sampler
+
+def kernel_names() -> list[str]: ...
+
+class Scorer:
+    def __init__(
+        self,
+        sampler: Sampler,
+        kernel: str | None,
+        radius_prior: float,
+        max_rows: int | None,
+        cancelled: NDArray[np.uint8],
+    ) -> None: ...

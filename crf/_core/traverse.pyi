@@ -1,0 +1,11 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def find_leaves(
+    trees: Any, matrix: NDArray[np.float32], rows: NDArray[np.int32], out: NDArray[np.int32]
+) -> None: ...
+def add_votes(
+    trees: Any, matrix: NDArray[np.float32], rows: NDArray[np.int32], out: NDArray[np.float64]
+) -> None: ...
