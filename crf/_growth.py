@@ -82,6 +82,7 @@ def grow_block(
         nodes, leaf_stops, shares, gain_bytes = grower.grow(by_class, y, row_weights, node_seed)
         trees.append(Trees.from_bytes(plan.quadrant, nodes, leaf_stops, shares))
         tree_weights.append(_tree_weight(trees[-1], matrix, y, row_weights))
+        tally.levels += recorder.take_levels()
         if sums is None:
             tally.add_log(*recorder.take_log(), tree_weights[-1], recorder.n_bytes - logged)
         else:

@@ -25,6 +25,7 @@ _STANDS_OUT = 4.0
 class Effects:
     """The mean evidence, what each slot adds to it, and the variance of one draw about that."""
 
+    level: float  # of the nodes; evidence is kept relative to it
     mean: float
     slots: NDArray[np.float64]
     variance: float
@@ -60,7 +61,7 @@ class Chunk:
     def pooled(self) -> NDArray[np.float64]:
         """The two columns' effects, and the pair's residual as far as its evidence goes."""
         additive, excess, weight = self._shrinkage()
-        return additive + excess / weight
+        return self.source.effects.level + additive + excess / weight
 
     def pooled_error(self) -> NDArray[np.float64]:
         size, total, squares = self.pooled_sums.T * POOLED_UNIT
@@ -88,26 +89,36 @@ class Importances:
 
     def chunks(self) -> Iterator[Chunk]:
         for start, paper, pooled in self.tally.chunks():
-            yield Chunk(self, *self.space.slots(start, start + len(paper)), paper, pooled)
+            yield Chunk(self, *self.space.slots(start + np.arange(len(paper))), paper, pooled)
 
     @cached_property
     def effects(self) -> Effects:
         n_slots = len(self.space.places)
-        sums = np.zeros((2, n_slots))
+        size, total, partners = np.zeros((3, n_slots))
         squares = 0.0
-        for chunk in self.chunks():
-            chunk = chunk.take(np.flatnonzero(chunk.pooled_sums[:, 0]))
-            values = chunk.pooled_sums.T * POOLED_UNIT
-            squares += values[2].sum()
-            for side in chunk.left, chunk.right:
-                sums += [np.bincount(side, value, n_slots) for value in values[:2]]
-        size, total = sums
+        for own, _, sums in self._evidence():
+            size += np.bincount(own, sums[0], n_slots)
+            total += np.bincount(own, sums[1], n_slots)
+            squares += sums[2].sum()
         if not size.any():
-            return Effects(0.0, np.zeros(n_slots), 0.0)
+            return Effects(0.0, 0.0, np.zeros(n_slots), 0.0)
         mean = total.sum() / size.sum()
         slots = (total - mean * size) / (size + 1)  # a seldom-drawn column stays near the mean
-        variance = (2 * squares - 2 * size @ slots**2) / size.sum() - mean**2
-        return Effects(mean, slots, max(variance, 0.0))
+        variance = (squares - 2 * size @ slots**2) / size.sum() - mean**2
+        # Take out each column's luck in the partners that it was drawn with.
+        for own, other, sums in self._evidence():
+            partners += np.bincount(own, sums[0] * slots[other], n_slots)
+        level = 2 * self.tally.levels * POOLED_UNIT / size.sum()
+        return Effects(level, mean, slots - partners / (size + 1), max(variance, 0.0))
+
+    def _evidence(self) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
+        """Slots, their partners and the pooled sums of the pairs with evidence, from both sides."""
+        for start, _, pooled in self.tally.chunks():
+            drawn = np.flatnonzero(pooled[:, 0])
+            left, right = self.space.slots(start + drawn)
+            sums = pooled[drawn].T * POOLED_UNIT
+            yield left, right, sums
+            yield right, left, sums
 
     def matrix(self, estimate: str) -> NDArray[Any]:
         """The `Chunk` method of this name for every pair, in the user's order of columns."""

@@ -42,9 +42,9 @@ class PairSpace:
     def skip(self) -> int:
         return int(self.one_group)
 
-    def slots(self, start: int, stop: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The two slots of each id from `start` up to `stop`."""
-        diagonal, left = np.divmod(np.arange(start, stop, dtype=np.int64), self.n_left)
+    def slots(self, ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The two slots of each id."""
+        diagonal, left = np.divmod(ids, self.n_left)
         return left, self.right_start + (left + diagonal + self.skip) % self.n_right
 
     def n_candidates(self, max_pairs: str | float | None) -> int:

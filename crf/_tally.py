@@ -27,6 +27,7 @@ class Tally:
     pooled: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     logs: list[Log] = field(default_factory=list)
     logged_bytes: int = 0
+    levels: int = 0  # the nodes' mean evidence, which `pooled` lacks, summed over all draws
 
     @property
     def can_sum(self) -> bool:
@@ -51,6 +52,7 @@ class Tally:
             self._allocate()
             self.paper += other.paper
             self.pooled += other.pooled
+        self.levels += other.levels
         self.logs += other.logs
         self.logged_bytes += other.logged_bytes
         self._settle()

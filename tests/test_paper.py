@@ -122,7 +122,7 @@ def logged_candidates(fitted, number, per_node):
     pairs = [
         tuple(sorted(model.columns.order[[left, right]].tolist()))
         for first, length, _ in model.grown.tally.logs[number][0].tolist()
-        for left, right in zip(*model.space.slots(first, first + length), strict=True)
+        for left, right in zip(*model.space.slots(first + np.arange(length)), strict=True)
     ]
     return (pairs[start : start + per_node] for start in range(0, len(pairs), per_node))
 

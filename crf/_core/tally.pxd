@@ -33,6 +33,7 @@ cdef class Recorder:
         bint logging
         int64_t max_bytes
         readonly int64_t n_bytes
+        double levels
         vector[Draws] draws
         vector[float] values
 

@@ -18,6 +18,9 @@ POOLED_UNIT = 1 / POOLED_ONE
 
 # Smaller nodes are most of the draws, yet would hardly move a mean weighted by size.
 cdef double SMALLEST_SHARE = 1.0 / 64
+# Evidence is taken relative to its node's mean, which varies more than pairs do, if this many
+# candidates pin that mean down.
+cdef int64_t FEWEST_FOR_A_LEVEL = 16
 
 
 @cython.final
@@ -41,15 +44,15 @@ cdef class Sums:
         cdef int64_t* pooled = &self.pooled[0, 0]
         cdef int64_t i, first = draws.first - self.start
         cdef int64_t start = max(first, 0), stop = min(first + draws.length, self.stop - self.start)
-        cdef double share = draws.share * POOLED_ONE, evidence
+        cdef double share = draws.share * POOLED_ONE, value
         for i in range(start, stop):
             tree[i].ratios += values[i - first]
             tree[i].count += 1
         for i in range(start, stop if share else start):
-            evidence = values[draws.length + i - first]
+            value = values[draws.length + i - first]
             pooled[3 * i] += <int64_t>share
-            pooled[3 * i + 1] += <int64_t>(share * evidence)
-            pooled[3 * i + 2] += <int64_t>(share * evidence * evidence)
+            pooled[3 * i + 1] += <int64_t>(share * value)
+            pooled[3 * i + 2] += <int64_t>(share * value * value)
 
     cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil:
         cdef int64_t i
@@ -98,6 +101,10 @@ cdef class Recorder:
         cdef float values[16]
         cdef Draws draws
         draws.share = share if share >= SMALLEST_SHARE and scorer.chance < 0.5 else 0
+        cdef double level = 0
+        if draws.share and scorer.sampler.n_candidates >= FEWEST_FOR_A_LEVEL:
+            level = mean_evidence(scorer)
+            self.levels += draws.share * scorer.sampler.n_candidates * level
         for i in range(n_runs):
             if not self.logging and scorer.sampler.width > 1 and i + 8 < n_runs:
                 for k in range(3):
@@ -112,12 +119,8 @@ cdef class Recorder:
             for k in range(n_values):
                 values[k] = <float>(scores.separability[lane + k] * per_best)
             if draws.share:
-                # The trace beyond what noise would explain, as in an adjusted R squared.
                 for k in range(lane, lane + draws.length):
-                    values[n_values] = (
-                        scores.trace[k]
-                        - scorer.chance * (<int>(scores.var_a[k] > 0) + <int>(scores.var_b[k] > 0))
-                    ) / (1 - scorer.chance)
+                    values[n_values] = evidence(scores, k, scorer.chance) - level
                     n_values += 1
             if not self.logging:
                 self.sums.add(draws, values)
@@ -129,6 +132,11 @@ cdef class Recorder:
                     self.values.push_back(values[k])
         return 0
 
+    def take_levels(self):
+        """The fixed-point sum of what was taken off the evidence since the last call."""
+        levels, self.levels = self.levels, 0
+        return int(levels * POOLED_ONE)
+
     def take_log(self):
         """The bytes of the draws and values logged since the last call."""
         log = (
@@ -138,3 +146,18 @@ cdef class Recorder:
         self.draws.clear()
         self.values.clear()
         return log
+
+
+cdef inline double evidence(const BlockScores* scores, size_t k, double chance) noexcept nogil:
+    """The trace beyond what noise would explain, as in an adjusted R squared."""
+    cdef int rank = <int>(scores.var_a[k] > 0) + <int>(scores.var_b[k] > 0)
+    return (scores.trace[k] - chance * rank) / (1 - chance)
+
+
+cdef double mean_evidence(Scorer scorer) noexcept nogil:
+    cdef size_t i, place, width = scorer.sampler.width
+    cdef double total = 0
+    for i in range(<size_t>scorer.sampler.n_drawn):
+        for place in range(i * width, i * width + scorer.sampler.runs[i].length):
+            total += evidence(&scorer.scores[place // LANES], place % LANES, scorer.chance)
+    return total / scorer.sampler.n_candidates
