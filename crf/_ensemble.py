@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
 from contextlib import closing
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any
 
@@ -39,7 +40,7 @@ def grow_forest(
     cuts = [len(numbers) * block // n_blocks for block in range(n_blocks + 1)]
     tally = Tally(plan.space.n_pairs)
     if earlier is not None:
-        tally.absorb(earlier.tally)
+        tally.absorb(deepcopy(earlier.tally))  # it must outlive a failure
 
     blocks = [numbers[start:stop] for start, stop in pairwise(cuts)]
     with closing(_grow_blocks((matrix, y, weights), plan, blocks, n_jobs)) as grown:

@@ -17,7 +17,6 @@ from ._pairs import PairSpace
 from ._table import Table, column_name
 
 _BLOCK_CELLS = 2**20  # a block of rows stays in the cache while every tree reads it
-_FEWEST_BLOCK_ROWS = 64
 
 
 @dataclass
@@ -78,4 +77,6 @@ class Forest:
         return gains / (gains.sum() or 1)
 
     def _block_rows(self) -> int:
-        return max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // len(self.columns.order))
+        n_columns = len(self.columns.order)
+        # Wide tables get more cells, so that like rows still meet in a block.
+        return max(1, _BLOCK_CELLS // n_columns, min(2048, 4 * _BLOCK_CELLS // n_columns))

@@ -12,7 +12,7 @@ from ._table import Table
 
 _MOST_OFFERS = 32
 _LEVEL = 0.05
-# "auto" tests only inside these bounds, where that costs less than growing 100 trees.
+# "auto" tests only inside these bounds, where the cost is near that of 100 trees or below.
 _AUTO_FEWEST_ROWS = 200
 _AUTO_MOST_ROWS = 4000
 _AUTO_MOST_COLUMNS = 128

@@ -22,7 +22,7 @@ MAX_CLASSES = 10_000
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-_NUMERAL = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
+_NUMERAL = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
 
 
 @dataclass
@@ -136,7 +136,7 @@ def _read_cells(table: Table, column: int, cells: list[Any], is_text: bool | Non
     if is_text or (is_text is None and not all(issubclass(k, _NUMBER_TYPES) for k in kinds)):
         table.text[column] = np.array([_level(cell) for cell in cells], dtype=object)
         if is_text is None:
-            _refuse_numerals(name, set(table.text[column]) - {None})
+            _refuse_numerals(name, set(table.text[column]) - {None}, len(cells))
         return
     try:
         table.numbers[:, column] = np.array(cells, dtype=np.float64)
@@ -159,13 +159,15 @@ def _level(cell: Any) -> str | None:
     return str(cell)
 
 
-def _refuse_numerals(name: Any, levels: set[str]) -> None:
+def _refuse_numerals(name: Any, levels: set[str], n_rows: int) -> None:
     """Refuse measurements that were read as text, since categories would lose their order."""
     numerals = {level for level in levels if _NUMERAL.fullmatch(level)}
     if len(numerals) <= 10 or len(numerals) < 0.8 * len(levels):
         return
     are_codes = all(map(str.isdigit, levels)) and (
-        any(len(level) > 1 and level[0] == "0" for level in levels) or min(map(len, levels)) >= 5
+        len(levels) == n_rows
+        or min(map(len, levels)) >= 5
+        or any(len(level) > 1 and level[0] == "0" for level in levels)
     )
     if not are_codes:
         raise ValueError(
@@ -211,6 +213,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
         if is_text == {False}:
             labels = np.array(labels.tolist())
     classes, codes = np.unique(labels, return_inverse=True)
+    # Each class thrice, or scikit-learn warns that nearly all labels differ.
     kind = type_of_target(classes[np.arange(3 * len(classes)) // 3], input_name="y")
     if kind not in ("binary", "multiclass"):
         raise ValueError(f"Unknown label type: {kind}. {name} must hold classes, not measurements.")

@@ -13,7 +13,7 @@ from ._core.tally import Sums
 DRAWS = np.dtype([("first", "i8"), ("length", "i4"), ("share", "f4")])
 BYTES_PER_PAIR = 48
 MAX_BYTES = 2**31  # when sums and logs would both pass this, the forest keeps neither
-_CHUNK_PAIRS = 2**20
+_CHUNK_PAIRS = 2**17
 
 Log = tuple[NDArray[np.void], NDArray[np.float32], float]  # one tree's draws, values and weight
 
@@ -47,9 +47,11 @@ class Tally:
         self._settle()
 
     def absorb(self, other: Tally) -> None:
-        """Add `other`, which is left as it was."""
-        if len(other.paper):
-            self._allocate()
+        """Add `other`, whose arrays may be taken over."""
+        if not len(self.paper):
+            self.paper = np.require(other.paper, requirements="W")
+            self.pooled = np.require(other.pooled, requirements="W")
+        elif len(other.paper):
             self.paper += other.paper
             self.pooled += other.pooled
         self.levels += other.levels
@@ -65,11 +67,12 @@ class Tally:
                 f"the limit of {MAX_BYTES >> 30} GiB. Fit it with fewer trees, a lower max_depth "
                 "or max_pairs, or fewer columns."
             )
-        for start in range(0, self.n_pairs, _CHUNK_PAIRS):
-            paper, pooled = np.zeros((2, min(_CHUNK_PAIRS, self.n_pairs - start), 3), np.int64)
+        step = _CHUNK_PAIRS * (8 if self.logs else 1)  # each stretch reads all logs
+        for start in range(0, self.n_pairs, step):
+            paper, pooled = np.zeros((2, min(step, self.n_pairs - start), 3), np.int64)
             if len(self.paper):
-                paper += self.paper[start : start + _CHUNK_PAIRS]
-                pooled += self.pooled[start : start + _CHUNK_PAIRS]
+                paper += self.paper[start : start + step]
+                pooled += self.pooled[start : start + step]
             if self.logs:
                 self._replay(Sums(start, paper, pooled))
             yield start, paper, pooled

@@ -37,7 +37,9 @@ def test_draws_are_distinct_and_fair(sizes):
     assert draws.shape == (3000, count, 3)
     ids = draws[..., 0]
     assert np.all(np.diff(np.sort(ids, axis=1), axis=1) > 0)
-    assert np.array_equal(np.column_stack(space.slots(np.arange(space.n_pairs)))[ids], draws[..., 1:])
+    assert np.array_equal(
+        np.column_stack(space.slots(np.arange(space.n_pairs)))[ids], draws[..., 1:]
+    )
     counts = np.bincount(ids.ravel(), minlength=space.n_pairs)
     assert counts.min() > 0
     assert chisquare(counts[:: sampler.width]).pvalue > 1e-3  # ids in one run are not independent

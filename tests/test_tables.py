@@ -96,8 +96,7 @@ def test_category_codes_are_not_read_as_numbers(rng):
     assert_array_equal(fitted.predict(X.astype(float)), fitted.predict(X))
 
 
-@pytest.mark.parametrize("repeats", [1, 2])
-@pytest.mark.parametrize("pattern", ["id-{}", "{:06}"])
+@pytest.mark.parametrize(("pattern", "repeats"), [("id-{}", 1), ("{}", 1), ("{:04}", 2)])
 def test_an_identifier_does_not_leak_the_label(rng, repeats, pattern):
     X = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["signal", "noise"])
     y = X["signal"] + rng.normal(size=4000) > 0
@@ -106,6 +105,12 @@ def test_an_identifier_does_not_leak_the_label(rng, repeats, pattern):
     assert fitted.feature_importances_[2] < 2 * fitted.feature_importances_[1]
     assert fitted.oob_score_ < 0.78
     assert len(fitted._forest.columns.owners) <= 4
+
+
+def test_nullable_booleans_and_integers_with_gaps(rng):
+    X = pd.DataFrame(rng.choice([0, 1, np.nan], (200, 2)), columns=["flag", "count"])
+    nullable, y = X.astype({"flag": "boolean", "count": "Int8"}), X["flag"].isna()
+    assert_array_equal(forest().fit(nullable, y).apply(nullable), forest().fit(X, y).apply(X))
 
 
 def test_columns_that_are_all_missing(rng):
