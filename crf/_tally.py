@@ -75,7 +75,9 @@ class Tally:
                 pooled += self.pooled[start : start + step]
             if self.logs:
                 self._replay(Sums(start, paper, pooled))
-            yield start, paper, pooled
+            # Always the same cuts, since they decide how later float sums round.
+            for at in range(0, len(paper), _CHUNK_PAIRS):
+                yield start + at, paper[at : at + _CHUNK_PAIRS], pooled[at : at + _CHUNK_PAIRS]
 
     def _allocate(self) -> None:
         if not len(self.paper):
