@@ -118,7 +118,8 @@ def test_reconstructions_are_seeded_and_keep_the_digit(variant):
     assert one.min() >= 0 and one.max() < 1.001
 
 
-def test_a_table_runs_resumes_and_is_reported(tmp_path, rng, capsys):
+def test_a_table_runs_resumes_and_is_reported(tmp_path, rng, capsys, monkeypatch):
+    monkeypatch.setattr(torch, "set_flush_denormal", bool)  # it would outlive this test
     y = np.arange(90) % 3
     x = rng.integers(128, size=(90, 28, 28)) + 127 * (np.arange(28) // 10 == y[:, None, None])
     np.savez(tmp_path / "mnist.npz", x_train=x, y_train=y, x_test=x, y_test=y)
