@@ -73,5 +73,6 @@ class Bootstrap:
         if weights.min() == weights.max() and self.n_draws <= len(y):
             counts = np.bincount(rng.integers(len(y), size=self.n_draws), minlength=len(y))
         else:
-            counts = rng.multinomial(self.n_draws, weights / weights.sum(dtype=np.float64))
+            chances = weights.astype(np.float64)
+            counts = rng.multinomial(self.n_draws, chances / chances.sum())
         return (balance(y, counts) if self.balanced else counts).astype(np.float32)
