@@ -26,11 +26,12 @@ from . import tables
 
 
 class SparseOblique:
-    """YDF's sparse oblique forest, with its other defaults."""
+    """YDF's sparse oblique forest, in the settings that it recommends for accuracy."""
 
     def __init__(self, random_state: int) -> None:
+        template = ydf.RandomForestLearner.hyperparameter_templates()["benchmark_rank1v1"]
         self.learner = ydf.RandomForestLearner(
-            "y", num_trees=100, split_axis="SPARSE_OBLIQUE", random_seed=random_state
+            "y", num_trees=100, num_threads=1, random_seed=random_state, **template
         )
 
     def fit(self, X: pd.DataFrame, y: Any) -> SparseOblique:

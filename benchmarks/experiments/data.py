@@ -40,6 +40,8 @@ VARIANT_ROWS = 12_000
 
 def source(data_dirs: tuple[Path, ...], name: str) -> Path | None:
     """The file or folder that a data set needs, in the first of the folders that has it."""
+    if name == "interference":
+        return data_dirs[0]
     wanted = name if name in PUBLISHED else "tabular" if name in TABULAR else "mnist.npz"
     return next((folder / wanted for folder in data_dirs if (folder / wanted).exists()), None)
 
@@ -71,9 +73,23 @@ def _patches(count: int, rng: np.random.Generator) -> Any:
     return patches[:count]
 
 
+def interference(part: str) -> Split:
+    """A table made for pairs: 20 signals under loud interference, 20 reference channels that
+    hold only that interference, and 160 columns of noise. A reference is useless by itself."""
+    means = 0.7 * np.random.default_rng(0).normal(size=(10, 20))
+    rng = np.random.default_rng(1 + (part == "test"))
+    y = rng.integers(10, size=VARIANT_ROWS)
+    X = rng.normal(size=(len(y), 200))
+    X[:, :40] += 2 * np.tile(rng.normal(size=(len(y), 10)), 4)
+    X[:, :20] += means[y]
+    return torch.tensor(X).float(), torch.tensor(y)
+
+
 @lru_cache(maxsize=12)
 def load(path: Path, name: str, part: str, size: int | None) -> Split:
     """The "train" or "test" part as tensors, with images resized to `size`."""
+    if name == "interference":
+        return interference(part)
     if name in TABULAR:
         X, y = tables.numeric(path.parent, name)
         rows = slice(None, len(y) * 3 // 4) if part == "train" else slice(len(y) * 3 // 4, None)

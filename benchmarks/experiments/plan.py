@@ -103,6 +103,11 @@ def clean(base: Cell) -> Runs:
     return _grid(base, "DNN1", ["fashion-mnist", "satellite", "letter"], _named(*OURS))
 
 
+def pairs(base: Cell) -> Runs:
+    """Whether pairs can beat a one-column filter where they should."""
+    return _grid(base, "DNN1", ["interference"], _named(*OURS, "tuned dropout + F"))
+
+
 def full(base: Cell) -> Runs:
     """Where the paper reports its largest gain, on all 12,000 training rows."""
     methods = _named("none", "dropout", "paper", "random, as paper", *OURS)
@@ -134,6 +139,7 @@ TABLES = {
         cnn3,
         published,
         clean,
+        pairs,
         full,
         kappa,
         sizes,

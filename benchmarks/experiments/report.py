@@ -22,6 +22,7 @@ TITLES = {
     "cnn3": "CNN3 (Table 1)",
     "published": "The published MNIST variants",
     "clean": "DNN1 on clean data",
+    "pairs": "DNN1 on a table made for pairs",
     "full": "DNN1 on all training rows",
     "kappa": "Kappa, with DNN1 (Table A.2)",
     "sizes": "Training rows, with CNN1 (Fig. 3c)",
