@@ -17,7 +17,7 @@ from ._pairs import PairSpace
 from ._tally import BYTES_PER_PAIR, MAX_BYTES, Tally
 from ._tree import Trees
 
-_HEAVIEST_TREE = 2.0**20  # what the fixed-point sums have room for
+HEAVIEST_TREE = 2.0**20  # what the fixed-point sums have room for
 _GAIN_ONE = 2.0**40
 
 
@@ -112,4 +112,4 @@ def _tree_weight(
     if not len(rows):
         return 1.0
     errors = np.count_nonzero(tree.leaf_labels()[tree.leaves(matrix, rows)[0]] != y[rows])
-    return min(len(rows) / max(float(errors), 0.5), _HEAVIEST_TREE)
+    return min(len(rows) / max(float(errors), 0.5), HEAVIEST_TREE)

@@ -13,7 +13,7 @@ import numpy as np
 from ._categories import Categories
 from ._columns import Columns
 from ._forest import Forest
-from ._growth import Grown
+from ._growth import HEAVIEST_TREE, Grown
 from ._pairs import PairSpace
 from ._tally import DRAWS, Tally
 from ._tree import Trees, is_array, require, within
@@ -81,4 +81,6 @@ def _check_tally(tally: Tally, n_pairs: int) -> None:
         require(is_array(draws, DRAWS, 1) and is_array(values, np.float32, 1), "log")
         require(within(draws["first"], n_pairs) and within(draws["length"], 9), "log")
         require(len(values) == np.sum(draws["length"] * (1 + (draws["share"] != 0))), "log")
-        require(np.all((draws["share"] >= 0) & (draws["share"] <= 1)) and weight >= 1, "log")
+        # Larger numbers would overflow the fixed-point sums.
+        require(np.all((draws["share"] >= 0) & (draws["share"] <= 1)), "log")
+        require(np.all(np.abs(values) < 1000) and 1 <= weight <= HEAVIEST_TREE, "log")
