@@ -29,6 +29,7 @@ CONTROLS = {
     "tuned dropout + F": Method(RATES, masks={}, ranking="f_statistic"),
 }
 ALL = METHODS | CONTROLS | {"random, as paper": Method(masks={"recipe": "paper"}, ranking="random")}
+ALL["dropout + ours"] = replace(METHODS["dropout"], masks={})
 OURS = ["tuned dropout", "tuned dropout + ours"]
 
 RATE_TRIALS = {f"{rates}": Method(rates) for rates in product([0, 0.2, 0.4, 0.6], [0, 0.25, 0.5])}
@@ -76,7 +77,7 @@ def tune_masks(base: Cell) -> Runs:
 
 def dnn1(base: Cell) -> Runs:
     """Fig. 3a, and Fig. 3b from its MNIST runs."""
-    return _grid(base, "DNN1", DIGITS, METHODS | CONTROLS)
+    return _grid(base, "DNN1", DIGITS, METHODS | CONTROLS | _named("dropout + ours"))
 
 
 def cnn1(base: Cell) -> Runs:
