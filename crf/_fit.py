@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import warnings
 from numbers import Integral
 from typing import Any
@@ -20,6 +19,7 @@ from ._growth import Plan
 from ._offers import interacting_slots
 from ._pairs import PairSpace, read_groups, shuffle_groups
 from ._table import MAX_ROWS, Table
+from ._tree import forced_kernel
 
 
 def fit_forest(
@@ -67,7 +67,7 @@ def fit_forest(
         min_leaf=_n_rows(settings.min_samples_leaf, len(y)),
         bootstrap=bootstrap,
         seed=seed,
-        kernel=os.environ.get("CRF_KERNEL"),
+        kernel=forced_kernel(),
     )
 
     row_weights = relative(weights)

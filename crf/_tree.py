@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from ._core import traverse
 
-# The structs of crf/_core/common.pxd. Fixed widths, since they are stored.
+# The structs of crf/_core/kernel/walk.h and common.pxd. Fixed widths, since they are stored.
 NODE = np.dtype(
     [
         ("a", "i4"),
@@ -81,13 +82,13 @@ class Trees:
     def leaves(self, matrix: NDArray[np.float32], rows: Rows = None) -> NDArray[np.int32]:
         """Leaf numbers, of shape (trees, rows)."""
         out = np.empty((len(self), len(matrix)), np.int32)
-        traverse.find_leaves(self, matrix, _all_rows(matrix, rows), out)
+        traverse.find_leaves(self, matrix, _all_rows(matrix, rows), out, forced_kernel())
         return out if rows is None else out[:, rows]
 
     def add_votes(
         self, matrix: NDArray[np.float32], out: NDArray[np.float64], rows: Rows = None
     ) -> None:
-        traverse.add_votes(self, matrix, _all_rows(matrix, rows), out)
+        traverse.add_votes(self, matrix, _all_rows(matrix, rows), out, forced_kernel())
 
     def leaf_labels(self) -> NDArray[np.int32]:
         """The heaviest class of every leaf; the first, if several tie."""
@@ -118,6 +119,10 @@ class Trees:
 
 
 _GEOMETRY = ("point_a", "point_b", "normal_a", "normal_b")
+
+
+def forced_kernel() -> str | None:
+    return os.environ.get("CRF_KERNEL")
 
 
 def _all_rows(matrix: NDArray[np.float32], rows: Rows) -> NDArray[np.int32]:

@@ -97,13 +97,17 @@ def test_one_seed_gives_the_same_bits_for_every_kernel_and_n_jobs(
             assert all(map(np.array_equal, actual, expected))
 
 
-@pytest.mark.parametrize("n_columns", [5, 300])
-def test_probabilities_are_the_leaves_shares_for_any_batch_size(rng, n_columns):
+@pytest.mark.parametrize("kernel", kernel_names())
+@pytest.mark.parametrize("split", ["line", "quadrant"])
+@pytest.mark.parametrize(("n_columns", "n_trees"), [(5, 30), (300, 30), (5, 300)])
+def test_probabilities_are_the_leaves_shares_for_any_batch_size(
+    rng, monkeypatch, kernel, split, n_columns, n_trees
+):
     X, y = rng.normal(size=(400, n_columns)), rng.integers(3, size=400)
-    fitted = forest(30, max_depth=5).fit(X, y)
-    shares = [
-        [np.eye(3)[y[tree == leaf]].mean(axis=0) for leaf in tree] for tree in fitted.apply(X).T
-    ]
+    fitted = forest(n_trees, max_depth=5, split=split).fit(X, y)
+    together = [tree[:, None] == tree for tree in fitted.apply(X).T]
+    shares = [same @ np.eye(3)[y] / same.sum(axis=1, keepdims=True) for same in together]
+    monkeypatch.setenv("CRF_KERNEL", kernel)
     assert_allclose(fitted.predict_proba(X), np.mean(shares, axis=0), atol=1e-6)
     assert_array_equal(fitted.predict_proba(X[:3]), fitted.predict_proba(X)[:3])
 

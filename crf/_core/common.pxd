@@ -3,13 +3,6 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
-# A split; the layout of NODE in crf/_tree.py. 32 bytes, so that two fill a cache line.
-cdef struct Node:
-    int32_t a, b
-    float point_a, point_b, normal_a, normal_b
-    int32_t left, right  # a later node of the tree, or ~leaf
-
-
 # One class's part of a leaf; the layout of SHARE in crf/_tree.py.
 cdef struct Share:
     int32_t label
@@ -35,14 +28,6 @@ cdef struct Members:
     const Segment* segments
     int32_t n_segments, start, stop
     double weight
-
-
-cdef inline bint goes_right(const Node* node, const float* row, bint quadrant) noexcept nogil:
-    cdef float a = row[node.a] - node.point_a
-    cdef float b = row[node.b] - node.point_b
-    if quadrant:
-        return (a > 0) | (b > 0)
-    return node.normal_a * a + node.normal_b * b > 0
 
 
 cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:

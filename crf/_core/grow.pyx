@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from .common cimport Members, Node, Row, Segment, Share, as_bytes, goes_right
+from .common cimport Members, Row, Segment, Share, as_bytes
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
-from .vector cimport prefetch
+from .vector cimport Node, goes_right, prefetch
 
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.

@@ -1,8 +1,9 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp.vector cimport vector
 
-from .common cimport Members, Node
+from .common cimport Members
 from .scorer cimport Scorer
+from .vector cimport Node
 
 
 cdef struct Split:

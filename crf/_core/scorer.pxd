@@ -7,6 +7,8 @@ from .vector cimport Block, BlockScores, Cloud, Cluster, ClusterShape, Kernel, P
 
 ctypedef const float* RowPointer
 
+cdef const Kernel* choose_kernel(name) except NULL
+
 
 cdef class Scorer:
     cdef:

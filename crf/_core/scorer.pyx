@@ -18,13 +18,17 @@ def kernel_names():
     return ["portable", "avx2"] if avx2_kernel() != NULL else ["portable"]
 
 
+cdef const Kernel* choose_kernel(name) except NULL:
+    name = name or kernel_names().pop()
+    if name not in kernel_names():
+        raise ValueError(f"CRF_KERNEL must be one of {kernel_names()}; got {name!r}.")
+    return avx2_kernel() if name == "avx2" else portable_kernel()
+
+
 @cython.final
 cdef class Scorer:
     def __init__(self, Sampler sampler, kernel, radius_prior, max_rows, cancelled):
-        kernel = kernel or kernel_names().pop()
-        if kernel not in kernel_names():
-            raise ValueError(f"CRF_KERNEL must be one of {kernel_names()}; got {kernel!r}.")
-        self.kernel = avx2_kernel() if kernel == "avx2" else portable_kernel()
+        self.kernel = choose_kernel(kernel)
         self.sampler = sampler
         self.cloud.radius_prior = radius_prior
         self.max_rows = max_rows or 0

@@ -4,8 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 def find_leaves(
-    trees: Any, matrix: NDArray[np.float32], rows: NDArray[np.int32], out: NDArray[np.int32]
+    trees: Any,
+    matrix: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    out: NDArray[np.int32],
+    kernel: str | None,
 ) -> None: ...
 def add_votes(
-    trees: Any, matrix: NDArray[np.float32], rows: NDArray[np.int32], out: NDArray[np.float64]
+    trees: Any,
+    matrix: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    out: NDArray[np.float64],
+    kernel: str | None,
 ) -> None: ...

@@ -1,10 +1,13 @@
 """Send rows down trees. Indices are trusted: crf/_tree.py checks them on loading."""
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.string cimport memcpy
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
-from .common cimport Node, Share, goes_right
+from .common cimport Share
+from .scorer cimport choose_kernel
+from .vector cimport MOST_WALKERS, Ground, Kernel, Node, Parted, Walkers, prefetch
 
 cdef enum:
     FEWEST_IN_A_CROWD = 24
@@ -12,138 +15,103 @@ cdef enum:
     WIDE = 256  # columns; too few such rows fit in the cache to form crowds
 
 
-cdef struct Walker:
-    int32_t who, at  # a row in one tree, or a tree for one row
-
-
 @cython.final
 cdef class Walk:
-    """Rows go down in crowds, a node at a time; once few are together, each walks alone.
-
-    Neither loop branches on the data, so the processor overlaps many rows.
-    """
+    """Rows go down in crowds, a node at a time; once few are together, each walks alone."""
     cdef:
+        const Kernel* kernel
         const Node[::1] nodes
         const int64_t[::1] node_start
         const float[:, ::1] matrix
         const int32_t[::1] rows
-        bint quadrant
-        const Node* root
+        Ground ground
+        Walkers walkers
         int32_t* leaves
         vector[int32_t] crowds
-        vector[Walker] walkers
-        int64_t n_walkers
 
-    def __init__(self, trees, matrix, rows):
+    def __init__(self, trees, matrix, rows, kernel):
+        self.kernel = choose_kernel(kernel)
         self.nodes = trees.nodes
         self.node_start = trees.node_start
-        self.quadrant = trees.quadrant
+        self.ground.quadrant = trees.quadrant
         self.matrix = matrix
         self.rows = rows
         self.crowds.resize(2 * self.rows.shape[0])
-        self.walkers.resize(max(self.rows.shape[0], self.node_start.shape[0]))
 
     cdef void descend(self, int64_t tree, int32_t* leaves) noexcept nogil:
         """Set `leaves[row]` for each of the rows."""
-        cdef int64_t n = self.rows.shape[0]
-        cdef int32_t first = ~0
-        if self.node_start[tree + 1] > self.node_start[tree]:
-            self.root = &self.nodes[self.node_start[tree]]
-            first = 0
+        cdef int64_t start = self.node_start[tree], n = self.rows.shape[0]
+        self.ground.nodes = &self.nodes[start]
+        self.ground.data = &self.matrix[0, 0]
+        self.ground.stride = self.matrix.shape[1]
         self.leaves = leaves
-        self.n_walkers = 0
-        self.lead(first, 0, &self.rows[0], n, self.crowds.data(), self.crowds.data() + n)
-        self.walk_alone()
+        memcpy(self.crowds.data(), &self.rows[0], n * sizeof(int32_t))
+        self.lead(0 if self.node_start[tree + 1] > start else ~0, 0, self.crowds.data(), n)
+        self.set_off()
 
-    cdef void lead(
-        self, int32_t at, int depth, const int32_t* rows, int64_t n, int32_t* to, int32_t* spare
-    ) noexcept nogil:
-        cdef const float* data = &self.matrix[0, 0]
-        cdef int64_t i, side, stride = self.matrix.shape[1], low = 0, high = n - 1
-        cdef bint quadrant = self.quadrant
-        cdef int32_t row
-        cdef Node node
+    cdef void lead(self, int32_t at, int depth, int32_t* rows, int64_t n) noexcept nogil:
+        cdef int32_t* spare = self.crowds.data() + self.rows.shape[0]
+        cdef const Node* node
+        cdef Parted ends
+        cdef int64_t i
         if at < 0:
             for i in range(n):
                 self.leaves[rows[i]] = ~at
         elif n < FEWEST_IN_A_CROWD or depth == DEEPEST_CROWD:
             for i in range(n):
-                self.walkers[self.n_walkers + i] = Walker(rows[i], at)
-            self.n_walkers += n
+                self.enlist(rows[i], 0, at)
         else:
-            node = self.root[at]
-            for i in range(n):
-                row = rows[i]
-                side = goes_right(&node, data + row * stride, quadrant)
-                to[low] = to[high] = row
-                low += 1 - side
-                high -= side
-            self.lead(node.left, depth + 1, to, low, spare, to)
-            self.lead(node.right, depth + 1, to + low, n - low, spare + low, to + low)
-
-    cdef void walk_alone(self) noexcept nogil:
-        cdef const float* data = &self.matrix[0, 0]
-        cdef int64_t i, stride = self.matrix.shape[1], n = self.n_walkers
-        cdef Walker* walkers = self.walkers.data()
-        cdef bint quadrant = self.quadrant
-        cdef const Node* node
-        cdef const float* row
-        while n:
-            for i in range(n):
-                node = self.root + walkers[i].at
-                row = data + walkers[i].who * stride
-                walkers[i].at = (&node.left)[goes_right(node, row, quadrant)]
-            n = retire(walkers, n, self.leaves)
+            node = self.ground.nodes + at
+            ends = self.kernel.part(self.ground, node, rows, n, Parted(rows, spare))
+            memcpy(ends.left, spare, (ends.right - spare) * sizeof(int32_t))
+            self.lead(node.left, depth + 1, rows, ends.left - rows)
+            self.lead(node.right, depth + 1, ends.left, ends.right - spare)
 
     cdef void fan_out(self, int64_t row, int32_t* leaves) noexcept nogil:
-        """Set `leaves[tree]` for one row, which walks all trees at once."""
-        cdef const float* values = &self.matrix[row, 0]
+        """Set `leaves[tree]` for one row, which walks many trees at once."""
         cdef const int64_t* start = &self.node_start[0]
-        cdef Walker* walkers = self.walkers.data()
-        cdef bint quadrant = self.quadrant
-        cdef const Node* node
-        cdef int64_t i, n = 0
-        cdef int32_t tree
+        cdef int64_t tree, line
+        self.ground.nodes = &self.nodes[0]
+        self.ground.data = &self.matrix[row, 0]
+        self.ground.stride = 0
+        self.leaves = leaves
+        for line in range(min(self.matrix.shape[1] // 16, 2 * self.node_start.shape[0])):
+            prefetch(self.ground.data + 16 * line)
         for tree in range(self.node_start.shape[0] - 1):
             leaves[tree] = 0
-            walkers[n] = Walker(tree, 0)
-            n += start[tree + 1] > start[tree]
-        while n:
-            for i in range(n):
-                node = &self.nodes[start[walkers[i].who] + walkers[i].at]
-                walkers[i].at = (&node.left)[goes_right(node, values, quadrant)]
-            n = retire(walkers, n, leaves)
+            if start[tree + 1] > start[tree]:
+                self.enlist(tree, start[tree], start[tree])
+        self.set_off()
+
+    cdef inline void enlist(self, int32_t who, int32_t root, int32_t at) noexcept nogil:
+        cdef int32_t n = self.walkers.n
+        self.walkers.who[n], self.walkers.root[n], self.walkers.at[n] = who, root, at
+        self.walkers.n = n + 1
+        if n + 1 == MOST_WALKERS:
+            self.set_off()
+
+    cdef inline void set_off(self) noexcept nogil:
+        self.kernel.walk(self.ground, &self.walkers, self.leaves)
+        self.walkers.n = 0
 
 
-cdef inline int64_t retire(Walker* walkers, int64_t n, int32_t* leaves) noexcept nogil:
-    """Note the leaves reached, and close ranks. A loop of its own, so that steps never wait."""
-    cdef int64_t i, kept = 0
-    cdef Walker walker
-    for i in range(n):
-        walker = walkers[i]
-        leaves[walker.who] = ~walker.at
-        walkers[kept] = walker
-        kept += walker.at >= 0
-    return kept
-
-
-def find_leaves(trees, matrix, rows, int32_t[:, ::1] out):
+def find_leaves(trees, matrix, rows, int32_t[:, ::1] out, kernel):
     """Write the leaf number of each of the rows into `out[tree, row]`."""
-    cdef Walk walk = Walk(trees, matrix, rows)
+    cdef Walk walk = Walk(trees, matrix, rows, kernel)
     cdef int64_t tree
     with nogil:
         for tree in range(walk.node_start.shape[0] - 1):
             walk.descend(tree, &out[tree, 0])
 
 
-def add_votes(trees, matrix, const int32_t[::1] rows, double[:, ::1] out):
+def add_votes(trees, matrix, const int32_t[::1] rows, double[:, ::1] out, kernel):
     """Add the class shares of each of the rows' leaves to `out[row]`, tree by tree."""
-    cdef Walk walk = Walk(trees, matrix, rows)
+    cdef Walk walk = Walk(trees, matrix, rows, kernel)
     cdef const int64_t[::1] share_start = trees.share_start
     cdef const Share[::1] shares = trees.shares
     cdef int64_t n_trees = walk.node_start.shape[0] - 1
     cdef vector[int32_t] leaves = vector[int32_t](max(walk.matrix.shape[0], n_trees))
-    cdef bint by_row = n_trees >= FEWEST_IN_A_CROWD and (
+    cdef bint by_row = n_trees >= FEWEST_IN_A_CROWD and walk.nodes.shape[0] <= INT32_MAX and (
         walk.matrix.shape[1] >= WIDE or rows.shape[0] < FEWEST_IN_A_CROWD
     )
     cdef vector[int64_t] order

@@ -1,10 +1,30 @@
-# The vector kernel's interface; kernel/kernel.h explains each field.
-from libc.stdint cimport int32_t, uint64_t
+# The vector kernel's interface; kernel/kernel.h and kernel/walk.h explain each field.
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef extern from "kernel.h" namespace "crf" nogil:
     enum:
         LANES
+        MOST_WALKERS
+
+    ctypedef struct Node:
+        int32_t a, b
+        float point_a, point_b, normal_a, normal_b
+        int32_t left, right
+
+    ctypedef struct Ground:
+        const Node* nodes
+        const float* data
+        int64_t stride
+        bint quadrant
+
+    ctypedef struct Parted:
+        int32_t* left
+        int32_t* right
+
+    ctypedef struct Walkers:
+        int32_t n
+        int32_t[MOST_WALKERS + LANES] who, root, at
 
     ctypedef struct Cluster:
         int32_t start, stop
@@ -47,7 +67,10 @@ cdef extern from "kernel.h" namespace "crf" nogil:
             const Cloud*, const Block*, int32_t, ClusterShape*, BlockScores*
         ) noexcept nogil
         Line best_line(const Cloud*, const Plane*, uint64_t, float, float) noexcept nogil
+        Parted part(Ground, const Node*, const int32_t*, int32_t, Parted) noexcept nogil
+        void walk(Ground, Walkers*, int32_t*) noexcept nogil
 
+    bint goes_right(const Node* node, const float* row, bint quadrant) noexcept
     void prefetch(const void* address) noexcept
     const Kernel* portable_kernel()
     const Kernel* avx2_kernel()

@@ -28,7 +28,8 @@ struct V {
 
 inline V load(const float* from) { return _mm256_loadu_ps(from); }
 // Not the gather instruction, which is slower than this on many processors.
-inline V pick(const float* from, const int32_t* at) {
+template <class Index>
+inline V pick(const float* from, const Index* at) {
     const __m256 p01 = _mm256_blend_ps(V(from[at[0]]).x, V(from[at[1]]).x, 0x02);
     const __m256 p23 = _mm256_blend_ps(V(from[at[2]]).x, V(from[at[3]]).x, 0x08);
     const __m256 p45 = _mm256_blend_ps(V(from[at[4]]).x, V(from[at[5]]).x, 0x20);
@@ -51,6 +52,9 @@ inline V where_at_most(V a, V b, V then) {
 }
 
 #include "body.h"
+#include "walk_avx2.h"
+
+const Kernel KERNEL = {gather, score, best_line, part, walk};
 
 }  // namespace
 }  // namespace crf

@@ -215,5 +215,3 @@ Line best_line(const Cloud* cloud, const Plane* planes, uint64_t offsets, float 
     return {planes[best / 4].a, planes[best / 4].b, table[0][best], table[1][best],
             table[2][best],     table[3][best],     table[4][best], table[5][best]};
 }
-
-const Kernel KERNEL = {gather, score, best_line};

@@ -1,4 +1,4 @@
-// What the vector code takes and gives. It is written once, in body.h.
+// What the vector code takes and gives. Scoring is written once, in body.h.
 //
 // cluster  the rows of one class in one node
 // cloud    all clusters of a node
@@ -7,13 +7,13 @@
 #pragma once
 #include <cstdint>
 
+#include "walk.h"
+
 #if defined(__x86_64__) || defined(_M_X64)
 #define CRF_X86 1
 #endif
 
 namespace crf {
-
-constexpr int LANES = 8;
 
 struct Cluster {
     int32_t start, stop;  // its range in Cloud::rows
@@ -66,6 +66,10 @@ struct Kernel {
     // `shapes` is scratch for n_clusters * n_blocks entries.
     void (*score)(const Cloud*, const Block*, int32_t n_blocks, ClusterShape* shapes, BlockScores*);
     Line (*best_line)(const Cloud*, const Plane[2], uint64_t offsets, float turn, float min_rows);
+    // Sort rows to the two sides of one node.
+    Parted (*part)(Ground, const Node*, const int32_t* rows, int32_t n_rows, Parted to);
+    // Take each walker to its leaf, and set `leaves[who]`.
+    void (*walk)(Ground, Walkers*, int32_t* leaves);
 };
 
 inline void prefetch([[maybe_unused]] const void* address) {

@@ -37,6 +37,8 @@ inline V where_at_most(V a, V b, V then) { EACH_LANE(a.x[k] <= b.x[k] ? then.x[k
 
 #include "body.h"
 
+const Kernel KERNEL = {gather, score, best_line, part_one_by_one, walk_one_by_one};
+
 }  // namespace
 
 const Kernel* portable_kernel() { return &KERNEL; }
