@@ -60,7 +60,7 @@ def narrow(folder: Path, seed: int) -> None:
 
 def million(_: Path, seed: int) -> None:
     X, y = make_classification(1_000_000, 50, n_informative=15, random_state=seed)
-    _compare("1,000,000 x 50", X.astype(np.float32), y, 4, 1, seed)
+    _compare("1,000,000 x 50", X.astype(np.float32), y, 10, 1, seed)
 
 
 def layers(folder: Path, seed: int) -> None:

@@ -10,7 +10,7 @@ from ._table import Table, as_floats
 
 _SAMPLE_ROWS = 512
 _FEWEST_DEVIATIONS = 4  # with fewer in the sample, the whole column is read
-_CHUNK_CELLS = 2**20
+_CHUNK_CELLS = 2**17  # small, since the allocator may keep these scratch arrays through the fit
 
 
 def column_scales(

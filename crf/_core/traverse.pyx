@@ -115,7 +115,9 @@ def add_votes(trees, matrix, const int32_t[::1] rows, double[:, ::1] out, kernel
         walk.matrix.shape[1] >= WIDE or rows.shape[0] < FEWEST_IN_A_CROWD
     )
     cdef vector[int64_t] order
-    cdef int64_t tree, i, row
+    cdef const int64_t* starts
+    cdef Share share
+    cdef int64_t tree, i, row, n_leaves
     # Each earlier tree has one more leaf than it has nodes. Both orders give the same sums.
     with nogil:
         if by_row:
@@ -135,12 +137,16 @@ def add_votes(trees, matrix, const int32_t[::1] rows, double[:, ::1] out, kernel
         else:
             for tree in range(n_trees):
                 walk.descend(tree, leaves.data())
-                for i in range(rows.shape[0]):
-                    row = rows[i]
-                    vote(
-                        &share_start[walk.node_start[tree] + tree + leaves[row]],
-                        &shares[0], &out[row, 0],
-                    )
+                starts = &share_start[walk.node_start[tree] + tree]
+                n_leaves = walk.node_start[tree + 1] - walk.node_start[tree] + 1
+                if starts[n_leaves] - starts[0] == n_leaves:
+                    # Every leaf is pure, as is usual, which saves a cache miss a row.
+                    for i in range(rows.shape[0]):
+                        share = shares[starts[0] + leaves[rows[i]]]
+                        out[rows[i], share.label] += share.share
+                else:
+                    for i in range(rows.shape[0]):
+                        vote(starts + leaves[rows[i]], &shares[0], &out[rows[i], 0])
 
 
 cdef inline void vote(const int64_t* leaf, const Share* shares, double* out) noexcept nogil:
