@@ -73,10 +73,13 @@ def margins(runs: pd.DataFrame) -> str:
     scores = runs[runs["data"].isin(NOISY)].pivot_table(
         "accuracy", ["seed", "data"], "label", sort=False
     )
-    gains = scores.rsub(scores[OURS[1]], axis=0).drop(columns=OURS[1])
-    means = gains.groupby("seed").mean().where(gains.groupby("seed").count() == len(NOISY))
-    rows = [[rival, interval(means[rival].dropna())] for rival in means]
-    return _markdown(["Rival", f"Points gained by {OURS[1]}, mean of the noisy variants"], rows)
+    duels = [(OURS[1], rival) for rival in scores if not rival.endswith("ours")]
+    rows = []
+    for ours, rival in [*duels, ("dropout + ours", "dropout")]:
+        if ours in scores and rival in scores:
+            sums = (scores[ours] - scores[rival]).groupby("seed").sum(min_count=len(NOISY))
+            rows.append([ours, rival, interval(sums.dropna() / len(NOISY))])
+    return _markdown(["Method", "Rival", "Points gained, mean of the noisy variants"], rows)
 
 
 def tables(runs: pd.DataFrame) -> str:
