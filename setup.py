@@ -29,7 +29,7 @@ def extension(name: str, *extra_sources: str) -> Extension:
 setup(
     ext_modules=cythonize(
         [
-            extension("scorer", "crf/_core/kernel/portable.cpp", "crf/_core/kernel/avx2.cpp"),
+            extension("scorer", *sorted(glob("crf/_core/kernel/*.cpp"))),
             *map(extension, ["grow", "rules", "sampler", "scale", "tally", "traverse"]),
         ],
         build_dir="build",

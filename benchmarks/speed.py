@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import pickle
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +17,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from threadpoolctl import threadpool_limits
 
 from crf import PAPER, CompositeRandomForestClassifier
+from crf._core.scorer import kernel_names
 
 from . import activations, tables
 from .measure import cost, seconds
@@ -68,8 +72,15 @@ def layers(folder: Path, seed: int) -> None:
     _compare("activations", X, y, 100, 1, seed, pairs=activations.LAYERS)
     make = partial(CompositeRandomForestClassifier, pairs=activations.LAYERS, random_state=seed)
     models = {"1 thread": make(), "2 threads": make(n_jobs=2), "PAPER": make(**PAPER)}
-    costs = {name: cost(partial(_fit, model, X, y)) for name, model in models.items()}
-    tables.show(pd.DataFrame(costs, ["fit s", "peak MB"]).T)
+    costs = defaultdict(list)
+    for _ in range(3):  # in turns, so that a slow spell of the machine falls on all alike
+        for name, model in models.items():
+            costs[name].append(cost(partial(_fit, model, X, y)))
+        for kernel in kernel_names()[:-1]:
+            with mock.patch.dict(os.environ, CRF_KERNEL=kernel):
+                costs[f"{kernel} kernel"].append(cost(partial(_fit, make(), X, y)))
+    best = {name: min(runs) for name, runs in costs.items()}
+    tables.show(pd.DataFrame(best, ["fit s", "peak MB"]).T)
     print(f"Twice the input plus 64 bytes a pair: {(2 * X.nbytes + 64 * 800**2) / 1e6:.0f} MB")
     values = np.ones(4096, np.float32)
     per_root = seconds(lambda: [np.sqrt(values, out=values) for _ in range(1000)], 5) / 4096e3

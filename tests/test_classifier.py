@@ -80,15 +80,11 @@ def results(fitted, X):
 
 
 @pytest.mark.parametrize("settings", [{}, {"bootstrap": True}, {"split": "quadrant"}])
-@pytest.mark.parametrize("table", ["narrow", "wide", "mixed"])
+@pytest.mark.parametrize("table", [9, 120, 150, "mixed"])  # wide ones: 11 and 14 blocks a node
 def test_one_seed_gives_the_same_bits_for_every_kernel_and_n_jobs(
     rng, monkeypatch, settings, table
 ):
-    X, y = (
-        mixed_frame(rng)
-        if table == "mixed"
-        else xor_table(rng, 2100, 9 if table == "narrow" else 150)
-    )
+    X, y = mixed_frame(rng) if table == "mixed" else xor_table(rng, 2100, table)
     expected = results(forest(6, **settings).fit(X, y), X)
     for kernel in kernel_names():
         monkeypatch.setenv("CRF_KERNEL", kernel)

@@ -3,7 +3,7 @@ from libcpp.vector cimport vector
 
 from .common cimport Members
 from .sampler cimport Sampler
-from .vector cimport Block, BlockScores, Cloud, Cluster, ClusterShape, Kernel, Plane
+from .vector cimport Block, BlockScores, Cloud, Cluster, ShapeScratch, Kernel, Plane
 
 ctypedef const float* RowPointer
 
@@ -22,7 +22,7 @@ cdef class Scorer:
         vector[float] weights, packed
         vector[Cluster] clusters
         vector[Block] blocks
-        vector[ClusterShape] shapes
+        vector[ShapeScratch] shapes
         # Lane k of run i is at place i * sampler.width + k, LANES places to an entry.
         vector[BlockScores] scores
 

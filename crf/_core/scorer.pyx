@@ -4,7 +4,7 @@ from cpython.exc cimport PyErr_CheckSignals
 
 from .common cimport Row, Segment, random_below, random_fraction
 from .sampler cimport Run
-from .vector cimport LANES, avx2_kernel, portable_kernel
+from .vector cimport LANES, avx2_kernel, avx512_kernel, portable_kernel
 
 cdef enum:
     FEWEST_ROWS_PER_CLASS = 8  # in a sampled node
@@ -15,14 +15,20 @@ cdef enum:
 
 def kernel_names():
     """The kernels that this processor can run, slowest first."""
-    return ["portable", "avx2"] if avx2_kernel() != NULL else ["portable"]
+    return [name for name in ("portable", "avx2", "avx512") if named_kernel(name) != NULL]
+
+
+cdef const Kernel* named_kernel(str name):
+    if name == "avx512":
+        return avx512_kernel()
+    return avx2_kernel() if name == "avx2" else portable_kernel()
 
 
 cdef const Kernel* choose_kernel(name) except NULL:
     name = name or kernel_names().pop()
     if name not in kernel_names():
         raise ValueError(f"CRF_KERNEL must be one of {kernel_names()}; got {name!r}.")
-    return avx2_kernel() if name == "avx2" else portable_kernel()
+    return named_kernel(name)
 
 
 @cython.final

@@ -41,7 +41,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
     ctypedef struct Block:
         int32_t a, b
 
-    ctypedef struct ClusterShape:
+    ctypedef struct ShapeScratch:
         pass
 
     ctypedef struct BlockScores:
@@ -64,7 +64,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
     ctypedef struct Kernel:
         void gather(const float**, int32_t, const int32_t*, float*) noexcept nogil
         void score(
-            const Cloud*, const Block*, int32_t, ClusterShape*, BlockScores*
+            const Cloud*, const Block*, int32_t, ShapeScratch*, BlockScores*
         ) noexcept nogil
         Line best_line(const Cloud*, const Plane*, uint64_t, float, float) noexcept nogil
         Parted part(Ground, const Node*, const int32_t*, int32_t, Parted) noexcept nogil
@@ -74,3 +74,4 @@ cdef extern from "kernel.h" namespace "crf" nogil:
     void prefetch(const void* address) noexcept
     const Kernel* portable_kernel()
     const Kernel* avx2_kernel()
+    const Kernel* avx512_kernel()

@@ -51,7 +51,13 @@ inline V where_at_most(V a, V b, V then) {
     return _mm256_and_ps(_mm256_cmp_ps(a.x, b.x, _CMP_LE_OQ), then.x);
 }
 
-#include "body.h"
+constexpr int BLOCKS = 1;
+inline V join(const float* block, const float*) { return load(block); }
+inline void split(V a, float* block, float*) { a.store(block); }
+
+#include "gather.h"
+#include "score.h"
+#include "line.h"
 #include "walk_avx2.h"
 
 const Kernel KERNEL = {gather, score, best_line, part, walk};

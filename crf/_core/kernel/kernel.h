@@ -1,8 +1,8 @@
-// What the vector code takes and gives. Scoring is written once, in body.h.
+// What the vector code takes and gives. Scoring is written once, in score.h.
 //
 // cluster  the rows of one class in one node
 // cloud    all clusters of a node
-// lane     one of the 8 candidates (or 8 lines) that a vector holds
+// lane     one of the candidates (or lines) that a vector holds
 // block    8 candidates whose columns lie side by side: lane k is the pair (a + k, b + k)
 #pragma once
 #include <cstdint>
@@ -36,8 +36,9 @@ struct Block {
     int32_t a, b;
 };
 
-struct ClusterShape {
-    float centre_a[LANES], centre_b[LANES], radius[LANES];
+// Room for one cluster's centre and radius, in one block.
+struct ShapeScratch {
+    float values[3 * LANES];
 };
 
 struct BlockScores {
@@ -63,8 +64,8 @@ struct Line {
 struct Kernel {
     // Copy the columns of 8 unrelated pairs side by side, 2 * LANES values a row.
     void (*gather)(const float* const* rows, int32_t n_rows, const int32_t* columns, float* out);
-    // `shapes` is scratch for n_clusters * n_blocks entries.
-    void (*score)(const Cloud*, const Block*, int32_t n_blocks, ClusterShape* shapes, BlockScores*);
+    // The scratch has n_clusters * n_blocks entries.
+    void (*score)(const Cloud*, const Block*, int32_t n_blocks, ShapeScratch*, BlockScores*);
     Line (*best_line)(const Cloud*, const Plane[2], uint64_t offsets, float turn, float min_rows);
     // Sort rows to the two sides of one node.
     Parted (*part)(Ground, const Node*, const int32_t* rows, int32_t n_rows, Parted to);
@@ -81,5 +82,6 @@ inline void prefetch([[maybe_unused]] const void* address) {
 // Null where the processor cannot run it.
 const Kernel* portable_kernel();
 const Kernel* avx2_kernel();
+const Kernel* avx512_kernel();
 
 }  // namespace crf

@@ -35,7 +35,13 @@ inline V root(V a) { EACH_LANE(std::sqrt(a.x[k])); }
 inline V larger(V a, V b) { EACH_LANE(a.x[k] > b.x[k] ? a.x[k] : b.x[k]); }
 inline V where_at_most(V a, V b, V then) { EACH_LANE(a.x[k] <= b.x[k] ? then.x[k] : 0.f); }
 
-#include "body.h"
+constexpr int BLOCKS = 1;
+inline V join(const float* block, const float*) { return load(block); }
+inline void split(V a, float* block, float*) { a.store(block); }
+
+#include "gather.h"
+#include "score.h"
+#include "line.h"
 
 const Kernel KERNEL = {gather, score, best_line, part_one_by_one, walk_one_by_one};
 

@@ -1,0 +1,71 @@
+// Choosing a line, over a type `V` of 8 floats. Include score.h first.
+
+constexpr float WHITENING = 0.95f;  // under 1, so that collinear columns keep finite directions
+constexpr float MAX_OFFSET = 1.5f;  // of a line from the split point, in standard deviations
+
+// The purest of 8 lines, 4 in each of two planes. Their directions are evenly spaced in the
+// whitened plane and turned together by `turn` (0 to 1 steps). Each byte of `offsets` moves one
+// line off the split point.
+Line best_line(const Cloud* cloud, const Plane* planes, uint64_t offsets, float turn, float min_rows) {
+    static const float SINE[LANES] = {0, .707107f, 1, .707107f, 0, .707107f, 1, .707107f};
+    static const float COSINE[LANES] = {1, .707107f, 0, -.707107f, 1, .707107f, 0, -.707107f};
+    static const float ON_AXES[LANES + 2] = {1, 1, 1, 0, 1, 1, 1, 0, 1, 1};
+    const Plane &p = planes[0], &q = planes[1];
+    const float t = turn * 0.414214f;  // tan(pi / 8): a rotation with no call to libm
+    const V sine = load(SINE), cosine = load(COSINE), keep(1.f - t * t), swap(t + t);
+    const V var_a = halves(p.var_a, q.var_a), var_b = halves(p.var_b, q.var_b);
+    const V one(1.f), tiny(NO_VARIANCE);
+    const V unit_a = inverse_root(var_a), unit_b = inverse_root(var_b);
+    const V rho = halves(p.cov, q.cov) * unit_a * unit_b;
+    const V along = (cosine * keep - sine * swap) / root(one + V(WHITENING) * rho);
+    const V across = (sine * keep + cosine * swap) / root(one - V(WHITENING) * rho);
+    V u = where_at_most(tiny, var_a, along + across), v = where_at_most(tiny, var_b, along - across);
+    if (turn < 0.5f) {  // the two lines near the axes snap to them, which suits skewed columns
+        u = u * load(ON_AXES);
+        v = v * load(ON_AXES + 2);
+    }
+
+    const V length = larger(u * u + v * v, tiny);
+    const V deviation = root(larger(length + (rho + rho) * u * v, V(0.f)));
+    const V shift = (bytes(offsets) - V(127.5f)) * V(MAX_OFFSET / 128) * deviation / length;
+    const V point_a = halves(p.point_a, q.point_a) + shift * u * (var_a * unit_a);
+    const V point_b = halves(p.point_b, q.point_b) + shift * v * (var_b * unit_b);
+    const V normal_a = u * unit_a, normal_b = v * unit_b;
+
+    V left(0.f), right(0.f), left_squares(0.f), right_squares(0.f), n_left(0.f), n_right(0.f);
+    for (int c = 0; c < cloud->n_clusters; c++) {
+        const Cluster& cluster = cloud->clusters[c];
+        V below(0.f), count(0.f);
+        for (int64_t i = cluster.start; i < cluster.stop; i++) {
+            const float* row = cloud->rows[i];
+            const V side = normal_a * (halves(row[p.a], row[q.a]) - point_a) +
+                           normal_b * (halves(row[p.b], row[q.b]) - point_b);
+            below += where_at_most(side, V(0.f), V(cloud->weights[i]));
+            count += where_at_most(side, V(0.f), one);
+        }
+        const V in_left = V(cluster.share) * below;
+        const V in_right = V(cluster.share) * larger(one - below, V(0.f));
+        left += in_left;
+        right += in_right;
+        left_squares += in_left * in_left;
+        right_squares += in_right * in_right;
+        n_left += V(cluster.stands_for) * count;
+        n_right += V(cluster.stands_for) * (V(float(cluster.stop - cluster.start)) - count);
+    }
+    const V purity = left_squares / larger(left, tiny) + right_squares / larger(right, tiny);
+    const V least(min_rows - 0.5f);
+    const V allowed = where_at_most(least, n_left, where_at_most(least, n_right, one));
+
+    float table[6][LANES];
+    (allowed * purity + (allowed - one)).store(table[0]);
+    point_a.store(table[1]);
+    point_b.store(table[2]);
+    normal_a.store(table[3]);
+    normal_b.store(table[4]);
+    (u * u / length).store(table[5]);
+    // Ties are common in small nodes; start the search anywhere so that no direction wins them.
+    int best = int(offsets % LANES);
+    for (int k = 0; k < LANES; k++) best = table[0][k] > table[0][best] ? k : best;
+    return {planes[best / 4].a, planes[best / 4].b, table[0][best], table[1][best],
+            table[2][best],     table[3][best],     table[4][best], table[5][best]};
+}
