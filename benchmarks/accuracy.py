@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import ydf
+from interpret.glassbox import ExplainableBoostingClassifier
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -64,6 +65,7 @@ MODELS: dict[str, Callable[[int], Any]] = {
         HistGradientBoostingClassifier(random_state=seed)
     ),
     "YDF oblique": SparseOblique,
+    "EBM": lambda seed: ExplainableBoostingClassifier(outer_bags=4, n_jobs=1, random_state=seed),
 }
 
 
@@ -100,7 +102,7 @@ def messy(folder: Path, seed: int) -> None:
 def interactions(folder: Path, seed: int) -> None:
     sets = [(f"planted, {p}", *tables.planted(folder, 2000, p, seed)[:2]) for p in (20, 100)]
     sets += [(name, *tables.gametes(folder, name)) for name in tables.GAMETES]
-    compare(sets, ["crf", "crf, no offers", "RandomForest"], seed)
+    compare(sets, ["crf", "crf, no offers", "RandomForest", "EBM"], seed)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from crf import PAPER, CompositeRandomForestClassifier
 from crf._core.scorer import kernel_names
 
 from . import activations, tables
-from .measure import cost, seconds
+from .measure import cost, seconds, seconds_per_root
 
 PEERS = {"ExtraTrees": ExtraTreesClassifier, "RandomForest": RandomForestClassifier}
 
@@ -82,10 +82,8 @@ def layers(folder: Path, seed: int) -> None:
     best = {name: min(runs) for name, runs in costs.items()}
     tables.show(pd.DataFrame(best, ["fit s", "peak MB"]).T)
     print(f"Twice the input plus 64 bytes a pair: {(2 * X.nbytes + 64 * 800**2) / 1e6:.0f} MB")
-    values = np.ones(4096, np.float32)
-    per_root = seconds(lambda: [np.sqrt(values, out=values) for _ in range(1000)], 5) / 4096e3
     roots = 100 * 800 * _roots_per_candidate(models["1 thread"], X, y)
-    print(f"Its {roots / 1e9:.1f} billion square roots alone: {roots * per_root:.2f} s")
+    print(f"Its {roots / 1e9:.1f} billion square roots alone: {roots * seconds_per_root():.2f} s")
 
 
 def _roots_per_candidate(forest: Any, X: Any, y: Any) -> int:
