@@ -32,10 +32,10 @@ def _fit(model: Any, X: Any, y: Any) -> None:
 
 def _row(model: Any, X: Any, y: Any, repeats: int) -> dict[str, float]:
     with threadpool_limits(model.n_jobs or 1):
-        fit, peak = min(cost(partial(_fit, model, X, y)) for _ in range(repeats))
+        times, peaks = zip(*(cost(partial(_fit, model, X, y)) for _ in range(repeats)), strict=True)
     return {
-        "fit s": fit,
-        "peak MB": peak,
+        "fit s": min(times),
+        "peak MB": peaks[0],  # a refit may free the earlier trees, and so seem to need less
         "batch ms": 1e3 * seconds(lambda: model.predict_proba(X[:100_000]), 5),
         "one row ms": 1e3 * seconds(lambda: model.predict_proba(X[:1]), 30),
         "stored MB": len(pickle.dumps(model)) / 1e6,
