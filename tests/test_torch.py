@@ -393,7 +393,7 @@ def distributed_run(rank, folder):
     with pytest.raises((ValueError, RuntimeError), match="Non-finite"):
         masks.update(x / 0, y)
     torch.save([model[0].mask, *model.parameters()], folder / f"{rank}.pt")
-    del wrapped  # if it outlives the group, it joins gloo's threads with the GIL held, and may hang
+    dist.barrier()  # PyTorch can deadlock if the group ends while gloo is freeing a broadcast
     dist.destroy_process_group()
 
 
