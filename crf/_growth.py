@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ._alignment import aligned
 from ._bootstrap import Bootstrap
 from ._core.grow import Grower
 from ._core.rules import Rules
@@ -64,6 +65,7 @@ def grow_block(
     numbers: range,
 ) -> Grown:
     """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
+    matrix, y, weights = aligned((matrix, y, weights))
     tally = Tally(plan.space.n_pairs)
     # A guess at the logs' size. It decides only speed and memory: the sums come out the same.
     log_bytes = len(numbers) * plan.n_candidates * len(y)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ._alignment import aligned
 from ._categories import Categories
 from ._columns import Columns
 from ._forest import Forest
@@ -41,6 +42,7 @@ def to_plain(value: Any) -> Any:
 
 def forest_from_plain(state: Any, n_columns: int, n_classes: int) -> Forest:
     """Rebuild a forest, and check every index that compiled code will trust."""
+    state = aligned(state)
     try:
         columns, grown = state["columns"], state["grown"]
         categories = [Categories(**each) for each in columns["categories"]]

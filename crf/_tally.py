@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from ._alignment import aligned
 from ._core.tally import Sums
 
 DRAWS = np.dtype([("first", "i8"), ("length", "i4"), ("share", "f4")])
@@ -49,13 +50,13 @@ class Tally:
     def absorb(self, other: Tally) -> None:
         """Add `other`, whose arrays may be taken over."""
         if not len(self.paper):
-            self.paper = np.require(other.paper, requirements="W")
-            self.pooled = np.require(other.pooled, requirements="W")
+            self.paper = np.require(aligned(other.paper), requirements="W")
+            self.pooled = np.require(aligned(other.pooled), requirements="W")
         elif len(other.paper):
             self.paper += other.paper
             self.pooled += other.pooled
         self.levels += other.levels
-        self.logs += other.logs
+        self.logs += aligned(other.logs)
         self.logged_bytes += other.logged_bytes
         self._settle()
 

@@ -22,7 +22,15 @@ def through_joblib(fitted, path, **options):
     return joblib.load(path, **options)
 
 
+def through_a_message(fitted, _=None):
+    """As Dask may deliver it: every array at an odd address."""
+    buffers = []
+    head = pickle.dumps(fitted, protocol=5, buffer_callback=buffers.append)
+    return pickle.loads(head, buffers=[memoryview(b"-" + each.raw())[1:] for each in buffers])
+
+
 ROUTES = {
+    "message": through_a_message,
     "pickle": lambda fitted, _: pickle.loads(pickle.dumps(fitted)),
     "deepcopy": lambda fitted, _: copy.deepcopy(fitted),
     "joblib": through_joblib,
@@ -43,6 +51,13 @@ def test_round_trip(rng, tmp_path, route, wide):
         assert_array_equal(loaded.pooled_pair_importances_, fitted.pooled_pair_importances_)
         for each in loaded, fitted:
             each.set_params(n_estimators=each.n_estimators + 1).fit(X, y)
+
+
+def test_loading_aligns_what_compiled_code_reads(rng):
+    fitted = forest(2).fit(rng.normal(size=(40, 200)), np.arange(40) % 2)
+    grown = through_a_message(fitted)._forest.grown
+    arrays = [grown.trees.nodes, grown.trees.share_start, *grown.tally.logs[0][:2]]
+    assert not any(array.ctypes.data % 8 for array in arrays)
 
 
 @pytest.mark.parametrize("name", ["forest-1.pickle", "forest-1.skops"])

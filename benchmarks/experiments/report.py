@@ -106,7 +106,7 @@ def figure(runs: pd.DataFrame) -> Figure:
     dnn1, sizes = runs[runs["table"] == "dnn1"], runs[runs["table"] == "sizes"]
     if len(dnn1):
         scores = dnn1.pivot_table("accuracy", "data", "label", sort=False)
-        (100 - scores).plot.bar(ax=axes["a"], rot=0, width=0.85)
+        (100 - scores).plot.bar(ax=axes["a"], rot=0, width=0.85, colormap="tab20")
         axes["a"].legend(ncols=2, frameon=False)
         masked = dnn1[(dnn1["data"] == "mnist") & dnn1["label"].isin(["paper", OURS[1]])]
         for label, part in masked.groupby("label"):
