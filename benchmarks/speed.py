@@ -30,12 +30,15 @@ def _fit(model: Any, X: Any, y: Any) -> None:
     getattr(model, "pair_importances_", None)
 
 
+def _best(costs: list[tuple[float, float]]) -> dict[str, float]:
+    """The least time, and the first peak: a refit frees the earlier trees, so seems smaller."""
+    return {"fit s": min(time for time, _ in costs), "peak MB": costs[0][1]}
+
+
 def _row(model: Any, X: Any, y: Any, repeats: int) -> dict[str, float]:
     with threadpool_limits(model.n_jobs or 1):
-        times, peaks = zip(*(cost(partial(_fit, model, X, y)) for _ in range(repeats)), strict=True)
-    return {
-        "fit s": min(times),
-        "peak MB": peaks[0],  # a refit may free the earlier trees, and so seem to need less
+        fit = _best([cost(partial(_fit, model, X, y)) for _ in range(repeats)])
+    return fit | {
         "batch ms": 1e3 * seconds(lambda: model.predict_proba(X[:100_000]), 5),
         "one row ms": 1e3 * seconds(lambda: model.predict_proba(X[:1]), 30),
         "stored MB": len(pickle.dumps(model)) / 1e6,
@@ -79,8 +82,7 @@ def layers(folder: Path, seed: int) -> None:
         for kernel in kernel_names()[:-1]:
             with mock.patch.dict(os.environ, CRF_KERNEL=kernel):
                 costs[f"{kernel} kernel"].append(cost(partial(_fit, make(), X, y)))
-    best = {name: min(runs) for name, runs in costs.items()}
-    tables.show(pd.DataFrame(best, ["fit s", "peak MB"]).T)
+    tables.show(pd.DataFrame({name: _best(runs) for name, runs in costs.items()}).T)
     print(f"Twice the input plus 64 bytes a pair: {(2 * X.nbytes + 64 * 800**2) / 1e6:.0f} MB")
     roots = 100 * 800 * _roots_per_candidate(models["1 thread"], X, y)
     print(f"Its {roots / 1e9:.1f} billion square roots alone: {roots * seconds_per_root():.2f} s")
