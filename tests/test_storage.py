@@ -8,10 +8,11 @@ import skops.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from crf import CompositeRandomForestClassifier
 
-from .fixtures.make import forest_table
+from .fixtures.make import FORESTS, forest_table, results
 from .helpers import FIXTURES, forest, mixed_frame
 
 TRUSTED = ["crf.CompositeRandomForestClassifier"]
@@ -68,6 +69,29 @@ def test_format_1_opens_whole(name):
         assert_allclose(loaded.predict_proba(forest_table()[0]), expected["probabilities"])
         assert_allclose(loaded.pair_importances_, expected["paper"])
         assert_allclose(loaded.pooled_pair_importances_, expected["pooled"])
+
+
+@pytest.mark.parametrize("name", FORESTS)
+@pytest.mark.parametrize("version", [1])
+def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
+    loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
+    X, y = FORESTS[name][0]()
+    with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
+        for key, actual in results(loaded, X).items():
+            assert_allclose(actual, expected[key], atol=1e-9)
+    leaves = loaded.apply(X)
+    assert clone(loaded).fit(X, y).apply(X).shape == leaves.shape
+    loaded.set_params(warm_start=True, n_estimators=9).fit(X, y)
+    again = pickle.loads(pickle.dumps(loaded))
+    assert_array_equal(again.apply(X)[:, :3], leaves)
+    assert_array_equal(again.predict_proba(X), loaded.predict_proba(X))
+    assert again.apply(X).shape[1] == 9
+
+
+def test_an_unfitted_estimator_of_format_1_fits(blobs):
+    loaded = pickle.loads((FIXTURES / "unfitted-1.pickle").read_bytes())
+    assert loaded.fit(*blobs).apply(blobs[0]).shape == (300, 7)
+    assert loaded.score(*blobs) == 1
 
 
 def load(state):
