@@ -93,7 +93,7 @@ def _roots_per_candidate(forest: Any, X: Any, y: Any) -> int:
     leaves = forest.apply(X)[:, 0]
     counts = {~leaf: np.bincount(y[leaves == leaf], minlength=10) for leaf in np.unique(leaves)}
     total = 0
-    for at, node in reversed(list(enumerate(forest._forest.grown.trees.tree(0).nodes))):
+    for at, node in reversed(list(enumerate(forest._model.forest.trees.tree(0).nodes))):
         counts[at] = counts[node["left"]] + counts[node["right"]]
         sizes = counts[at][counts[at] > 0]
         if sizes.sum() > forest.max_node_samples:

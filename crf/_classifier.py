@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
@@ -10,14 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassifierMixin
 
-from . import _parameters, _storage
-from ._fit import fit_forest
-from ._forest import Forest
-from ._table import Table, read_labels, read_table
+from ._base import BaseCompositeForest
+from ._data.targets import read_labels
+from ._training.trainer import train_model
 
 #: The settings of the literal paper: ``CompositeRandomForestClassifier(**PAPER)``.
 PAPER: Mapping[str, Any] = MappingProxyType(
@@ -35,7 +31,7 @@ PAPER: Mapping[str, Any] = MappingProxyType(
 )
 
 
-class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
+class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     """A random forest that splits each node on a pair of features.
 
     It takes arrays, sparse matrices and data frames, with text columns and missing cells.
@@ -115,8 +111,6 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
     (4, 4)
     """
 
-    _forest: Forest
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -178,21 +172,17 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
         self : CompositeRandomForestClassifier
             The fitted estimator.
         """
-        _parameters.check(_parameters.FOREST, vars(self))
-        earlier = getattr(self, "_forest", None) if self.warm_start else None
-        draft = copy.copy(self)
-        table = read_table(X) if earlier is None else self._read(X)
-        validate_data(draft, X, skip_check_array=True, reset=earlier is None)
+        draft, settings, table, earlier = self._begin_fit(X)
         classes, codes = read_labels(y, table.shape[0])
         if earlier is not None and not np.array_equal(classes, self.classes_):
             raise ValueError("With warm_start, y must hold the same classes as in the first fit.")
-        forest, votes = fit_forest(self, table, classes, codes, sample_weight, earlier)
+        model, votes = train_model(settings, table, classes, codes, sample_weight, earlier)
 
         for stale in "oob_score_", "oob_decision_function_":
             draft.__dict__.pop(stale, None)
         if votes is not None:
             draft._score_out_of_bag(votes, classes, codes)
-        draft._forest = forest
+        draft._model = model
         draft.classes_ = classes
         draft.n_classes_ = len(classes)
         draft.n_outputs_ = 1
@@ -266,100 +256,3 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseEstimator):
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def apply(self, X: Any) -> NDArray[np.intp]:
-        """Find the leaf that each row reaches in each tree.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_estimators)
-            Leaf numbers, from 0 in each tree, left to right.
-        """
-        return self._fitted().leaves(self._read(X), self.n_jobs)
-
-    @property
-    def pair_importances_(self) -> NDArray[np.float64]:
-        """The paper's importance of each pair (Eq. 12-13), built on first use.
-
-        Symmetric of shape (n_features, n_features) with a zero diagonal, or of shape
-        (len(left), len(right)). A tree that never drew a pair gives it full marks, so on wide
-        tables this is mostly noise: prefer `pooled_pair_importances_`.
-        """
-        return self._fitted().importances.matrix("paper")
-
-    @property
-    def pooled_pair_importances_(self) -> NDArray[np.float64]:
-        """How well each pair separates the classes; the shape of `pair_importances_`.
-
-        The share of the pair's variance that the classes explain beyond chance, summed over
-        the two directions of its plane: about 0 for noise, and at most 2. A pair that was
-        seldom drawn borrows strength from its two columns.
-        """
-        return self._fitted().importances.matrix("pooled")
-
-    @property
-    def pair_draws_(self) -> NDArray[np.int64]:
-        """How many split nodes drew each pair; the shape of `pair_importances_`."""
-        return self._fitted().importances.matrix("draws")
-
-    @property
-    def tree_weights_(self) -> NDArray[np.float64]:
-        """Eq. 13's weights: inverse out-of-bag errors over the largest; 1 with no bootstrap."""
-        weights = self._fitted().grown.weights
-        return weights / weights.max()
-
-    @property
-    def feature_importances_(self) -> NDArray[np.float64]:
-        """Each column's share of the decrease in Gini impurity, averaged over the trees."""
-        return self._fitted().column_importances(self.n_features_in_)
-
-    def _fitted(self) -> Forest:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self._forest
-
-    def _read(self, X: Any) -> Table:
-        # The names first: columns in the wrong order would fail with a less helpful error.
-        if hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True, reset=False)
-            return read_table(X, self._forest.text_columns)
-        table = read_table(X, self._forest.text_columns)
-        if table.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, skip_check_array=True, reset=False)
-        return table
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_forest")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        return twin
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"_format_version": _storage.FORMAT_VERSION}
-        if "_forest" in state:
-            state["_forest"] = _storage.to_plain(self._forest)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        _storage.check_version(
-            state.pop("_format_version", None), _storage.FORMAT_VERSION, "forest"
-        )
-        if "_forest" in state:
-            state["_forest"] = _storage.forest_from_plain(
-                state["_forest"], state["n_features_in_"], len(state["classes_"])
-            )
-        self.__dict__.update(state)

@@ -1,5 +1,7 @@
 import os
 
+os.environ["SCIPY_ARRAY_API"] = "1"  # or one of scikit-learn's checks skips itself
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings

@@ -28,17 +28,10 @@ EXCUSED = {
 }
 
 
-def checks(*estimators):
-    """scikit-learn's checks, less those that its own forest is excused."""
-    mark = parametrize_with_checks(list(estimators))
-    names, cases = mark.args
-    skipped = {*EXCUSED, "check_array_api_input"}  # that one skips itself: no array API is claimed
-    return pytest.mark.parametrize(
-        names, [case for case in cases if case[1].func.__name__ not in skipped], **mark.kwargs
-    )
-
-
-@checks(forest(10), forest(**crf.PAPER | {"n_estimators": 10}))
+@parametrize_with_checks(
+    [forest(10), forest(**crf.PAPER | {"n_estimators": 10})],
+    expected_failed_checks=lambda _: EXCUSED,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -3,7 +3,7 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
-# One class's part of a leaf; the layout of SHARE in crf/_tree.py.
+# One class's part of a leaf; the layout of SHARE in crf/_model/leaves.py.
 cdef struct Share:
     int32_t label
     float share

@@ -2,7 +2,7 @@
 
 slot  a place in the shuffled order of the user's columns
 view  a column of the matrix that stands for a slot; a text column has several
-id    a pair's number, along the diagonals of the pair matrix (crf/_pairs.py), so that
+id    a pair's number, along the diagonals of the pair matrix (crf/_encoding/pairs.py), so that
       consecutive ids have their columns side by side
 """
 cimport cython

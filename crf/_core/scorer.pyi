@@ -3,7 +3,10 @@ from numpy.typing import NDArray
 
 from .sampler import Sampler
 
+KERNEL_LANES: int
+
 def kernel_names() -> list[str]: ...
+def forced_kernel() -> str | None: ...
 
 class Scorer:
     def __init__(

@@ -2,6 +2,8 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
+import os
+
 from .common cimport Row, Segment, random_below, random_fraction
 from .sampler cimport Run
 from .vector cimport LANES, avx2_kernel, avx512_kernel, portable_kernel
@@ -12,10 +14,16 @@ cdef enum:
     MOST_SHAPES = 4096  # bounds the scratch of one kernel call
     WORK_PER_POLL = 1 << 22  # row visits: some tens of milliseconds
 
+KERNEL_LANES = LANES
+
 
 def kernel_names():
     """The kernels that this processor can run, slowest first."""
     return [name for name in ("portable", "avx2", "avx512") if named_kernel(name) != NULL]
+
+
+def forced_kernel():
+    return os.environ.get("CRF_KERNEL")
 
 
 cdef const Kernel* named_kernel(str name):

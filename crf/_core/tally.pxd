@@ -4,7 +4,7 @@ from libcpp.vector cimport vector
 from .scorer cimport Scorer
 
 
-# A run of draws at one node; the layout of DRAWS in crf/_tally.py.
+# A run of draws at one node; the layout of DRAWS in crf/_importance/tally.py.
 cdef struct Draws:
     int64_t first
     int32_t length

@@ -12,6 +12,7 @@ def find_leaves(
 ) -> None: ...
 def add_votes(
     trees: Any,
+    values: Any,
     matrix: NDArray[np.float32],
     rows: NDArray[np.int32],
     out: NDArray[np.float64],

@@ -1,4 +1,4 @@
-"""Send rows down trees. Indices are trusted: crf/_tree.py checks them on loading."""
+"""Send rows down trees. Indices are trusted: crf/_model/trees.py checks them on loading."""
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
@@ -104,11 +104,11 @@ def find_leaves(trees, matrix, rows, int32_t[:, ::1] out, kernel):
             walk.descend(tree, &out[tree, 0])
 
 
-def add_votes(trees, matrix, const int32_t[::1] rows, double[:, ::1] out, kernel):
+def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out, kernel):
     """Add the class shares of each of the rows' leaves to `out[row]`, tree by tree."""
     cdef Walk walk = Walk(trees, matrix, rows, kernel)
-    cdef const int64_t[::1] share_start = trees.share_start
-    cdef const Share[::1] shares = trees.shares
+    cdef const int64_t[::1] share_start = values.share_start
+    cdef const Share[::1] shares = values.shares
     cdef int64_t n_trees = walk.node_start.shape[0] - 1
     cdef vector[int32_t] leaves = vector[int32_t](max(walk.matrix.shape[0], n_trees))
     cdef bint by_row = n_trees >= FEWEST_IN_A_CROWD and walk.nodes.shape[0] <= INT32_MAX and (

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._categories import common_levels, level_codes
-from .._table import Table, as_floats
+from .._data.table import Table, as_floats
+from .._encoding.categories import common_levels, level_codes
 
 N_BINS = 4
 _MOST_LEVELS = 32

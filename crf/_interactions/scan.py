@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._table import Table
+from .._data.table import Table
 from .features import Features
 from .main_effects import additive_probabilities
 from .statistic import block_scores, contrasts

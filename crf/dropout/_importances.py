@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from .._classifier import CompositeRandomForestClassifier
-from .._table import read_labels
+from .._data.targets import read_labels
 from ._recipe import Recipe, read_recipe
 
 _N_BLANKS = 8

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._parameters import is_number
+from .._checks import is_number
 
 
 def dropout_mask(importances: ArrayLike, kappa: float = 0.5) -> NDArray[np.bool_]:

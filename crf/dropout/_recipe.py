@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from .. import _parameters
+from .. import _checks
+from .._checks import is_number, is_word
 from .._classifier import PAPER
-from .._parameters import is_number, is_word
+from .._training.settings import RULES
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ _RECIPES = {
     ),
 }
 _INGREDIENTS = [field.name for field in fields(Recipe) if field.name != "place"]
-_FOREST_KEYS = set(_parameters.FOREST) - {"random_state", "n_jobs", "warm_start"}
-_RULES: dict[str, _parameters.Rule] = {
+_FOREST_KEYS = set(RULES) - {"random_state", "n_jobs", "warm_start"}
+_RULES: dict[str, _checks.Rule] = {
     "recipe": (lambda v: is_word(v, *_RECIPES), "'tuned' or 'paper'"),
     "importance": (
         lambda v: callable(v) or is_word(v, "added", "pooled", "paper"),
@@ -62,10 +63,10 @@ _RULES: dict[str, _parameters.Rule] = {
         lambda v: isinstance(v, Mapping) and set(v) <= _FOREST_KEYS,
         f"a dict with keys among {sorted(_FOREST_KEYS)}",
     ),
-    "max_rows": _parameters.OPTIONAL_COUNT,
+    "max_rows": _checks.OPTIONAL_COUNT,
     "kappa": (is_number, "a finite number"),
-    "rescale": _parameters.FLAG,
-    "prune": _parameters.FLAG,
+    "rescale": _checks.FLAG,
+    "prune": _checks.FLAG,
 }
 
 
@@ -73,9 +74,9 @@ def read_recipe(name: str, kappa: float | None, overrides: Mapping[str, Any]) ->
     changes: dict[str, Any] = dict(overrides) | ({} if kappa is None else {"kappa": kappa})
     if unknown := sorted(set(changes) - set(_INGREDIENTS)):
         raise TypeError(f"Unknown settings {unknown}; a recipe's ingredients are {_INGREDIENTS}.")
-    _parameters.check(_RULES, changes | {"recipe": name})
+    _checks.check(_RULES, changes | {"recipe": name})
     changes["forest"] = {**_RECIPES[name].forest, **changes.get("forest", {})}
-    _parameters.check(_parameters.FOREST, changes["forest"])
+    _checks.check(RULES, changes["forest"])
     if changes.get("rescale"):
         changes.setdefault("prune", False)
     recipe = replace(_RECIPES[name], **changes)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from .. import _parameters
+from .. import _checks
+from .._training.settings import RULES
 from ._importances import check_finite, estimate
 from ._mask import dropout_mask
 from ._recipe import Recipe
@@ -22,7 +23,7 @@ class Schedule:
     """Each update's randomness follows from the seed and its number, so runs resume exactly."""
 
     def __init__(self, recipe: Recipe, random_state: Any, n_jobs: int | None) -> None:
-        _parameters.check(_parameters.FOREST, {"random_state": random_state, "n_jobs": n_jobs})
+        _checks.check(RULES, {"random_state": random_state, "n_jobs": n_jobs})
         self.recipe = recipe
         self.n_jobs = n_jobs
         # Not NumPy's global generator, which the user's own shuffling may rely on.

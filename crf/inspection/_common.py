@@ -6,13 +6,13 @@ from typing import Any
 
 from .._classifier import CompositeRandomForestClassifier
 from .._extras import needs_extra
-from .._forest import Forest
+from .._model.model import Model
 
 # Users' names are shown as typed, never read as mathematics or TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def fitted(estimator: Any) -> Forest:
+def fitted(estimator: Any) -> Model:
     if not isinstance(estimator, CompositeRandomForestClassifier):
         raise TypeError(
             f"Expected a fitted CompositeRandomForestClassifier; got {type(estimator).__name__}. "

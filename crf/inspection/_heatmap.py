@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._checks import check, is_count, is_word
 from .._classifier import CompositeRandomForestClassifier
-from .._parameters import check, is_count, is_word
 from ._common import PLAIN, axes, fitted
 
 _MOST_TICKS = 40
@@ -102,8 +102,8 @@ class PairHeatmapDisplay:
         n_shown = len(np.union1d(rows, columns))
         return cls(
             np.fmax(grid, grid.T) if space.one_group else grid,
-            [model.name(column) for column in model.columns.order[rows]],
-            [model.name(column) for column in model.columns.order[columns]],
+            [model.name(column) for column in model.encoding.order[rows]],
+            [model.name(column) for column in model.encoding.order[columns]],
             label="Pooled importance" if importance == "pooled" else "Importance (Eq. 13)",
             title=f"The strongest {n_shown} of {len(best)} columns" * (n_shown < len(best)),
         ).plot(ax=ax)

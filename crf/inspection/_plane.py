@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._categories import level_codes
 from .._classifier import CompositeRandomForestClassifier
-from .._pairs import column_positions
-from .._table import Table, as_floats, read_labels
+from .._data.selection import column_positions
+from .._data.table import Table, as_floats
+from .._data.targets import read_labels
+from .._encoding.categories import level_codes
 from ._common import PLAIN, axes, fitted, legend
 from ._units import matrix_axes
 
@@ -159,23 +160,23 @@ def _measure(estimator: Any, points: NDArray[np.float64], y: NDArray[np.int32]) 
         _STUMPS, max_depth=1, max_node_samples=None, interactions=False, random_state=0, **rule
     ).fit(points, y)
     model = fitted(stumps)
-    slots = np.argsort(model.columns.order)
+    slots = np.argsort(model.encoding.order)
     sides = [matrix_axes(model, stumps.classes_)[slot] for slot in slots]
     steps = np.array([side.step * np.isfinite(side.origin) for side in sides])
-    scaled = model.columns.matrix(Table(points))[:, slots]
+    scaled = model.encoding.matrix(Table(points))[:, slots]
     members = [y == label for label in stumps.classes_]
     radii = [np.linalg.norm(scaled[m] - scaled[m].mean(axis=0), axis=1).mean() for m in members]
     geometry = _Geometry(
         np.array([points[m].mean(axis=0) for m in members]), np.outer(radii, steps)
     )
-    if not len(model.grown.trees.nodes):
+    if not len(model.forest.trees.nodes):
         return geometry
 
     leaves = stumps.apply(points).T
-    node = model.grown.trees.tree(int(np.argmax([_purity(row, y) for row in leaves]))).nodes[0]
+    node = model.forest.trees.tree(int(np.argmax([_purity(row, y) for row in leaves]))).nodes[0]
     geometry.point, normal = points.max(axis=0), np.zeros(2)
     for end in "ba":
-        if steps[side := model.columns.order[node[end]]]:
+        if steps[side := model.encoding.order[node[end]]]:
             geometry.point[side] = sides[side].to_user(float(node[f"point_{end}"]))
             normal[side] = node[f"normal_{end}"]
     if estimator.split == "line":

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._checks import OPTIONAL_COUNT, check
 from .._classifier import CompositeRandomForestClassifier
+from .._data.reading import read_table
+from .._data.selection import read_groups
+from .._data.table import Table
+from .._data.targets import read_labels
 from .._extras import needs_extra
-from .._forest import Forest
-from .._importance import Chunk
+from .._importance.estimates import Chunk
 from .._interactions import Interactions, scan_pairs
-from .._pairs import read_groups
-from .._parameters import OPTIONAL_COUNT, check
-from .._table import Table, read_labels, read_table
+from .._model.model import Model
 from ._common import fitted
 
 if TYPE_CHECKING:
@@ -148,7 +150,7 @@ def _read_classes(y: Any, table: Table) -> NDArray[np.int32]:
     return codes
 
 
-def _best(model: Forest, top: int | None) -> Chunk:
+def _best(model: Model, top: int | None) -> Chunk:
     kept: list[Chunk] = []
     for chunk in model.importances.chunks():
         if top and top < len(chunk.left):
@@ -165,13 +167,13 @@ def _strongest(chunks: list[Chunk], top: int | None) -> Chunk:
     return joined.take(np.argsort(-joined.pooled(), kind="stable")[:top])
 
 
-def _columns(model: Forest, chunk: Chunk) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    a, b = model.columns.order[chunk.left], model.columns.order[chunk.right]
+def _columns(model: Model, chunk: Chunk) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    a, b = model.encoding.order[chunk.left], model.encoding.order[chunk.right]
     return (np.minimum(a, b), np.maximum(a, b)) if model.space.one_group else (a, b)
 
 
-def _groups(model: Forest) -> list[NDArray[np.int32]]:
-    groups = np.split(model.columns.order, [] if model.space.one_group else [model.space.n_left])
+def _groups(model: Model) -> list[NDArray[np.int32]]:
+    groups = np.split(model.encoding.order, [] if model.space.one_group else [model.space.n_left])
     return [np.sort(group) for group in groups]
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .._checks import OPTIONAL_COUNT, check, is_count
 from .._classifier import CompositeRandomForestClassifier
-from .._parameters import OPTIONAL_COUNT, check, is_count
 from ._common import fitted
 from ._units import Axis, matrix_axes
 
@@ -40,14 +40,14 @@ def export_text(
         Nested if and else lines; a leaf lists its classes and their shares.
     """
     model = fitted(forest)
-    last = len(model.grown.trees) - 1
+    last = len(model.forest.trees) - 1
     rules: dict[str, Any] = {
         "tree": (lambda v: is_count(v, 0, last), f"an integer from 0 to {last}"),
         "max_depth": OPTIONAL_COUNT,
         "digits": (is_count, "an integer of at least 1"),
     }
     check(rules, {"tree": tree, "max_depth": max_depth, "digits": digits})
-    one = model.grown.trees.tree(tree)
+    one, leaves = model.forest.tree(tree)
     axes = matrix_axes(model, forest.classes_)
     lines = []
     stack: list[tuple[int | None, int]] = [(0 if len(one.nodes) else ~0, 0)]
@@ -56,7 +56,7 @@ def export_text(
         if at is None:
             text = "else:"
         elif at < 0:
-            shares = one.shares[one.share_start[~at] : one.share_start[~at + 1]].tolist()
+            shares = leaves.shares[leaves.share_start[~at] : leaves.share_start[~at + 1]].tolist()
             text = "class " + ", ".join(
                 f"{forest.classes_[c]} ({share:.0%})" for c, share in shares
             )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.scale import TAIL
-from .._forest import Forest
+from .._model.model import Model
 
 
 @dataclass
@@ -27,8 +27,8 @@ class Axis:
         return self.origin + value * self.step
 
 
-def matrix_axes(model: Forest, classes: NDArray[Any]) -> list[Axis]:
-    columns = model.columns
+def matrix_axes(model: Model, classes: NDArray[Any]) -> list[Axis]:
+    columns = model.encoding
     out = []
     for column, (unit, centre, gain) in zip(columns.order, columns.scales.tolist(), strict=True):
         # A constant column has unit 0, and every value of it goes left.

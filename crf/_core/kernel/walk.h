@@ -7,7 +7,7 @@ namespace crf {
 constexpr int LANES = 8;
 constexpr int MOST_WALKERS = 256;  // so few set off while their rows are still in the cache
 
-// A split; the layout of NODE in crf/_tree.py. 32 bytes, so that two fill a cache line.
+// A split; the layout of NODE in crf/_model/trees.py. 32 bytes, so that two fill a cache line.
 struct Node {
     int32_t a, b;
     float point_a, point_b, normal_a, normal_b;

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._parameters import OPTIONAL_COUNT, check
+from ..._checks import OPTIONAL_COUNT, check
 from .._recipe import read_recipe
 from .._sample import array_batches, collect, map_inputs, split_batch
 from .._schedule import Schedule

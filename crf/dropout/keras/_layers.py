@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from ..._storage import check_version
+from ..._checks import check_version
 
 FORMAT_VERSION = 1
 _register = keras.saving.register_keras_serializable(package="crf")

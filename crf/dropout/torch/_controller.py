@@ -11,8 +11,7 @@ import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import nn
 
-from ..._parameters import OPTIONAL_COUNT, check
-from ..._storage import check_version
+from ..._checks import OPTIONAL_COUNT, check, check_version
 from .._recipe import read_recipe
 from .._sample import array_batches, collect, map_inputs, split_batch
 from .._schedule import Masks, Schedule

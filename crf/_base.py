@@ -1,0 +1,129 @@
+"""The part of the scikit-learn contract that does not depend on the kind of target."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._data.reading import read_table
+from ._data.table import Table
+from ._model.migrations import FORMAT_VERSION, migrate
+from ._model.model import Model
+from ._model.schema import read_model, write_model
+from ._training.settings import Settings
+
+
+class BaseCompositeForest(BaseEstimator):
+    _model: Model
+    n_jobs: int | None
+
+    def _begin_fit(self, X: Any) -> tuple[Self, Settings, Table, Model | None]:
+        """A draft to fill in, so that a failed fit changes nothing, and the inputs of a fit."""
+        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
+        settings = Settings(**{name: getattr(self, name) for name in names})
+        earlier = getattr(self, "_model", None) if settings.warm_start else None
+        draft = copy.copy(self)
+        table = read_table(X) if earlier is None else self._read(X)
+        validate_data(draft, X, skip_check_array=True, reset=earlier is None)
+        return draft, settings, table, earlier
+
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            Leaf numbers, from 0 in each tree, left to right.
+        """
+        return self._fitted().find_leaves(self._read(X), self.n_jobs)
+
+    @property
+    def pair_importances_(self) -> NDArray[np.float64]:
+        """The paper's importance of each pair (Eq. 12-13), built on first use.
+
+        Symmetric of shape (n_features, n_features) with a zero diagonal, or of shape
+        (len(left), len(right)). A tree that never drew a pair gives it full marks, so on wide
+        tables this is mostly noise: prefer `pooled_pair_importances_`.
+        """
+        return self._fitted().importances.matrix("paper")
+
+    @property
+    def pooled_pair_importances_(self) -> NDArray[np.float64]:
+        """How well each pair separates the classes; the shape of `pair_importances_`.
+
+        The share of the pair's variance that the classes explain beyond chance, summed over
+        the two directions of its plane: about 0 for noise, and at most 2. A pair that was
+        seldom drawn borrows strength from its two columns.
+        """
+        return self._fitted().importances.matrix("pooled")
+
+    @property
+    def pair_draws_(self) -> NDArray[np.int64]:
+        """How many split nodes drew each pair; the shape of `pair_importances_`."""
+        return self._fitted().importances.matrix("draws")
+
+    @property
+    def tree_weights_(self) -> NDArray[np.float64]:
+        """Eq. 13's weights: inverse out-of-bag errors over the largest; 1 with no bootstrap."""
+        weights = self._fitted().forest.weights
+        return weights / weights.max()
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the decrease in Gini impurity, averaged over the trees."""
+        return self._fitted().column_importances(self.n_features_in_)
+
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
+
+    def _read(self, X: Any) -> Table:
+        # The names first: columns in the wrong order would fail with a less helpful error.
+        if hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True, reset=False)
+            return read_table(X, self._model.text_columns)
+        table = read_table(X, self._model.text_columns)
+        if table.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, skip_check_array=True, reset=False)
+        return table
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_format_version": FORMAT_VERSION}
+        if "_model" in state:
+            state["_model"] = write_model(self._model)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migrate(state)
+        if "_model" in state:
+            state["_model"] = read_model(
+                state["_model"], state["n_features_in_"], len(state["classes_"])
+            )
+        self.__dict__.update(state)

@@ -1,0 +1,48 @@
+"""Read the weights of rows and of classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_class_weight
+
+
+def read_sample_weight(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},); got {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError("sample_weight must not be negative.")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero; at least one weight must be positive.")
+    return weights
+
+
+def balance(y: NDArray[np.int32], weights: NDArray[Any]) -> NDArray[np.float64]:
+    """Rescale `weights` so that all classes weigh the same, and the total stays."""
+    totals = np.bincount(y, weights)
+    each = totals.sum() / np.count_nonzero(totals)
+    return weights / np.where(totals > 0, totals, 1)[y] * each
+
+
+def apply_class_weight(
+    class_weight: Any, classes: NDArray[Any], y: NDArray[np.int32], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    if class_weight is None:
+        return weights
+    if isinstance(class_weight, str):
+        return balance(y, weights)
+    try:
+        weights = weights * compute_class_weight(dict(class_weight), classes=classes, y=classes)[y]
+    except ValueError as error:
+        raise ValueError(f"class_weight has unknown keys. {error}.") from None
+    if not weights.any():
+        raise ValueError("class_weight gives every row a weight of zero.")
+    return weights

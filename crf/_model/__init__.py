@@ -1,0 +1,1 @@
+"""What a fit leaves: trees, leaf values, prediction, and the stored form of them all."""

@@ -1,0 +1,1 @@
+"""From settings and a read table to a model."""

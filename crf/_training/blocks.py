@@ -1,0 +1,50 @@
+"""Share the trees out among workers, in blocks, and put the blocks together."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._importance.tally import Tally
+from .._model.forest import Forest
+from .._parallel import BAR_STEPS, count_workers, run_anywhere, show_progress
+from .growth import TreePlan, grow_block
+from .settings import Settings
+
+
+def grow_forest(
+    arrays: tuple[NDArray[Any], ...], plan: TreePlan, settings: Settings, earlier: Forest | None
+) -> Forest:
+    """Grow trees on `arrays` (matrix, y, weights) until there are enough, with `earlier`'s."""
+    parts = [] if earlier is None else [earlier]
+    numbers = range(sum(map(len, parts)), settings.n_estimators)
+    if earlier is not None and not numbers:
+        return earlier
+    n_workers = count_workers(settings.n_jobs)
+    n_rounds = -(-BAR_STEPS // n_workers) if settings.verbose else 1
+    n_blocks = min(len(numbers), n_workers * n_rounds)
+    cuts = [len(numbers) * block // n_blocks for block in range(n_blocks + 1)]
+    blocks = [numbers[start:stop] for start, stop in pairwise(cuts)]
+    tally = Tally(plan.space.n_pairs)
+    if earlier is not None:
+        tally.absorb(deepcopy(earlier.tally))  # it must outlive a failure
+
+    cancelled = np.zeros(1, np.uint8)
+    with closing(
+        run_anywhere(grow_block, (*arrays, cancelled, plan), blocks, settings.n_jobs)
+    ) as grown:
+        try:
+            for part in grown:
+                tally.absorb(part.tally)
+                part.tally = tally  # frees the block's own
+                parts.append(part)
+                if settings.verbose:
+                    show_progress(sum(map(len, parts)), settings.n_estimators, "trees")
+        finally:
+            cancelled[0] = 1  # after Ctrl-C or an error, other threads are still growing
+    return Forest.join(parts, tally)

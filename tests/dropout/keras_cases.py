@@ -1,0 +1,268 @@
+"""Run by test_keras.py, once on each back end."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers as L
+from numpy.testing import assert_allclose, assert_array_equal
+
+from crf.dropout.keras import DeterministicDropout, MaskedDense, add_masks, remove_masks
+
+from ..fixtures.make import network_data
+from ..helpers import FIXTURES
+
+X = np.random.default_rng(0).normal(size=(192, 10)).astype("f4")
+Y = (X[:, 0] > 0).astype(int) + (X[:, 1] > 0)
+PAPER = {"recipe": "paper", "forest": {"n_estimators": 5}}
+array = keras.ops.convert_to_numpy
+
+
+def network():
+    keras.utils.set_random_seed(0)
+    dense = (
+        L.Dense(16, "relu", name="a"),
+        L.Dense(12, "relu", name="b"),
+        L.Dense(3, "softmax", name="c"),
+    )
+    return keras.Sequential([keras.Input((10,)), *dense])
+
+
+def fit(model, *callbacks, x=X, epochs=1, momentum=0.0):
+    model.compile(keras.optimizers.SGD(0.1, momentum), "sparse_categorical_crossentropy")
+    model.fit(x, Y, epochs=epochs, shuffle=False, verbose=0, callbacks=list(callbacks))
+    return model
+
+
+def update(model, x=X, y=Y, **settings):
+    callback = DeterministicDropout(x, y, random_state=0, **settings)
+    callback.set_model(model)
+    callback.on_epoch_begin(0)
+    return callback
+
+
+def captured(model, layer, x=X, y=Y, **settings):
+    seen = []
+
+    def record(inputs, outputs, y):
+        seen.extend([inputs, outputs, y])
+        return np.ones((inputs.shape[1], outputs.shape[1]))
+
+    update(model, x, y, layers=[layer], importance=record, **settings)
+    return seen
+
+
+class CheckEachEpoch(keras.callbacks.Callback):
+    """Under plain SGD, a weight moves only if it has a gradient."""
+
+    def __init__(self, masks):
+        super().__init__()
+        self.masks, self.n_checked = masks, 0
+
+    def kernels(self):
+        return {name: array(self.model.get_layer(name).kernel).copy() for name in self.masks.masks}
+
+    def on_epoch_begin(self, epoch, logs=None):
+        self.before = self.kernels()
+
+    def on_epoch_end(self, epoch, logs=None):
+        for name, kernel in self.kernels().items():
+            moved, mask = kernel != self.before[name], self.masks.masks[name]
+            assert not moved[..., ~mask].any() and moved[..., mask].any()
+            self.n_checked += not mask.all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "names"), [({}, "a"), (PAPER, "bc"), ({"rescale": True}, "a")]
+)
+def test_training(settings, names):
+    original = network()
+    untrained = original.predict(X, verbose=0)
+    model, masks = (
+        add_masks(original),
+        DeterministicDropout(X, np.eye(3)[Y], random_state=0, **settings),
+    )
+    assert_array_equal(model.predict(X, verbose=0), untrained)
+    fit(model, masks, check := CheckEachEpoch(masks), epochs=4)
+    assert list(masks.masks) == list(names)
+    assert check.n_checked == len(masks.history) == 4 * len(names)
+    assert masks.history[-1]["dropped"] == np.mean(~masks.masks[names[-1]])
+    plain = remove_masks(model)
+    assert {type(layer) for layer in plain.layers} == {L.Dense}
+    assert_array_equal(model.predict(X, verbose=0), plain.predict(X, verbose=0))
+    assert_array_equal(original.predict(X, verbose=0), untrained)
+    assert array(plain.get_layer("a").kernel).all() == bool(settings)  # only the default prunes
+
+
+@pytest.mark.parametrize(("n_axes", "padding"), [(1, "causal"), (2, "same"), (3, "valid")])
+def test_convolutions(n_axes, padding):
+    x = X.reshape(192, *[1] * n_axes, 10) + np.random.default_rng(1).normal(
+        size=(192, *[3] * n_axes, 10)
+    )
+    convolution = getattr(L, f"Conv{n_axes}D")(
+        4, 2, padding=padding, bias_initializer="ones", name="conv"
+    )
+    original = keras.Sequential(
+        [keras.Input(x.shape[1:]), convolution, L.ReLU(), L.Flatten(), L.Dense(3, "softmax")]
+    )
+    model, masks = add_masks(original, ["conv"]), DeterministicDropout(x, Y, random_state=0)
+    assert_allclose(array(model(x)), array(original(x)), atol=1e-6)
+    fit(model, masks, check := CheckEachEpoch(masks), x=x)
+    assert check.n_checked == 1 and masks.masks["conv"].shape == (10, 4)
+
+
+def test_mixed_precision():
+    keras.mixed_precision.set_global_policy("mixed_bfloat16")
+    try:
+        layers = MaskedDense(16), L.Activation("relu", dtype="float32"), L.Dense(3, "softmax")
+        model = keras.Sequential([keras.Input((10,)), *layers])
+        masks = DeterministicDropout(X, Y, random_state=0)
+        fit(model, masks, check := CheckEachEpoch(masks))
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+    assert check.n_checked == 1
+
+
+def test_saved_models_keep_their_masks(tmp_path):
+    model = fit(add_masks(network()), DeterministicDropout(X, Y, **PAPER))
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert not loaded.get_layer("b").mask.all()
+    assert_array_equal(array(loaded(X, training=True)), array(model(X, training=True)))
+
+
+def test_format_1_opens_and_a_newer_one_says_so():
+    model = keras.saving.load_model(FIXTURES / "model-1.keras")
+    with np.load(FIXTURES / "model-1.npz") as expected:
+        assert_array_equal(model.layers[0].mask, expected["mask"])
+        assert_allclose(array(model(network_data()[0])), expected["output"], atol=1e-6)
+    with pytest.raises(ValueError, match="newer release"):
+        MaskedDense(2, format_version=2)
+
+
+class Crash(keras.callbacks.Callback):
+    def on_epoch_begin(self, epoch, logs=None):
+        if epoch == 2:
+            raise InterruptedError
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, order):
+    def run(*extra):
+        callbacks = [
+            DeterministicDropout(X, Y, random_state=0),
+            keras.callbacks.BackupAndRestore(tmp_path),
+        ]
+        return fit(add_masks(network()), *callbacks[::order], *extra, epochs=4, momentum=0.9)
+
+    unbroken = run()
+    with pytest.raises(InterruptedError):
+        run(Crash())
+    assert all(map(np.array_equal, run().get_weights(), unbroken.get_weights()))
+
+
+def test_outputs_are_taken_after_a_separate_activation_in_a_nested_model():
+    norm = L.BatchNormalization(moving_mean_initializer="ones")
+    inner = keras.Sequential(
+        [keras.Input((10,)), L.Dense(7, name="a"), norm, L.Dropout(0.5), L.ReLU()]
+    )
+    inputs = keras.Input((10,))
+    model = add_masks(keras.Model(inputs, L.Dense(3, name="logits")(inner(2 * inputs))))
+    before = model.get_weights()
+    seen = captured(model, "a")
+    assert_allclose(seen[0], 2 * X)
+    assert_allclose(seen[1], array(inner(2 * X)), atol=1e-6)
+    assert_allclose(captured(model, "logits")[1], array(keras.ops.softmax(model(X))), atol=1e-6)
+    assert all(map(np.array_equal, model.get_weights(), before))
+
+
+class Subclassed(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.hidden, self.head = MaskedDense(7, name="a"), L.Dense(3, "softmax")
+
+    def call(self, x, training=None):
+        return self.head(keras.ops.relu(self.hidden(x, training=training)))
+
+
+class WithoutTraining(Subclassed):
+    def call(self, x):
+        return self.head(self.hidden(x))
+
+
+def test_subclassed_models():
+    with pytest.raises(ValueError, match="No activation was found after layer 'a'"):
+        update(Subclassed())
+    with pytest.raises(ValueError, match="no `training` argument"):
+        update(WithoutTraining())
+    masks = DeterministicDropout(X, Y, activations={"a": "relu"}, random_state=0)
+    model = fit(Subclassed(), masks, check := CheckEachEpoch(masks), epochs=2)
+    assert check.n_checked == 2
+    with pytest.raises(ValueError, match="subclassed"):
+        remove_masks(model)
+
+
+class Block(L.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dense = L.Dense(4, name="hidden")
+
+    def call(self, x):
+        return self.dense(x)
+
+
+class OwnDense(L.Dense):
+    pass
+
+
+def test_what_cannot_be_converted_is_named():
+    layers = (
+        Block(),
+        OwnDense(3, name="own"),
+        L.Dense(3, lora_rank=1, name="lora"),
+        L.ReLU(name="relu"),
+    )
+    model = keras.Sequential([keras.Input((10,)), *layers])
+    reasons = {"hidden": "custom layer", "own": "subclass", "lora": "LoRA", "relu": "only Dense"}
+    for name, reason in reasons.items():
+        with pytest.raises(ValueError, match=f"'{name}'.*{reason}"):
+            add_masks(model, [name])
+    with pytest.raises(ValueError, match="no masked layers"):
+        update(model)
+
+
+def test_a_shared_layer_stays_shared_and_is_refused_a_mask():
+    inputs, shared = keras.Input((10,)), L.Dense(10, "relu", name="twice")
+    model = add_masks(keras.Model(inputs, shared(shared(inputs))))
+    assert len(model.trainable_weights) == 2
+    with pytest.raises(ValueError, match="'twice' was called 2 times"):
+        update(model)
+
+
+class Batches(keras.utils.PyDataset):
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return X[index::6], Y[index::6]
+
+
+def test_data_sets_keep_rows_with_their_labels():
+    shuffled = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(192).batch(32)
+    for data in shuffled, Batches():
+        inputs, _, y = captured(add_masks(network()), "a", data, None, max_rows=100)
+        assert len(y) == 100
+        assert_array_equal((inputs[:, :2] > 0).sum(axis=1), y)
+    for endless in shuffled.repeat(), iter(shuffled):
+        with pytest.raises(ValueError, match="finite"):
+            DeterministicDropout(endless)
+
+
+def test_a_failed_update_changes_nothing():
+    model = add_masks(network())
+    model.get_layer("c").bias.assign(np.full(3, np.inf, "f4"))
+    before = model.get_weights()
+    for y, cause in (Y, "Layer 'c': Non-finite"), (X[:, 0], "continuous"):
+        with pytest.raises(ValueError, match=cause):
+            update(model, y=y, layers=["a", "c"])
+    assert all(map(np.array_equal, model.get_weights(), before))

@@ -1,0 +1,104 @@
+"""The framework-free part of deterministic dropout."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import crf
+from crf.dropout import connection_importances, dropout_mask
+from crf.dropout._sample import collect
+
+from ..helpers import run_python
+
+
+@pytest.fixture
+def layer(rng):
+    """12 inputs, of which the first 6 follow the class, and 5 outputs."""
+    y = rng.integers(3, size=600)
+    inputs = rng.normal(size=(600, 12))
+    inputs[:, :6] += np.eye(3)[y][:, [0, 1, 2, 0, 1, 2]] * 1.5
+    return inputs, np.maximum(inputs @ rng.normal(size=(12, 5)), 0), y
+
+
+def test_the_paper_recipe_is_the_paper_forest(layer):
+    inputs, outputs, y = layer
+    seed = np.random.RandomState(0).randint(2**31)
+    expected = crf.CompositeRandomForestClassifier(
+        pairs=(range(12), range(12, 17)), random_state=seed, **crf.PAPER
+    ).fit(np.hstack([inputs, outputs]), y)
+    actual = connection_importances(*layer, recipe="paper", random_state=0)
+    assert_array_equal(actual, expected.pair_importances_)
+
+
+def test_the_tuned_recipe_drops_noisy_inputs_and_keeps_useful_ones(layer):
+    inputs, outputs, y = layer
+    mask = dropout_mask(connection_importances(inputs, outputs, y, random_state=0), kappa=0)
+    assert mask[:6].all() and mask[6:].mean() < 0.5
+    assert dropout_mask(connection_importances(inputs[:, :6], outputs, y, random_state=0), 0).all()
+
+
+def test_all_forms_of_labels_agree(layer):
+    inputs, outputs, y = layer
+    expected = connection_importances(inputs, outputs, y, random_state=0, max_rows=200)
+    for labels in np.eye(3)[y], np.eye(3)[y] * 0.85 + 0.05, y[:, None], y.astype(float), y.tolist():
+        actual = connection_importances(inputs, outputs, labels, random_state=0, max_rows=200)
+        assert_array_equal(actual, expected)
+
+
+def test_refusals(layer):
+    inputs, outputs, y = layer
+    for target, cause in (
+        (inputs[:, 0], "continuous"),
+        (inputs[:, :2], "Regression"),
+        (y[1:], "one row"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            connection_importances(inputs, outputs, target)
+    with pytest.raises(ValueError, match=r"Non-finite activations.*outputs"):
+        connection_importances(inputs, outputs * np.nan, y)
+    for name, value in {
+        "recipe": "best",
+        "importance": 1,
+        "forest": {"trees": 1},
+        "max_rows": 0,
+    }.items():
+        with pytest.raises(ValueError, match=f"{name} must"):
+            connection_importances(*layer, **{name: value})
+    with pytest.raises(TypeError, match="kapa"):
+        connection_importances(*layer, kapa=1)
+
+
+def test_sampling_from_batches_is_fair_and_runs_few_rows(rng):
+    rows, seen = np.arange(20_000), []
+
+    def capture(x, n_rows):
+        seen.append(n_rows)
+        return {"layer": (x[:, None], -x[:, None])}
+
+    batches = ((batch, batch // 2000) for batch in np.split(rows, 200))
+    activations, y = collect(batches, capture, 1000, rng)
+    inputs, outputs = activations["layer"]
+    assert_array_equal(inputs[:, 0] // 2000, y)
+    assert_array_equal(inputs, -outputs)
+    assert len(np.unique(inputs)) == 1000 and sum(seen) < 6000
+    assert np.all(np.abs(np.bincount(y) - 100) < 35)
+
+
+def test_importing_crf_loads_no_framework_and_a_missing_one_names_its_extra():
+    run_python(
+        """
+        import importlib, sys
+        import pytest
+        import crf, crf.dropout, crf.inspection
+
+        heavy = {"torch", "keras", "lightning", "jax", "tensorflow", "matplotlib"}
+        assert not heavy & set(sys.modules)
+        for extra in "torch", "keras", "lightning":
+            sys.modules[extra] = None
+            with pytest.raises(ImportError, match=f"'{extra}' extra"):
+                importlib.import_module(f"crf.dropout.{extra}")
+        sys.modules["matplotlib"] = None
+        with pytest.raises(ImportError, match="'plot' extra"):
+            crf.inspection.PairHeatmapDisplay([[1]], ["a"], ["b"]).plot()
+        """
+    )

@@ -1,0 +1,148 @@
+import copy
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from crf import CompositeRandomForestClassifier
+
+from ..fixtures.make import FORESTS, forest_table, results
+from ..helpers import FIXTURES, forest, mixed_frame
+
+TRUSTED = ["crf.CompositeRandomForestClassifier"]
+
+
+def through_joblib(fitted, path, **options):
+    joblib.dump(fitted, path)
+    return joblib.load(path, **options)
+
+
+def through_a_message(fitted, _=None):
+    """As Dask may deliver it: every array at an odd address."""
+    buffers = []
+    head = pickle.dumps(fitted, protocol=5, buffer_callback=buffers.append)
+    return pickle.loads(head, buffers=[memoryview(b"-" + each.raw())[1:] for each in buffers])
+
+
+ROUTES = {
+    "message": through_a_message,
+    "pickle": lambda fitted, _: pickle.loads(pickle.dumps(fitted)),
+    "deepcopy": lambda fitted, _: copy.deepcopy(fitted),
+    "joblib": through_joblib,
+    "memory-mapped": lambda fitted, path: through_joblib(fitted, path, mmap_mode="r"),
+    "skops": lambda fitted, _: skops.io.loads(skops.io.dumps(fitted), trusted=TRUSTED),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("wide", [False, True])
+def test_round_trip(rng, tmp_path, route, wide):
+    X, y = (rng.normal(size=(40, 200)), np.arange(40) % 2) if wide else mixed_frame(rng)
+    fitted = forest(4, warm_start=True, bootstrap=True).fit(X, y)
+    loaded = ROUTES[route](fitted, tmp_path / "forest")
+    for _ in "as stored", "grown on":
+        assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
+        assert_array_equal(loaded.pair_importances_, fitted.pair_importances_)
+        assert_array_equal(loaded.pooled_pair_importances_, fitted.pooled_pair_importances_)
+        for each in loaded, fitted:
+            each.set_params(n_estimators=each.n_estimators + 1).fit(X, y)
+
+
+def test_loading_aligns_what_compiled_code_reads(rng):
+    fitted = forest(2).fit(rng.normal(size=(40, 200)), np.arange(40) % 2)
+    grown = through_a_message(fitted)._model.forest
+    arrays = [grown.trees.nodes, grown.leaves.share_start, *grown.tally.logs[0][:2]]
+    assert not any(array.ctypes.data % 8 for array in arrays)
+
+
+@pytest.mark.parametrize("name", ["forest-1.pickle", "forest-1.skops"])
+def test_format_1_opens_whole(name):
+    stored = (FIXTURES / name).read_bytes()
+    loaded = pickle.loads(stored) if "pickle" in name else skops.io.loads(stored, trusted=TRUSTED)
+    with np.load(FIXTURES / "forest-1.npz") as expected:
+        assert_allclose(loaded.predict_proba(forest_table()[0]), expected["probabilities"])
+        assert_allclose(loaded.pair_importances_, expected["paper"])
+        assert_allclose(loaded.pooled_pair_importances_, expected["pooled"])
+
+
+@pytest.mark.parametrize("name", FORESTS)
+@pytest.mark.parametrize("version", [1])
+def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
+    loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
+    X, y = FORESTS[name][0]()
+    with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
+        for key, actual in results(loaded, X).items():
+            assert_allclose(actual, expected[key], atol=1e-9)
+    leaves = loaded.apply(X)
+    assert clone(loaded).fit(X, y).apply(X).shape == leaves.shape
+    loaded.set_params(warm_start=True, n_estimators=9).fit(X, y)
+    again = pickle.loads(pickle.dumps(loaded))
+    assert_array_equal(again.apply(X)[:, :3], leaves)
+    assert_array_equal(again.predict_proba(X), loaded.predict_proba(X))
+    assert again.apply(X).shape[1] == 9
+
+
+def test_an_unfitted_estimator_of_format_1_fits(blobs):
+    loaded = pickle.loads((FIXTURES / "unfitted-1.pickle").read_bytes())
+    assert loaded.fit(*blobs).apply(blobs[0]).shape == (300, 7)
+    assert loaded.score(*blobs) == 1
+
+
+def load(state):
+    loaded = object.__new__(CompositeRandomForestClassifier)
+    loaded.__setstate__(state)
+    return loaded
+
+
+def test_a_newer_format_says_so(blobs):
+    with pytest.raises(ValueError, match="format 99 by a newer release"):
+        load(forest().fit(*blobs).__getstate__() | {"_format_version": 99})
+
+
+X_WIDE = np.random.default_rng(0).normal(size=(30, 40))
+STATE = forest(2).fit(X_WIDE, np.arange(30) % 3).__getstate__()
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("left", 0), ("right", 999), ("left", -999), ("a", 40), ("b", -1), ("point_a", np.nan)],
+)
+def test_a_bad_node_raises(field, value):
+    state = copy.deepcopy(STATE)
+    state["_model"]["nodes"][field][1] = value
+    with pytest.raises(ValueError, match="corrupt"):
+        load(state)
+
+
+@settings(max_examples=500)
+@given(st.data())
+def test_mutated_arrays_raise_on_load_or_stay_safe(data):
+    state = copy.deepcopy(STATE)
+    model = state["_model"]
+    log = model["logs"][0] = list(model["logs"][0])
+    places = [
+        (model, key) for key in ("nodes", "node_start", "shares", "share_start", "slot_columns")
+    ]
+    owner, key = data.draw(st.sampled_from([*places, (log, 0), (log, 1)]))
+    array = owner[key] = owner[key].copy()
+    how = data.draw(st.sampled_from(["overwrite"] * 4 + ["cut", "retype", "drop"]))
+    if how == "overwrite":
+        words = array.view(np.int32)
+        value = data.draw(st.integers(-50, 50) | st.integers(-(2**31), 2**31 - 1))
+        words[data.draw(st.integers(0, len(words) - 1))] = value
+    else:
+        owner[key] = {"cut": array[:-1], "retype": array.view(np.int16), "drop": None}[how]
+    try:
+        loaded = load(state)
+    except ValueError as error:
+        assert "corrupt" in str(error)
+    else:
+        assert how == "overwrite"
+        assert_allclose(loaded.predict_proba(X_WIDE).sum(axis=1), 1)
+        assert loaded.pair_draws_.shape == (40, 40)
