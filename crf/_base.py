@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, Self
 
@@ -12,17 +14,20 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._data.reading import read_table
+from ._data.reading import Opened
 from ._data.table import Table
 from ._model.migrations import FORMAT_VERSION, migrate
 from ._model.model import Model
 from ._model.schema import read_model, write_model
 from ._training.settings import Settings
 
+_BUILT_ON_USE = {"pair_importances_", "pooled_pair_importances_", "pair_draws_"}
+
 
 class BaseCompositeForest(BaseEstimator):
     _model: Model
     n_jobs: int | None
+    n_features_in_: int
 
     def _begin_fit(self, X: Any) -> tuple[Self, Settings, Table, Model | None]:
         """A draft to fill in, so that a failed fit changes nothing, and the inputs of a fit."""
@@ -30,9 +35,33 @@ class BaseCompositeForest(BaseEstimator):
         settings = Settings(**{name: getattr(self, name) for name in names})
         earlier = getattr(self, "_model", None) if settings.warm_start else None
         draft = copy.copy(self)
-        table = read_table(X) if earlier is None else self._read(X)
-        validate_data(draft, X, skip_check_array=True, reset=earlier is None)
-        return draft, settings, table, earlier
+        if earlier is not None:
+            return draft, settings, self._read(X), earlier
+        opened = Opened(X)
+        table = opened.read_first(settings.categorical_features)
+        draft.n_features_in_ = table.shape[1]
+        vars(draft).pop("feature_names_in_", None)
+        if opened.has_names:
+            draft.feature_names_in_ = np.array(opened.labels, dtype=object)
+        return draft, settings, table, None
+
+    def _end_fit(self, draft: Self, model: Model) -> Self:
+        draft._model = model
+        draft.n_outputs_ = 1
+        self.__dict__ = draft.__dict__
+        return self
+
+    @staticmethod
+    def _rows_out_of_bag(outputs: NDArray[np.float64]) -> NDArray[np.bool_]:
+        scored = ~np.isnan(outputs[:, 0])
+        if not scored.all():
+            warnings.warn(
+                f"{np.sum(~scored)} of {len(scored)} rows were never out of bag, so oob_score_ "
+                "leaves them out. Use more trees.",
+                UserWarning,
+                stacklevel=4,
+            )
+        return scored
 
     def apply(self, X: Any) -> NDArray[np.intp]:
         """Find the leaf that each row reaches in each tree.
@@ -83,7 +112,7 @@ class BaseCompositeForest(BaseEstimator):
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each column's share of the decrease in Gini impurity, averaged over the trees."""
-        return self._fitted().column_importances(self.n_features_in_)
+        return self._fitted().column_importances()
 
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
@@ -91,14 +120,19 @@ class BaseCompositeForest(BaseEstimator):
         return self._model
 
     def _read(self, X: Any) -> Table:
-        # The names first: columns in the wrong order would fail with a less helpful error.
-        if hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True, reset=False)
-            return read_table(X, self._model.text_columns)
-        table = read_table(X, self._model.text_columns)
-        if table.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, skip_check_array=True, reset=False)
-        return table
+        model, opened = self._fitted(), Opened(X)
+        layout = model.layout
+        # scikit-learn's own messages, where it has one. It is slow, so only when something differs.
+        if (opened.shape[1], opened.labels) != (layout.n_columns, layout.labels):
+            if opened.shape[1] == layout.n_columns:
+                opened.check_order(layout)
+            if opened.shape[1] != layout.n_columns or not (opened.labels and layout.labels):
+                validate_data(self, X, skip_check_array=True, reset=False)
+        return model.encoding.match(opened.read_like(layout))
+
+    def __dir__(self) -> Iterable[str]:
+        # The HTML view and debuggers read every attribute that is listed, and these can be vast.
+        return [name for name in super().__dir__() if name not in _BUILT_ON_USE]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -116,6 +150,8 @@ class BaseCompositeForest(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self) | {"_format_version": FORMAT_VERSION}
+        for name in {"pairs", "categorical_features", "class_weight"}.intersection(state):
+            state[name] = _plain(state[name])
         if "_model" in state:
             state["_model"] = write_model(self._model)
         return state
@@ -127,3 +163,14 @@ class BaseCompositeForest(BaseEstimator):
                 state["_model"], state["n_features_in_"], len(state["classes_"])
             )
         self.__dict__.update(state)
+
+
+def _plain(value: Any) -> Any:
+    """A parameter in Python's own containers and scalars, which skops trusts."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
+        return value
+    return (tuple if isinstance(value, tuple) else list)(map(_plain, value))

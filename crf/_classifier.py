@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, Self
@@ -12,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
 from ._base import BaseCompositeForest
-from ._data.targets import read_labels
+from ._data.targets import Outcome, Target
+from ._data.weights import apply_class_weight, read_sample_weight
 from ._training.trainer import train_model
 
 #: The settings of the literal paper: ``CompositeRandomForestClassifier(**PAPER)``.
@@ -80,6 +80,9 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         Score the out-of-bag predictions, by accuracy or by ``oob_score(y_true, y_pred)``.
     class_weight : {"balanced", "balanced_subsample"} or dict, default=None
         Weights of the classes, which multiply `sample_weight`.
+    categorical_features : "from_dtype", None or list, default="from_dtype"
+        Which columns of numbers are categories: those of a categorical dtype, none, or those
+        given by name, by position or by a boolean mask. Text is always a category.
     warm_start : bool, default=False
         Keep the fitted trees and the encoding of the columns, and add trees.
     n_jobs : int, default=None
@@ -111,6 +114,9 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     (4, 4)
     """
 
+    classes_: NDArray[Any]
+    n_classes_: int
+
     def __init__(
         self,
         n_estimators: int = 100,
@@ -129,6 +135,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         max_samples: float | None = None,
         oob_score: bool | Callable[..., float] = False,
         class_weight: str | Mapping[Any, float] | None = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -149,6 +156,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         self.max_samples = max_samples
         self.oob_score = oob_score
         self.class_weight = class_weight
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -173,40 +181,32 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
             The fitted estimator.
         """
         draft, settings, table, earlier = self._begin_fit(X)
-        classes, codes = read_labels(y, table.shape[0])
+        outcome = Outcome(y, table.shape[0])
+        classes, codes = outcome.classes()
+        outcome.warn_if_a_quantity(classes, codes)
         if earlier is not None and not np.array_equal(classes, self.classes_):
             raise ValueError("With warm_start, y must hold the same classes as in the first fit.")
-        model, votes = train_model(settings, table, classes, codes, sample_weight, earlier)
+        weights = read_sample_weight(sample_weight, len(codes))
+        if not settings.balances_trees:
+            weights = apply_class_weight(settings.class_weight, classes, codes, weights)
+        model, unseen = train_model(settings, table, Target(codes, len(classes)), weights, earlier)
 
-        for stale in "oob_score_", "oob_decision_function_":
-            draft.__dict__.pop(stale, None)
-        if votes is not None:
-            draft._score_out_of_bag(votes, classes, codes)
-        draft._model = model
         draft.classes_ = classes
         draft.n_classes_ = len(classes)
-        draft.n_outputs_ = 1
-        self.__dict__ = draft.__dict__
-        return self
+        for stale in "oob_score_", "oob_decision_function_":
+            vars(draft).pop(stale, None)
+        if unseen is not None:
+            draft._score_out_of_bag(unseen, codes)
+        return self._end_fit(draft, model)
 
-    def _score_out_of_bag(
-        self, votes: NDArray[np.float64], classes: NDArray[Any], codes: NDArray[np.int32]
-    ) -> None:
-        scored = votes.any(axis=1)
-        if not scored.all():
-            warnings.warn(
-                f"{np.sum(~scored)} of {len(votes)} rows were never out of bag, so oob_score_ "
-                "leaves them out. Use more trees or milder weights.",
-                UserWarning,
-                stacklevel=3,
-            )
-        totals = np.where(scored, votes.sum(axis=1), np.nan)
-        self.oob_decision_function_ = votes / totals[:, None]
-        truth, guess = classes[codes[scored]], classes[votes[scored].argmax(axis=1)]
+    def _score_out_of_bag(self, shares: NDArray[np.float64], codes: NDArray[np.int32]) -> None:
+        scored = self._rows_out_of_bag(shares)
+        self.oob_decision_function_ = shares
+        truth, guess = codes[scored], shares[scored].argmax(axis=1)
         if not scored.any():
             self.oob_score_ = np.nan
         elif callable(self.oob_score):
-            self.oob_score_ = self.oob_score(truth, guess)
+            self.oob_score_ = self.oob_score(self.classes_[truth], self.classes_[guess])
         else:
             self.oob_score_ = float(np.mean(truth == guess))
 
@@ -223,7 +223,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         ndarray of shape (n_samples, n_classes)
             Probabilities, in the order of `classes_`.
         """
-        return self._fitted().probabilities(self._read(X), self.n_jobs)
+        return self._fitted().outputs(self._read(X), self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         """Take the logarithm of `predict_proba`.
@@ -254,5 +254,31 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         ndarray of shape (n_samples,)
             The classes.
         """
-        best = self.predict_proba(X).argmax(axis=1)
+        best = self._fitted().best_classes(self._read(X), self.n_jobs)
         return self.classes_[best]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the share of rows whose class is predicted, for any labels that `fit` takes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Relative weights.
+
+        Returns
+        -------
+        float
+            The accuracy.
+        """
+        guess = self.predict(X)
+        classes, codes = Outcome(y, len(guess)).classes()
+        if isinstance(classes[0], str) != isinstance(guess[0], str):
+            raise ValueError(
+                f"y has labels such as {classes[0]!r}, but training had such as {guess[0]!r}."
+            )
+        weights = read_sample_weight(sample_weight, len(guess))
+        return float(np.average(classes[codes] == guess, weights=weights))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, cpu_count, delayed
+from joblib.parallel import get_active_backend
 
 BAR_STEPS = 20
 _MOST_LOSSES = 3
@@ -16,16 +19,37 @@ Result = TypeVar("Result")
 
 
 def count_workers(n_jobs: int | None) -> int:
-    return effective_n_jobs(n_jobs)
+    """The workers that `n_jobs` stands for, under the joblib back end that is in use."""
+    backend, default = get_active_backend(prefer="threads")
+    n_jobs = n_jobs or default or 1
+    count = backend.effective_n_jobs(n_jobs)
+    # Dask and joblib tell a worker process its share of the cores through this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    is_local = getattr(backend, "uses_threads", False)
+    if n_jobs < 0 and is_local and share.isdigit() and multiprocessing.parent_process():
+        return max(1, min(count, int(share)))
+    return count
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """The workers for a job that stays on this machine."""
+    count = count_workers(n_jobs)
+    return count if n_jobs and n_jobs > 0 else min(count, cpu_count())
 
 
 def run_anywhere(
     work: Callable[..., Result], shared: tuple[Any, ...], tasks: Sequence[Any], n_jobs: int | None
 ) -> Generator[Result, None, None]:
     """Yield `work(*shared, task)` in order, from threads or the user's own joblib back end."""
+    streams = get_active_backend(prefer="threads")[0].supports_return_generator
+    options = {
+        "prefer": "threads",
+        "batch_size": 1,
+        "return_as": "generator" if streams else "list",
+    }
     n_done = n_losses = 0
     while n_done < len(tasks):
-        parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as="generator")
+        parallel = Parallel(count_workers(n_jobs), **options)
         try:
             for result in parallel(delayed(work)(*shared, task) for task in tasks[n_done:]):
                 n_done += 1
@@ -47,7 +71,7 @@ def for_row_blocks(
     work: Callable[[slice], None], n_rows: int, most: int, n_jobs: int | None
 ) -> None:
     """Call `work` on blocks of at most `most` rows, in threads if there are enough rows."""
-    n_workers = 1 if n_rows < 2048 else effective_n_jobs(n_jobs)
+    n_workers = 1 if n_rows < 2048 else count_threads(n_jobs)
     step = min(most, -(-n_rows // n_workers))
     blocks = [slice(start, start + step) for start in range(0, n_rows, step)]
     if n_workers == 1:

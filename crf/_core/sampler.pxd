@@ -13,7 +13,10 @@ cdef class Sampler:
         int64_t n_pairs, n_left, n_right, right_start, skip
         int64_t n_candidates
         readonly int32_t width
-        vector[int32_t] views, view_start, offers
+        bint has_views
+        # The views of each slot, and from `first_offer` on those of each side of each offer.
+        vector[int32_t] views, view_start
+        int32_t first_offer, n_offers
         vector[int64_t] taken
         vector[Run] runs
         int32_t n_drawn  # runs that were drawn; an offered pair may follow them

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 class Sampler:
@@ -8,8 +8,7 @@ class Sampler:
         self,
         space: Any,
         n_candidates: int,
-        views: Iterable[int] = ...,
-        view_start: Iterable[int] = ...,
-        offers: Iterable[int] = ...,
+        views: Sequence[list[int]] = ...,
+        offers: Sequence[tuple[list[int], list[int]]] = ...,
     ) -> None: ...
     def candidates(self, seed: int) -> list[tuple[int, int, int]]: ...

@@ -20,18 +20,22 @@ cdef double OFFER_SHARE = 0.6
 
 @cython.final
 cdef class Sampler:
-    def __init__(self, space, n_candidates, views=(), view_start=(), offers=()):
+    def __init__(self, space, n_candidates, views=(), offers=()):
         self.n_pairs = space.n_pairs
         self.n_left = space.n_left
         self.n_right = space.n_right
         self.right_start = space.right_start
         self.skip = space.skip
         self.n_candidates = n_candidates
-        self.views = views
-        self.view_start = view_start
-        self.offers = offers
+        self.has_views = len(views) > 0
+        self.first_offer, self.n_offers = len(views), len(offers)
+        self.view_start.push_back(0)
+        for choices in [*views, *[side for offer in offers for side in offer]]:
+            for column in choices:
+                self.views.push_back(column)
+            self.view_start.push_back(self.views.size())
         in_runs = (
-            self.views.empty()
+            not self.has_views
             and self.n_pairs >= FEWEST_PAIRS_FOR_RUNS
             and min(self.n_left, self.n_right, self.n_candidates) >= 2 * LANES
             and self.n_candidates + LANES <= self.n_pairs
@@ -57,12 +61,12 @@ cdef class Sampler:
             self.add(origin + cell * self.width, min(wanted, self.width), random)
             wanted -= self.width
         self.n_drawn = self.runs.size()
-        if not self.offers.empty() and random_fraction(random) < OFFER_SHARE:
-            offer = 2 * random_below(random, self.offers.size() // 2)
+        if self.n_offers and random_fraction(random) < OFFER_SHARE:
+            offer = self.first_offer + 2 * random_below(random, self.n_offers)
             run.first = -1
             run.length = 1
-            run.a = self.view(self.offers[offer], random)
-            run.b = self.view(self.offers[offer + 1], random)
+            run.a = self.view(offer, random)
+            run.b = self.view(offer + 1, random)
             self.runs.push_back(run)
         return 0
 
@@ -87,16 +91,16 @@ cdef class Sampler:
             right = (left + first // self.n_left + self.skip) % self.n_right
             run.first = first
             run.length = min(length, self.n_left - left, self.n_right - right, self.n_pairs - first)
-            run.a = self.view(left, random)
-            run.b = self.view(self.right_start + right, random)
+            run.a, run.b = left, self.right_start + right
+            if self.has_views:
+                run.a = self.view(run.a, random)
+                run.b = self.view(run.b, random)
             self.runs.push_back(run)
             first += run.length
             length -= run.length
         return 0
 
     cdef int32_t view(self, int32_t slot, uint64_t* random) noexcept nogil:
-        if self.views.empty():
-            return slot
         cdef int32_t start = self.view_start[slot]
         return self.views[start + random_below(random, self.view_start[slot + 1] - start)]
 

@@ -3,143 +3,182 @@
 from __future__ import annotations
 
 import datetime
-import re
-from collections.abc import Collection
+import warnings
+from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .table import Table
+from .cells import as_number
+from .measurements import check_text
+from .selection import read_categorical
+from .sources import Source, frame_sources
+from .table import Labels, Layout, Table, Text, check_dense_size
 
-MAX_ROWS = 2**31 - 32
+MAX_ROWS = 2**31 - 32  # rows are int32, and the walk reads a few places past the last
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 _TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-_NUMERAL = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
 
 
-def read_table(X: Any, text_columns: Collection[int] | None = None) -> Table:
-    """Read `X`. `text_columns` says which columns were text in training, if that is past."""
-    if sparse.issparse(X) or not isinstance(
-        frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame
-    ):
-        table = _read_array(X, text_columns)
-    else:
-        table = _read_frame(frame, text_columns)
-    if table.shape[0] > MAX_ROWS:
-        raise ValueError(f"X has {table.shape[0]:,} rows; the limit is {MAX_ROWS:,}. Use a sample.")
-    return table
+class Opened:
+    """A table whose shape and column labels are known, but whose cells are not yet read."""
+
+    def __init__(self, X: Any) -> None:
+        self.labels: Labels = None
+        self.has_names = False  # in scikit-learn's sense: all labels are strings
+        self._frame: nw.DataFrame[Any] | None = None
+        plain = type(X) is np.ndarray or sparse.issparse(X)
+        frame = None if plain else nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame. Collect it first, as with X.collect() in polars.")
+        if isinstance(frame, nw.DataFrame):
+            self._frame, self.shape = frame, frame.shape
+            if 0 in self.shape:
+                raise ValueError(f"X needs a row and a column, but its shape is {self.shape}.")
+            given: list[Any] = frame.columns
+            self.labels = [int(c) if isinstance(c, int | np.integer) else str(c) for c in given]
+            self.has_names = all(isinstance(label, str) for label in given)
+        else:
+            self._array = _as_array(X)
+            self.shape = self._array.shape
+        if self.shape[0] > MAX_ROWS:
+            raise ValueError(
+                f"X has {self.shape[0]:,} rows; the limit is {MAX_ROWS:,}. Use a sample."
+            )
+
+    def read_first(self, categorical_features: Any = "from_dtype") -> Table:
+        """Read a training table, whose cells and dtypes decide the kind of each column."""
+        listed = read_categorical(categorical_features, self.labels, self.shape[1])
+        if not listed and (numbers := self._all_numbers()) is not None:
+            check_dense_size(numbers)
+            return Table(numbers, self.labels)
+        table = self._blank_table()
+        for column, source in enumerate(self._sources()):
+            is_listed = listed is not None and column in listed
+            if source.is_numeric and not is_listed:
+                table.numbers[:, column] = source.numbers()
+                continue
+            text = source.text()
+            kinds = set(map(type, text.values)) - {type(None)}
+            declared = is_listed or (source.is_categorical and listed is None)
+            if not kinds or (not declared and all(map(_is_number_type, kinds))):
+                _store_numbers(table, column, text)
+                continue
+            if not is_listed:
+                _check_kinds(kinds, table.name(column), source.is_categorical)
+                check_text(text, table.name(column), column, source.is_categorical)
+            table.text[column] = text
+        return table
+
+    def read_like(self, layout: Layout) -> Table:
+        """Read a later table, whose columns are of the kinds that they had in training."""
+        if not layout.text_columns and (numbers := self._all_numbers()) is not None:
+            return Table(numbers, layout.labels or self.labels)
+        table = self._blank_table()
+        table.labels = layout.labels or self.labels
+        text_columns, empty_columns = set(layout.text_columns), set(layout.empty_columns)
+        for column, source in enumerate(self._sources()):
+            if column in text_columns:
+                table.text[column] = source.text()
+            elif column in empty_columns:
+                table.numbers[:, column] = np.nan
+            elif source.is_numeric:
+                table.numbers[:, column] = source.numbers()
+            else:
+                text = source.text()
+                _check_kinds(set(map(type, text.values)) - {type(None)}, table.name(column), False)
+                _store_numbers(table, column, text)
+        return table
+
+    def check_order(self, layout: Layout) -> None:
+        """A column is its label as text, since a CSV file turns the label 0 into "0"."""
+        if self.labels is None or layout.labels is None:
+            return
+        given, known = list(map(str, self.labels)), list(map(str, layout.labels))
+        # The labels 0, 1, 2... only number the columns, unless the other table uses them too.
+        numbered = list(range(len(known))) in (self.labels, layout.labels)
+        if numbered and set(given).isdisjoint(known):
+            warnings.warn(
+                "Only one of X and the training table has feature names, so columns are matched "
+                "by position.",
+                UserWarning,
+                stacklevel=4,
+            )
+        elif given != known:
+            at = next(at for at, label in enumerate(given) if label != known[at])
+            raise ValueError(
+                "The feature names should match those that were passed during fit, in the same "
+                f"order. X has column {self.labels[at]!r} where training had {layout.labels[at]!r}."
+            )
+
+    def _all_numbers(self) -> Any:
+        """The table as one array, with no copy where it can be, if every column is numeric."""
+        if self._frame is None:
+            return self._array if self._array.dtype.kind in "biuf" else None
+        native: Any = self._frame.to_native()
+        if is_pandas_dataframe(native):
+            kinds = set(native.dtypes.tolist())
+            plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds)
+            return native.to_numpy() if plain else None
+        plain = all(kind.is_float() or kind.is_integer() for kind in self._frame.schema.dtypes())
+        array = self._frame.to_numpy() if plain else None
+        return array if array is not None and array.dtype.kind in "iuf" else None
+
+    def _blank_table(self) -> Table:
+        if self._frame is None:
+            check_dense_size(self._array)
+        return Table(np.zeros(self.shape, order="F"), self.labels)
+
+    def _sources(self) -> Iterable[Source]:
+        if self._frame is not None:
+            return frame_sources(self._frame)
+        array = self._array
+        return map(Source.of, (array.toarray() if sparse.issparse(array) else array).T)
 
 
-def _read_array(X: Any, text_columns: Collection[int] | None) -> Table:
+def read_table(X: Any) -> Table:
+    return Opened(X).read_first()
+
+
+def _as_array(X: Any) -> Any:
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
-    array = X if plain else check_array(X, "csr", dtype=None, ensure_all_finite=False)
-    if array.dtype.kind in "biuf" and not text_columns:
-        return Table(array)
-    if array.dtype.kind in "mM":
-        raise _time_error("x0")
-    if isinstance(X, list | tuple):
-        array = np.array(X, dtype=object)  # or NumPy turns the numbers beside text into text
-    table = Table(np.zeros(array.shape, order="F"))
-    for column, values in enumerate(array.toarray().T if sparse.issparse(array) else array.T):
-        _read_cells(table, column, values.tolist(), _was_text(column, text_columns))
-    return table
+    if type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf":
+        return X
+    array = check_array(X, "csr", dtype=None, ensure_all_finite=False)
+    if isinstance(X, list | tuple) and array.dtype.kind not in "biuf":
+        return np.array(X, dtype=object)  # or NumPy turns the numbers beside text into text
+    return array
 
 
-def _read_frame(frame: nw.DataFrame[Any], text_columns: Collection[int] | None) -> Table:
-    if 0 in frame.shape:
-        raise ValueError(f"X needs at least one row and one column; its shape is {frame.shape}.")
-    dtypes = frame.schema.dtypes()
-    given: list[Any] = frame.columns
-    labels: list[str | int] = [int(c) if isinstance(c, int | np.integer) else str(c) for c in given]
-    if not text_columns and all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
-        array = frame.to_numpy()
-        if array.dtype.kind in "iuf":
-            return Table(array, labels)
-    table = Table(np.zeros(frame.shape, order="F"), labels)
-    for column, (series, dtype) in enumerate(zip(frame.iter_columns(), dtypes, strict=True)):
-        is_text = _was_text(column, text_columns)
-        if dtype.is_temporal():
-            raise _time_error(table.name(column))
-        if (dtype.is_numeric() or dtype == nw.Boolean) and not is_text:
-            table.numbers[:, column] = series.cast(nw.Float64).to_numpy()
-        else:
-            if is_text is None and dtype in (nw.Categorical, nw.Enum):
-                is_text = True
-            _read_cells(table, column, series.to_list(), is_text)
-    return table
+def _is_number_type(kind: type) -> bool:
+    return issubclass(kind, _NUMBER_TYPES) and not issubclass(kind, _TIME_TYPES)
 
 
-def _was_text(column: int, text_columns: Collection[int] | None) -> bool | None:
-    return None if text_columns is None else column in text_columns
-
-
-def _read_cells(table: Table, column: int, cells: list[Any], is_text: bool | None) -> None:
-    """Store Python objects as text or as numbers; `is_text=None` lets the cells decide."""
-    name = table.name(column)
-    cells = [None if is_missing(cell) else cell for cell in cells]
-    kinds = set(map(type, cells)) - {type(None)}
+def _check_kinds(kinds: set[type], name: str | int, is_categorical: bool) -> None:
     if any(issubclass(kind, _TIME_TYPES) for kind in kinds):
-        raise _time_error(name)
-    for kind in () if is_text else kinds:
-        if not issubclass(kind, (str, bytes, *_NUMBER_TYPES)):
+        raise ValueError(
+            f"Column {name!r} holds dates or times (datetime). Turn it into numbers, such as days "
+            "since a start or the month, or drop it."
+        )
+    for kind in () if is_categorical else kinds:
+        # An interval is a category, though Parquet and `astype` drop that dtype.
+        if not issubclass(kind, (str, bytes, *_NUMBER_TYPES)) and kind.__name__ != "Interval":
             raise TypeError(
                 f"Column {name!r} holds a {kind.__name__}, but each cell of the X argument must "
                 "be a string or a number. Convert or drop the column."
             )
-    if is_text or (is_text is None and not all(issubclass(k, _NUMBER_TYPES) for k in kinds)):
-        table.text[column] = np.array([_level(cell) for cell in cells], dtype=object)
-        if is_text is None:
-            _refuse_numerals(name, set(table.text[column]) - {None}, len(cells))
-        return
+
+
+def _store_numbers(table: Table, column: int, text: Text) -> None:
     try:
-        table.numbers[:, column] = np.array(cells, dtype=np.float64)
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"Column {name!r} must hold numbers: {error}.") from None
-
-
-def is_missing(cell: Any) -> bool:
-    if isinstance(cell, float | np.floating | Decimal):
-        return bool(cell != cell)
-    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
-
-
-def _level(cell: Any) -> str | None:
-    if cell is None:
-        return None
-    # A missing cell turns a column of whole numbers into floats; 3.0 is still category 3.
-    if isinstance(cell, float | np.floating) and float(cell).is_integer():
-        return str(int(cell))
-    return str(cell)
-
-
-def _refuse_numerals(name: Any, levels: set[str], n_rows: int) -> None:
-    """Refuse measurements that were read as text, since categories would lose their order."""
-    numerals = {level for level in levels if _NUMERAL.fullmatch(level)}
-    if len(numerals) <= 10 or len(numerals) < 0.8 * len(levels):
-        return
-    are_codes = all(map(str.isdigit, levels)) and (
-        len(levels) == n_rows
-        or min(map(len, levels)) >= 5
-        or any(len(level) > 1 and level[0] == "0" for level in levels)
-    )
-    if not are_codes:
-        raise ValueError(
-            f"Column {name!r} holds numbers as text, such as {min(levels - numerals or levels)!r}. "
-            "Convert it to numbers (pandas.to_numeric with errors='coerce'), or give it a "
-            "categorical dtype if its values are codes."
-        )
-
-
-def _time_error(name: Any) -> ValueError:
-    return ValueError(
-        f"Column {name!r} holds dates or times (datetime). Turn it into numbers, such as days "
-        "since a start or the month, or drop it."
-    )
+        table.numbers[:, column] = np.array(list(map(as_number, text.values)))[text.codes]
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"Column {table.name(column)!r} must hold numbers: {error}.") from None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .table import Table
+from .table import Labels, Table
 
 
 def read_groups(pairs: Any, table: Table) -> list[NDArray[np.int32]]:
@@ -43,3 +43,31 @@ def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> 
         else:
             raise ValueError(f"{parameter} has {key!r}, which is no column name or position of X.")
     return np.array(positions, dtype=np.int32)
+
+
+def read_categorical(features: Any, labels: Labels, n_columns: int) -> set[int] | None:
+    """The columns that `categorical_features` lists; None if it leaves that to the dtypes."""
+    if features is None or (isinstance(features, str) and features == "from_dtype"):
+        return None if features else set()
+    if np.ndim(features) != 1:
+        raise ValueError(
+            "categorical_features must be 'from_dtype', None, or a list of column names, of "
+            f"positions or of booleans; got {features!r}."
+        )
+    if np.asarray(features).dtype != bool:
+        return set(column_positions(features, labels, n_columns, "categorical_features").tolist())
+    if len(features) != n_columns:
+        raise ValueError(
+            f"categorical_features has {len(features)} booleans, but X has {n_columns} columns."
+        )
+    return set(np.flatnonzero(features).tolist())
+
+
+def read_pair(pair: Any, table: Table, parameter: str = "pair") -> tuple[int, int]:
+    """Two columns as rankings name them. An integer is a label if X has it, or else a position."""
+    if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError(f"{parameter} must be two column names or positions; got {pair!r}.")
+    names = table.labels or [table.name(column) for column in range(table.shape[1])]
+    keys = [names.index(key) if key in names else key for key in pair]
+    a, b = column_positions(keys, None, len(names), parameter).tolist()
+    return a, b

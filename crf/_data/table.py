@@ -9,14 +9,32 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+# A sparse table is made dense to fit. That may take this many cells, or 20 for each stored value.
+_DENSE_CELLS = 2**27
+_CELLS_PER_STORED_VALUE = 20
+_CHUNK_CELLS = 2**20
+
+Labels = list[str | int] | None
+
+
+@dataclass
+class Text:
+    """A column of categories. Each row's code is the place of its cell in `values`."""
+
+    codes: NDArray[np.intp]
+    values: list[Any]  # as the user typed them; None is missing
+
+    def take(self, rows: Any) -> Text:
+        return Text(self.codes[rows], self.values)
+
 
 @dataclass
 class Table:
     """A table by position. Where a column is text, `numbers` holds zeros."""
 
     numbers: Any  # a 2-D array of any real dtype, or a CSR matrix; NaN is missing
-    labels: list[str | int] | None = None
-    text: dict[int, NDArray[np.object_]] = field(default_factory=dict)  # None is missing
+    labels: Labels = None
+    text: dict[int, Text] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -26,8 +44,29 @@ class Table:
         return column_name(self.labels, column)
 
     def take(self, rows: Any) -> Table:
-        text = {column: values[rows] for column, values in self.text.items()}
+        text = {column: each.take(rows) for column, each in self.text.items()}
         return Table(self.numbers[rows], self.labels, text)
+
+    def column(self, column: int) -> NDArray[np.float64]:
+        """A copy of one numeric column."""
+        values = as_floats(self.numbers[:, column : column + 1]).ravel().astype(np.float64)
+        if np.isinf(values).any():
+            raise self.infinite(column)
+        return values
+
+    def missing_shares(self) -> NDArray[np.float64]:
+        """Each numeric column's share of missing cells."""
+        numbers, (n_rows, n_columns) = self.numbers, self.shape
+        if sparse.issparse(numbers):
+            missing = numbers.indices[np.isnan(numbers.data)]
+            return np.bincount(missing, minlength=n_columns) / n_rows
+        counts = np.zeros(n_columns)
+        step = max(1, _CHUNK_CELLS // n_columns)
+        for start in range(0, n_rows if numbers.dtype.kind == "f" else 0, step):
+            missing = np.isnan(numbers[start : start + step])
+            if missing.any():
+                counts += missing.sum(axis=0)
+        return counts / n_rows
 
     def infinite(self, column: int) -> ValueError:
         return ValueError(
@@ -36,7 +75,25 @@ class Table:
         )
 
 
-def column_name(labels: list[str | int] | None, column: int) -> str | int:
+@dataclass
+class Layout:
+    """The columns of a training table, which every later table must match."""
+
+    n_columns: int
+    labels: Labels
+    text_columns: list[int]
+    empty_columns: list[int]  # wholly missing, so of no kind; later values are ignored
+
+    @classmethod
+    def of(cls, table: Table) -> Layout:
+        empty = np.flatnonzero(table.missing_shares() == 1).tolist()
+        return cls(table.shape[1], table.labels, sorted(table.text), empty)
+
+    def name(self, column: int) -> str | int:
+        return column_name(self.labels, column)
+
+
+def column_name(labels: Labels, column: int) -> str | int:
     return f"x{column}" if labels is None else labels[column]
 
 
@@ -45,3 +102,15 @@ def as_floats(block: Any) -> NDArray[np.floating]:
     if sparse.issparse(block):
         block = block.toarray()
     return np.require(block, np.float32 if block.dtype == np.float32 else np.float64, "A")
+
+
+def check_dense_size(numbers: Any) -> None:
+    """Refuse a sparse matrix whose dense form would dwarf it."""
+    if sparse.issparse(numbers):
+        n_rows, n_columns = numbers.shape
+        limit = max(_DENSE_CELLS, _CELLS_PER_STORED_VALUE * numbers.nnz)
+        if n_rows * n_columns > limit:
+            raise ValueError(
+                f"A sparse X is made dense, and {n_rows:,} x {n_columns:,} is past the limit of "
+                f"{limit:,} cells. Select or combine columns first, as TruncatedSVD does."
+            )

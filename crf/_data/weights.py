@@ -39,10 +39,15 @@ def apply_class_weight(
         return weights
     if isinstance(class_weight, str):
         return balance(y, weights)
+    # By number, since scikit-learn cannot sort or convert every kind of label.
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    by_number = {places.get(key, -1): weight for key, weight in class_weight.items()}
+    numbers = np.arange(len(classes))
     try:
-        weights = weights * compute_class_weight(dict(class_weight), classes=classes, y=classes)[y]
-    except ValueError as error:
-        raise ValueError(f"class_weight has unknown keys. {error}.") from None
+        weights = weights * compute_class_weight(by_number, classes=numbers, y=numbers)[y]
+    except ValueError:
+        absent = [label for label in places if label not in class_weight]
+        raise ValueError(f"class_weight has unknown keys, and none for {absent}.") from None
     if not weights.any():
         raise ValueError("class_weight gives every row a weight of zero.")
     return weights

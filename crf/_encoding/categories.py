@@ -1,94 +1,141 @@
-"""Turn a text column into numeric views: indicators of its levels, and their class rates."""
+"""Turn a text column into numeric views: indicators of its levels, and what the target shows."""
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.preprocessing import TargetEncoder
 
-_MOST_VIEWS = 16  # of each kind
-_FOLDS = 5
-_PRIOR_ROWS = 10.0
+from .._data.levels import Levels
+from .._data.table import Text
+from .._data.targets import Target
+
+FEW_LEVELS = 4  # so few need only their indicators
+NO_PARTNER = -1
+_MOST_VIEWS = 16  # of indicators, and of rates
+_RARE_SHARE = 0.02  # among many levels, a rarer one gets no indicator
+_DRAWS_PER_VARIANCE = 23  # gives a level of half the rows 6 times the draws of a rare one
+_MOST_PRIOR_ROWS = 10.0
 
 
-def common_levels(cells: NDArray[np.object_]) -> list[str | None]:
-    """Levels seen at least twice, commonest first. Ties go by row, so names play no part."""
-    return [level for level, count in Counter(cells).most_common() if count > 1]
+@dataclass
+class Rows:
+    """What a view is learnt from. `sides` is a partner's side of its median, for slopes."""
 
+    codes: NDArray[np.intp]
+    signal: NDArray[np.float64]
+    weights: NDArray[np.float32]
+    sides: NDArray[np.bool_] | None = None
 
-def level_codes(cells: NDArray[np.object_], levels: list[str | None]) -> NDArray[np.intp]:
-    """Each cell's place in `levels`; rare and unseen levels share the place after the last."""
-    places = {level: place for place, level in enumerate(levels)}
-    return np.array([places.get(cell, len(levels)) for cell in cells], dtype=np.intp)
+    def view(
+        self, n_codes: int, prior: float, folds: NDArray[np.int32] | None
+    ) -> NDArray[np.float64]:
+        """A value for each code or, given folds, for each row from the rows of the other folds."""
+        n_folds = 1 if folds is None else int(folds.max()) + 1
+        cells = self.codes if folds is None else folds * n_codes + self.codes
+
+        def sums(values: NDArray[np.floating]) -> NDArray[np.float64]:
+            table = np.bincount(cells, values, n_folds * n_codes).reshape(n_folds, n_codes)
+            return table if folds is None else table.sum(axis=0) - table
+
+        weighted = self.weights * self.signal
+        size, total = np.maximum(sums(self.weights), 1e-12), sums(weighted)
+        if self.sides is None:
+            mean = total.sum(axis=1, keepdims=True) / size.sum(axis=1, keepdims=True)
+            values = (total + prior * mean) / (size + prior)
+        else:
+            chance = total * sums(self.weights * self.sides) / size
+            values = (sums(weighted * self.sides) - chance) / (size + prior)
+        return values[0] if folds is None else values.ravel()[cells]
+
+    def prior_rows(self) -> float:
+        """The variance within levels over that between them: 0 if the level decides the signal."""
+        size = np.bincount(self.codes, self.weights)
+        means = np.bincount(self.codes, self.weights * self.signal) / np.maximum(size, 1e-12)
+        within = np.sum(self.weights * (self.signal - means[self.codes]) ** 2)
+        within /= max(size.sum() - np.count_nonzero(size), 1)
+        between = np.sum(size * (means - np.average(means, weights=size)) ** 2)
+        between = (between - within * np.count_nonzero(size)) / size.sum()
+        return float(np.clip(within / max(between, 1e-12), 1e-3, _MOST_PRIOR_ROWS))
 
 
 @dataclass
 class Categories:
-    """The views of one text column: `n_indicators` indicators, then a rate per class."""
+    """The views of one text column: `n_indicators` indicators, then those that are learnt.
+
+    A learnt view is each level's mean of the target along a direction (a rate), or how that
+    changes with a partner column (a slope). Either lets one split part many levels at once.
+    """
 
     column: int
-    levels: list[str | None]
+    levels: Levels
     n_indicators: int
-    classes: NDArray[np.int32]
+    directions: NDArray[np.float64]  # (learnt views, outputs)
+    partners: NDArray[np.int32]  # per learnt view: a column of the matrix, or NO_PARTNER
+    priors: NDArray[np.float64]  # per learnt view: pseudo-rows that shrink it
     values: NDArray[np.float64]  # (levels + 1, views)
     gains: NDArray[np.float64]  # to unit variance
 
     @classmethod
-    def learn(cls, column: int, cells: NDArray[np.object_], y: NDArray[np.int32]) -> Categories:
-        levels = common_levels(cells)
-        codes = level_codes(cells, levels)
+    def learn(
+        cls, column: int, text: Text, target: Target, weights: NDArray[np.float32]
+    ) -> Categories:
+        levels = Levels.learn(text)
+        codes = levels.codes(text)
         counts = np.bincount(codes, minlength=len(levels) + 1)
         n_groups = int(np.count_nonzero(counts))
         n_indicators = min(len(levels), n_groups - 1 if n_groups <= 2 else _MOST_VIEWS)
         if len(levels) > _MOST_VIEWS:
-            n_indicators = int(np.sum(counts[:n_indicators] >= 0.02 * len(codes)))
+            n_indicators = int(np.sum(counts[:n_indicators] >= _RARE_SHARE * len(codes)))
 
-        # Rates let one split part many levels at once; few levels need no such help.
-        sizes = np.bincount(y)
-        n_rates = 0 if len(levels) <= 4 else 1 if len(sizes) <= 2 else _MOST_VIEWS
-        classes = np.argsort(-sizes, kind="stable")[:n_rates].astype(np.int32)
-        values = np.hstack(
-            [np.eye(len(counts), n_indicators), _rates(codes, y, classes, len(counts))]
+        directions = _directions(target)[: 0 if len(levels) <= FEW_LEVELS else None]
+        rates = [Rows(codes, target.along(direction), weights) for direction in directions]
+        priors = np.array([rows.prior_rows() for rows in rates])
+        learnt = [
+            rows.view(len(counts), prior, None) for rows, prior in zip(rates, priors, strict=True)
+        ]
+        values = np.column_stack([np.eye(len(counts), n_indicators), *learnt])
+        partners = np.full(len(rates), NO_PARTNER, np.int32)
+        gains = _gains(values, counts)
+        return cls(column, levels, n_indicators, directions, partners, priors, values, gains)
+
+    def with_slope(self, rows: Rows, direction: NDArray[np.float64], partner: int) -> Categories:
+        view = rows.view(len(self.values), _MOST_PRIOR_ROWS, None)[:, None]
+        counts = np.bincount(rows.codes, minlength=len(view))
+        return replace(
+            self,
+            directions=np.vstack([self.directions, direction]),
+            partners=np.append(self.partners, np.int32(partner)),
+            priors=np.append(self.priors, _MOST_PRIOR_ROWS),
+            values=np.hstack([self.values, view]),
+            gains=np.append(self.gains, _gains(view, counts)),
         )
-        deviations = values - np.average(values, axis=0, weights=counts)
-        spread = np.sqrt(np.average(deviations**2, axis=0, weights=counts))
-        return cls(column, levels, n_indicators, classes, values, 1 / np.maximum(spread, 1e-6))
 
     def choices(self) -> list[int]:
-        """Views to draw among: even indicators more often than rare ones, and rates for half."""
-        repeats = np.ceil(23 / self.gains[: self.n_indicators] ** 2).astype(int)
+        """Views to draw among: even indicators more often than rare ones, learnt ones for half."""
+        repeats = np.ceil(_DRAWS_PER_VARIANCE / self.gains[: self.n_indicators] ** 2).astype(int)
         indicators = np.repeat(np.arange(self.n_indicators), repeats).tolist()
-        rates = list(range(self.n_indicators, len(self.gains)))
-        return indicators + rates * max(1, len(indicators) // (len(rates) or 1))
+        learnt = list(range(self.n_indicators, len(self.gains)))
+        return indicators + learnt * max(1, len(indicators) // (len(learnt) or 1))
 
-    def encode(self, cells: NDArray[np.object_]) -> NDArray[np.float64]:
-        return self.values[level_codes(cells, self.levels)] * self.gains
-
-    def encode_training(
-        self, cells: NDArray[np.object_], y: NDArray[np.int32], seed: int
-    ) -> NDArray[np.float64]:
-        """Like `encode`, but a row's rates come from other folds: its label cannot leak."""
-        codes = level_codes(cells, self.levels)
-        views = self.values[codes]
-        # Stratified, or the folds' class shares alone would tell of the label.
-        shuffled = np.random.default_rng(seed).permutation(len(y))
-        folds = np.empty(len(y), dtype=np.intp)
-        folds[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % _FOLDS
-        for fold in range(_FOLDS if len(y) >= 2 * _FOLDS else 0):
-            held = folds == fold
-            rates = _rates(codes[~held], y[~held], self.classes, len(self.values))
-            views[held, self.n_indicators :] = rates[codes[held]]
-        return views * self.gains
+    def encode(self, text: Text) -> NDArray[np.float64]:
+        codes = self.levels.codes(text)
+        if len(codes) < len(self.values):
+            return self.values[codes] * self.gains
+        return (self.values * self.gains)[codes]
 
 
-def _rates(
-    codes: NDArray[np.intp], y: NDArray[np.int32], classes: NDArray[np.int32], n_codes: int
-) -> NDArray[np.float64]:
-    rates = np.empty((n_codes, len(classes)))
-    encoder = TargetEncoder([np.arange(n_codes)], target_type="continuous", smooth=_PRIOR_ROWS)
-    for view, label in enumerate(classes):
-        rates[:, view] = encoder.fit(codes[:, None], (y == label).astype(float)).encodings_[0]
-    return rates
+def _gains(values: NDArray[np.float64], counts: NDArray[np.intp]) -> NDArray[np.float64]:
+    deviations = values - np.average(values, axis=0, weights=counts)
+    return 1 / np.maximum(np.sqrt(np.average(deviations**2, axis=0, weights=counts)), 1e-6)
+
+
+def _directions(target: Target) -> NDArray[np.float64]:
+    """One for each class, commonest first. Past 16 classes, random blends that part them all."""
+    if not target.n_classes:
+        return np.ones((1, 1))
+    by_size = np.argsort(-np.bincount(target.values, minlength=target.n_classes), kind="stable")
+    if target.n_classes > _MOST_VIEWS:
+        return np.random.default_rng(0).uniform(-1, 1, (_MOST_VIEWS, target.n_classes))
+    return np.eye(target.n_classes)[by_size[: 1 if target.n_classes <= 2 else None]]

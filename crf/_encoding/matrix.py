@@ -6,23 +6,28 @@ median), then an indicator per slot that had missing numbers, then the views of 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .._core.scale import scale_rows
 from .._core.scorer import KERNEL_LANES
 from .._data.table import Table, as_floats
-from .categories import Categories
+from .._data.targets import Target
+from .categories import NO_PARTNER, Categories, Rows
 from .scales import column_scales
+from .slopes import find_partners
 
-MAX_SPARSE_CELLS = 2**31
 _CHUNK_CELLS = 2**20
 _PADDING = KERNEL_LANES - 1  # the kernel reads that many columns past a pair's own
 _FEWEST_PADDED_SLOTS = 64  # with fewer, pairs are too few to be drawn in runs (sampler.pyx)
+_DRAWS_PER_GAP = (3, 7)  # a number is drawn this many times as often as its being missing
+_FOLDS = 5
+_SEARCHED_CELLS = 2**22  # in the search for slopes
+_SEARCHED_RATES = 4
 
 
 @dataclass
@@ -37,23 +42,64 @@ class Encoding:
 
     @classmethod
     def learn(
-        cls, table: Table, order: NDArray[np.int32], y: NDArray[np.int32], standardize: bool
+        cls,
+        table: Table,
+        order: NDArray[np.int32],
+        target: Target,
+        weights: NDArray[np.float32],
+        standardize: bool,
     ) -> Encoding:
-        if sparse.issparse(table.numbers) and table.shape[0] * len(order) > MAX_SPARSE_CELLS:
-            raise ValueError(
-                f"A sparse X is made dense to fit, and {table.shape[0]:,} x {len(order):,} is past "
-                f"the limit of {MAX_SPARSE_CELLS:,} cells. Select or combine columns first."
-            )
-        shares = _missing_shares(table.numbers)[order]
+        shares = table.missing_shares()[order]
         gap_slots = np.flatnonzero((shares > 0) & (shares < 1)).astype(np.int32)
         categories = [
-            Categories.learn(column, table.text[column], y)
+            Categories.learn(column, table.text[column], target, weights)
             for column in sorted(set(table.text).intersection(order.tolist()))
         ]
         scales = column_scales(table, order, standardize)
-        return cls(order, scales, gap_slots, shares[gap_slots], categories)
+        plain = cls(order, scales, gap_slots, shares[gap_slots], categories)
+        if not any(len(each.partners) for each in categories):
+            return plain
+        return plain._with_slopes(table, target, weights)
 
-    @property
+    def _with_slopes(self, table: Table, target: Target, weights: NDArray[np.float32]) -> Encoding:
+        step = -(-len(target) * len(self.owners) // _SEARCHED_CELLS)
+        sample = slice(None, None, step)
+        # Partners are numbers and indicators, which owe nothing to the target.
+        usable = np.ones(len(self.owners), bool)
+        usable[: len(self.order)] = self.scales[:, 0] != 0
+        for each, start in self.text_views():
+            usable[start + each.n_indicators : start + len(each.gains)] = False
+        columns = np.flatnonzero(usable)
+        sides = (self.matrix(table.take(sample))[:, columns] > 0).astype(np.float32, order="C")
+
+        categories = []
+        for each in self.categories:
+            directions = each.directions[:_SEARCHED_RATES]
+            if len(directions) and len(columns):
+                codes = each.levels.codes(table.text[each.column])
+                signals = list(map(target.along, directions))
+                sampled = [signal[sample] for signal in signals]
+                for place, at in find_partners(codes[sample], sampled, weights[sample], sides):
+                    above = self._column(table, columns[at]) > 0
+                    rows = Rows(codes, signals[place], weights, above)
+                    each = each.with_slope(rows, directions[place], columns[at])
+            categories.append(each)
+        # New views push the later text columns' indicators along.
+        grown = replace(self, categories=categories)
+        moved = np.arange(len(self.owners) + 1, dtype=np.int32)
+        for (each, old), (_, new) in zip(self.text_views(), grown.text_views(), strict=True):
+            moved[old : old + len(each.gains)] += new - old
+        moved[NO_PARTNER] = NO_PARTNER
+        for each in categories:
+            each.partners = moved[each.partners]
+        return grown
+
+    def _column(self, table: Table, at: int) -> NDArray[np.float32]:
+        starts = range(0, table.shape[0], step := max(1, _CHUNK_CELLS // len(self.owners)))
+        blocks = (self.matrix(table.take(slice(start, start + step))) for start in starts)
+        return np.concatenate([block[:, at].copy() for block in blocks])
+
+    @cached_property
     def owners(self) -> NDArray[np.int32]:
         """The user's column behind each column of the matrix."""
         text = [np.full(len(each.gains), each.column, np.int32) for each in self.categories]
@@ -63,31 +109,46 @@ class Encoding:
     def gap_gains(self) -> NDArray[np.float64]:
         return 1 / np.sqrt(self.gap_shares * (1 - self.gap_shares))
 
+    def text_views(self) -> Iterator[tuple[Categories, int]]:
+        """Each text column, and where its views start in the matrix."""
+        start = len(self.order) + len(self.gap_slots)
+        for each in self.categories:
+            yield each, start
+            start += len(each.gains)
+
+    def slopes(self) -> list[tuple[int, int]]:
+        """The matrix columns of each slope and of its partner."""
+        return [
+            (start + each.n_indicators + view, partner)
+            for each, start in self.text_views()
+            for view, partner in enumerate(each.partners.tolist())
+            if partner != NO_PARTNER
+        ]
+
     def views(self) -> list[list[int]]:
         """For each slot, the matrix columns among which a draw picks; empty if it has no choice."""
         if not len(self.gap_slots) and not self.categories:
             return []
         views = [[slot] for slot in range(len(self.order))]
-        at = len(self.order)
-        for slot, share in zip(self.gap_slots, self.gap_shares, strict=True):
-            views[slot] = [slot] * int(np.clip(1 / share, 3, 7)) + [at]
-            at += 1
-        for each in self.categories:
+        for gap, (slot, share) in enumerate(zip(self.gap_slots, self.gap_shares, strict=True)):
+            views[slot] = [slot] * int(np.clip(1 / share, *_DRAWS_PER_GAP)) + [len(views) + gap]
+        for each, start in self.text_views():
             for slot in np.flatnonzero(self.order == each.column):
-                views[slot] = [at + view for view in each.choices()] or views[slot]
-            at += len(each.gains)
+                views[slot] = [start + view for view in each.choices()] or views[slot]
         return views
 
-    def matrix(
-        self, table: Table, y: NDArray[np.int32] | None = None, seed: int = 0
-    ) -> NDArray[np.float32]:
-        """Encode `table`; given `y`, as training rows."""
-        n_slots = len(self.order)
-        width = n_slots + len(self.gap_slots) + sum(len(each.gains) for each in self.categories)
-        padding = _PADDING if y is not None and n_slots >= _FEWEST_PADDED_SLOTS else 0
+    def match(self, table: Table) -> Table:
+        """`table` with its text in training's codes. This is where misspelt text is reported."""
+        text = {
+            each.column: each.levels.match(table.text[each.column], table.name(each.column))
+            for each in self.categories
+        }
+        return Table(table.numbers, table.labels, table.text | text) if text else table
+
+    def matrix(self, table: Table, padding: int = 0) -> NDArray[np.float32]:
+        n_slots, width = len(self.order), len(self.owners)
         out = np.empty((table.shape[0], width + padding), np.float32)
         out[:, width:] = 0
-        at = n_slots + len(self.gap_slots)
         step = max(1, _CHUNK_CELLS // table.shape[1])
         for start in range(0, len(out), step):
             values = as_floats(table.numbers[start : start + step])
@@ -96,25 +157,27 @@ class Encoding:
             if infinite >= 0:
                 raise table.infinite(infinite)
             if len(self.gap_slots):
-                rows[:, n_slots:at] = (
-                    np.isnan(values[:, self.order[self.gap_slots]]) * self.gap_gains
-                )
-        for each in self.categories:
-            cells = table.text[each.column]
-            views = each.encode(cells) if y is None else each.encode_training(cells, y, seed)
-            out[:, at : at + views.shape[1]] = views
-            at += views.shape[1]
+                missing = np.isnan(values[:, self.order[self.gap_slots]])
+                rows[:, n_slots : n_slots + len(self.gap_slots)] = missing * self.gap_gains
+        for each, start in self.text_views():
+            out[:, start : start + len(each.gains)] = each.encode(table.text[each.column])
         return out
 
-
-def _missing_shares(numbers: Any) -> NDArray[np.float64]:
-    n_rows, n_columns = numbers.shape
-    if sparse.issparse(numbers):
-        return np.bincount(numbers.indices[np.isnan(numbers.data)], minlength=n_columns) / n_rows
-    counts = np.zeros(n_columns)
-    step = max(1, _CHUNK_CELLS // n_columns)
-    for start in range(0, n_rows if numbers.dtype.kind == "f" else 0, step):
-        missing = np.isnan(numbers[start : start + step])
-        if missing.any():
-            counts += missing.sum(axis=0)
-    return counts / n_rows
+    def training_matrix(
+        self, table: Table, target: Target, weights: NDArray[np.float32], seed: int
+    ) -> NDArray[np.float32]:
+        """Like `matrix`, but a row's learnt views come from other folds: its target cannot leak."""
+        out = self.matrix(table, _PADDING * (len(self.order) >= _FEWEST_PADDED_SLOTS))
+        learnt = [(each, start) for each, start in self.text_views() if len(each.partners)]
+        if not learnt or len(target) < 2:
+            return out
+        folds = target.folds(_FOLDS, np.random.default_rng(seed))
+        for each, start in learnt:
+            codes = each.levels.codes(table.text[each.column])
+            for at, partner in enumerate(each.partners):
+                sides = None if partner == NO_PARTNER else out[:, partner] > 0
+                rows = Rows(codes, target.along(each.directions[at]), weights, sides)
+                view = each.n_indicators + at
+                values = rows.view(len(each.values), each.priors[at], folds)
+                out[:, start + view] = values * each.gains[view]
+        return out

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._data.levels import Levels
 from .._data.table import Table, as_floats
-from .._encoding.categories import common_levels, level_codes
 
 N_BINS = 4
 _MOST_LEVELS = 32
@@ -23,7 +23,7 @@ class Features:
         numbers = table.numbers
         self._numbers = sparse.csc_array(numbers) if sparse.issparse(numbers) else numbers
         self._codes = {
-            column: level_codes(cells, common_levels(cells)) for column, cells in table.text.items()
+            column: Levels.learn(text).codes(text) for column, text in table.text.items()
         }
         # Enough that what a smooth effect leaves behind is lost in the noise.
         self._n_knots = int(np.clip(self.n_rows**0.36, 3, 40))

@@ -18,6 +18,7 @@ class Forest:
     trees: Trees
     leaves: Leaves
     weights: NDArray[np.float64]  # per tree: its inverse out-of-bag error
+    bags: NDArray[np.int64]  # per tree: the fingerprint of the rows that it drew from, or 0
     gains: NDArray[np.int64]  # per matrix column: shares of each tree's decrease in impurity
     tally: Tally
 
@@ -28,6 +29,7 @@ class Forest:
             Trees.join([part.trees for part in parts]),
             Leaves.join([part.leaves for part in parts]),
             np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.bags for part in parts]),
             np.sum([part.gains for part in parts], axis=0),
             tally,
         )

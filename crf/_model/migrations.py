@@ -9,24 +9,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._checks import check_version
 
 State = dict[str, Any]
 
 
 def _from_1(state: State) -> State:
-    state = dict(state)
+    state = state | {"categorical_features": "from_dtype"}
     if "_forest" not in state:
         return state
     old = state.pop("_forest")
     space, columns, grown = old["space"], old["columns"], old["grown"]
     trees, tally = grown["trees"], grown["tally"]
+    # A column that was wholly missing was stored as a constant number, which no split can use.
+    constant = set(columns["order"][columns["scales"][:, 0] == 0].tolist())
+    constant -= {*columns["order"][columns["gap_slots"]].tolist(), *old["text_columns"]}
     state["_model"] = {
         "n_outputs": old["n_classes"],
         "standardize": old["standardize"],
         "seed": old["seed"],
         "column_labels": old["labels"],
         "text_columns": old["text_columns"],
+        "empty_columns": sorted(constant),
         "n_left": space["n_left"],
         "n_right": space["n_right"],
         "one_group": space["one_group"],
@@ -35,13 +41,14 @@ def _from_1(state: State) -> State:
         "slot_scales": columns["scales"],
         "gap_slots": columns["gap_slots"],
         "gap_shares": columns["gap_shares"],
-        "categories": columns["categories"],
+        "categories": [_categories_1(each, old["n_classes"]) for each in columns["categories"]],
         "quadrant": trees["quadrant"],
         "nodes": trees["nodes"],
         "node_start": trees["node_start"],
         "shares": trees["shares"],
         "share_start": trees["share_start"],
         "tree_weights": grown["weights"],
+        "tree_bags": np.zeros(len(grown["weights"]), np.int64),  # unknown
         "gains": grown["gains"],
         "paper_sums": tally["paper"],
         "pooled_sums": tally["pooled"],
@@ -50,6 +57,16 @@ def _from_1(state: State) -> State:
         "levels": tally["levels"],
     }
     return state
+
+
+def _categories_1(old: State, n_classes: int) -> State:
+    classes = old["classes"]
+    return {key: old[key] for key in ("column", "levels", "n_indicators", "values", "gains")} | {
+        "rare_share": 0.0 if old["levels"] else 1.0,
+        "directions": (classes[:, None] == np.arange(n_classes)).astype(np.float64),
+        "partners": np.full(len(classes), -1, np.int32),
+        "priors": np.full(len(classes), 10.0),
+    }
 
 
 _STEPS: list[Callable[[State], State]] = [_from_1]
@@ -64,6 +81,6 @@ def migrate(stored: State) -> State:
     try:
         for step in _STEPS[version - 1 :]:
             state = step(state)
-    except (KeyError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"The stored forest is corrupt: {error!r}.") from error
     return state

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.table import Table, column_name
+from .._data.table import Layout, Table
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.estimates import Importances
@@ -23,8 +23,7 @@ class Model:
     n_outputs: int  # the number of classes
     standardize: bool
     seed: int
-    labels: list[str | int] | None
-    text_columns: list[int]
+    layout: Layout
     space: PairSpace
     encoding: Encoding
     forest: Forest
@@ -34,18 +33,33 @@ class Model:
         return Importances(self.space, self.forest.tally, self.forest.weights)
 
     def name(self, column: int) -> str | int:
-        return column_name(self.labels, column)
+        return self.layout.name(column)
 
-    def probabilities(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
-        votes = np.zeros((table.shape[0], self.n_outputs))
+    def outputs(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
+        """Each row's probabilities."""
+        out = np.zeros((table.shape[0], self.n_outputs))
 
         def work(rows: slice) -> None:
-            matrix = self.encoding.matrix(table.take(rows))
-            self.forest.leaves.add(self.forest.trees, matrix, votes[rows])
-            votes[rows] /= votes[rows].sum(axis=1, keepdims=True)
+            self._fill(table.take(rows), out[rows])
 
-        for_row_blocks(work, len(votes), self._block_rows(), n_jobs)
-        return votes
+        for_row_blocks(work, len(out), self._block_rows(), n_jobs)
+        return out
+
+    def best_classes(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
+        """Each row's most probable class. Only a block's probabilities are held at a time."""
+        out = np.empty(table.shape[0], np.intp)
+
+        def work(rows: slice) -> None:
+            block = np.zeros((len(out[rows]), self.n_outputs))
+            self._fill(table.take(rows), block)
+            out[rows] = block.argmax(axis=1)
+
+        for_row_blocks(work, len(out), self._block_rows(), n_jobs)
+        return out
+
+    def _fill(self, table: Table, out: NDArray[np.float64]) -> None:
+        self.forest.leaves.add(self.forest.trees, self.encoding.matrix(table), out)
+        out /= out.sum(axis=1, keepdims=True)
 
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
         out = np.empty((table.shape[0], len(self.forest)), np.intp)
@@ -56,12 +70,12 @@ class Model:
         for_row_blocks(work, len(out), self._block_rows(), n_jobs)
         return out
 
-    def column_importances(self, n_columns: int) -> NDArray[np.float64]:
+    def column_importances(self) -> NDArray[np.float64]:
         owners = self.encoding.owners
-        gains = np.bincount(owners, self.forest.gains[: len(owners)], n_columns)
+        gains = np.bincount(owners, self.forest.gains[: len(owners)], self.layout.n_columns)
         return gains / (gains.sum() or 1)
 
     def _block_rows(self) -> int:
-        n_columns = len(self.encoding.order)
+        n_columns = max(len(self.encoding.owners), self.n_outputs)
         # Wide tables get more cells, so that like rows still meet in a block.
         return max(1, _BLOCK_CELLS // n_columns, min(2048, 4 * _BLOCK_CELLS // n_columns))

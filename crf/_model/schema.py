@@ -12,6 +12,8 @@ import numpy as np
 
 from .._core.alignment import aligned
 from .._core.scorer import KERNEL_LANES
+from .._data.levels import Levels
+from .._data.table import Layout
 from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
@@ -29,6 +31,7 @@ SCHEMA: dict[str, Any] = {
     "seed": int,
     "column_labels": list | None,
     "text_columns": list,
+    "empty_columns": list,
     "n_left": int,
     "n_right": int,
     "one_group": bool,
@@ -44,6 +47,7 @@ SCHEMA: dict[str, Any] = {
     "shares": (SHARE, 1),
     "share_start": (np.int64, 1),
     "tree_weights": (np.float64, 1),
+    "tree_bags": (np.int64, 1),
     "gains": (np.int64, 1),
     "paper_sums": (np.int64, 2),
     "pooled_sums": (np.int64, 2),
@@ -54,8 +58,11 @@ SCHEMA: dict[str, Any] = {
 CATEGORIES: dict[str, Any] = {
     "column": int,
     "levels": list,
+    "rare_share": float,
     "n_indicators": int,
-    "classes": (np.int32, 1),
+    "directions": (np.float64, 2),
+    "partners": (np.int32, 1),
+    "priors": (np.float64, 1),
     "values": (np.float64, 2),
     "gains": (np.float64, 1),
 }
@@ -67,8 +74,9 @@ def write_model(model: Model) -> dict[str, Any]:
         "n_outputs": model.n_outputs,
         "standardize": model.standardize,
         "seed": model.seed,
-        "column_labels": model.labels,
-        "text_columns": model.text_columns,
+        "column_labels": model.layout.labels,
+        "text_columns": model.layout.text_columns,
+        "empty_columns": model.layout.empty_columns,
         "n_left": space.n_left,
         "n_right": space.n_right,
         "one_group": space.one_group,
@@ -84,6 +92,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "shares": forest.leaves.shares,
         "share_start": forest.leaves.share_start,
         "tree_weights": forest.weights,
+        "tree_bags": forest.bags,
         "gains": forest.gains,
         "paper_sums": forest.tally.paper,
         "pooled_sums": forest.tally.pooled,
@@ -94,8 +103,22 @@ def write_model(model: Model) -> dict[str, Any]:
 
 
 def _write_categories(each: Categories) -> dict[str, Any]:
-    parts = each.column, each.levels, each.n_indicators, each.classes, each.values, each.gains
-    return dict(zip(CATEGORIES, parts, strict=True))
+    return {
+        "column": each.column,
+        "levels": each.levels.spellings,
+        "rare_share": each.levels.rare_share,
+        "n_indicators": each.n_indicators,
+        "directions": each.directions,
+        "partners": each.partners,
+        "priors": each.priors,
+        "values": each.values,
+        "gains": each.gains,
+    }
+
+
+def _read_categories(stored: Any) -> Categories:
+    column, spellings, rare_share, *views = _conforming(stored, CATEGORIES).values()
+    return Categories(column, Levels(spellings, rare_share), *views)
 
 
 def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
@@ -106,23 +129,23 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
         return [stored[key] for key in keys]
 
     space = PairSpace(*get("n_left", "n_right", "one_group", "slot_places"))
-    categories = [Categories(*_conforming(c, CATEGORIES).values()) for c in stored["categories"]]
+    categories = list(map(_read_categories, stored["categories"]))
     encoding = Encoding(*get("slot_columns", "slot_scales", "gap_slots", "gap_shares"), categories)
     trees = Trees(*get("quadrant", "nodes", "node_start"))
     leaves = Leaves(*get("shares", "share_start"))
     tally = Tally(
         space.n_pairs, *get("paper_sums", "pooled_sums", "logs", "logged_bytes", "levels")
     )
-    forest = Forest(trees, leaves, *get("tree_weights", "gains"), tally)
+    forest = Forest(trees, leaves, *get("tree_weights", "tree_bags", "gains"), tally)
 
     require(stored["n_outputs"] == n_outputs, "number of classes")
     _check_encoding(encoding, space, n_columns)
     trees.check(len(encoding.owners))
     leaves.check(trees.n_leaves, n_outputs)
-    require(forest.weights.shape == (len(trees),), "tree weights")
+    require(forest.weights.shape == forest.bags.shape == (len(trees),), "tree weights")
     _check_tally(tally)
-    heading = get("n_outputs", "standardize", "seed", "column_labels", "text_columns")
-    return Model(*heading, space, encoding, forest)
+    layout = Layout(n_columns, *get("column_labels", "text_columns", "empty_columns"))
+    return Model(n_outputs, stored["standardize"], stored["seed"], layout, space, encoding, forest)
 
 
 def _conforming(stored: Any, schema: dict[str, Any]) -> dict[str, Any]:

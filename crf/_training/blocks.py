@@ -5,22 +5,20 @@ from __future__ import annotations
 from contextlib import closing
 from copy import deepcopy
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._importance.tally import Tally
 from .._model.forest import Forest
 from .._parallel import BAR_STEPS, count_workers, run_anywhere, show_progress
-from .growth import TreePlan, grow_block
+from .growth import Sample, TreePlan, grow_block
 from .settings import Settings
 
 
 def grow_forest(
-    arrays: tuple[NDArray[Any], ...], plan: TreePlan, settings: Settings, earlier: Forest | None
+    sample: Sample, plan: TreePlan, settings: Settings, earlier: Forest | None
 ) -> Forest:
-    """Grow trees on `arrays` (matrix, y, weights) until there are enough, with `earlier`'s."""
+    """Grow trees until there are enough, with `earlier`'s."""
     parts = [] if earlier is None else [earlier]
     numbers = range(sum(map(len, parts)), settings.n_estimators)
     if earlier is not None and not numbers:
@@ -36,7 +34,7 @@ def grow_forest(
 
     cancelled = np.zeros(1, np.uint8)
     with closing(
-        run_anywhere(grow_block, (*arrays, cancelled, plan), blocks, settings.n_jobs)
+        run_anywhere(grow_block, (*sample, cancelled, plan), blocks, settings.n_jobs)
     ) as grown:
         try:
             for part in grown:

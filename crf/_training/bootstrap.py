@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import warnings
+import zlib
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._data.weights import balance
+from .settings import Settings
 
 _LIGHTEST = 1e-12  # of the mean weight, so that float32 keeps every row
+_SET_ASIDE = 0.2  # of the rows in each tree, when their chances differ
+_MOST_DRAWS = 2**40
 
 
 def relative(weights: NDArray[np.float64]) -> NDArray[np.float32]:
@@ -25,8 +32,31 @@ class Bootstrap:
     n_draws: int
     balanced: bool
 
+    @classmethod
+    def choose(cls, settings: Settings, weights: NDArray[np.float64]) -> Bootstrap:
+        needed = bool(settings.oob_score) or settings.max_samples is not None
+        if needed and not settings.bootstrap:
+            name = "oob_score" if settings.oob_score else "max_samples"
+            raise ValueError(f"{name} needs a bootstrap: set bootstrap to True or 'auto'.")
+        drawn = bool(settings.bootstrap)
+        if settings.bootstrap == "auto":
+            # A full tree that sees every row fits them all, and so would ignore their weights.
+            drawn = needed or settings.class_weight is not None or bool(np.ptp(weights))
+        return cls(_n_draws(settings.max_samples, weights) if drawn else 0, settings.balances_trees)
+
+    def fingerprint(
+        self, matrix: NDArray[np.float32], y: NDArray[Any], weights: NDArray[np.float32]
+    ) -> int:
+        """Equal for two fits in which a tree's number draws the same rows; 0 with no draws."""
+        if not self.n_draws:
+            return 0
+        check = zlib.crc32(repr(self).encode())
+        for array in y, weights, matrix[:, :: -(-matrix.shape[1] // 8)]:
+            check = zlib.crc32(np.ascontiguousarray(array).data, check)
+        return check + 1
+
     def row_weights(
-        self, y: NDArray[np.int32], weights: NDArray[np.float32], seed: int
+        self, y: NDArray[Any], weights: NDArray[np.float32], seed: int
     ) -> NDArray[np.float32]:
         if not self.n_draws:
             return weights
@@ -34,6 +64,24 @@ class Bootstrap:
         if weights.min() == weights.max() and self.n_draws <= len(y):
             counts = np.bincount(rng.integers(len(y), size=self.n_draws), minlength=len(y))
         else:
-            chances = weights.astype(np.float64)
+            # A heavy row would be drawn for every tree, and so never be out of bag.
+            eligible = rng.random(len(y)) >= _SET_ASIDE * (weights.min() < weights.max())
+            chances = weights.astype(np.float64) * (eligible if eligible.any() else 1)
             counts = rng.multinomial(self.n_draws, chances / chances.sum())
         return (balance(y, counts) if self.balanced else counts).astype(np.float32)
+
+
+def _n_draws(max_samples: float | None, weights: NDArray[np.float64]) -> int:
+    if max_samples is None:
+        return len(weights)
+    count = max_samples if isinstance(max_samples, Integral) else max_samples * weights.sum()
+    if count > _MOST_DRAWS:
+        raise ValueError(f"max_samples asks for {count:.3g} draws a tree; the limit is 2**40.")
+    if count < min(10, len(weights) / 100) and not isinstance(max_samples, Integral):
+        warnings.warn(
+            f"max_samples={max_samples} of a total weight of {weights.sum():.3g} is very few "
+            "rows a tree. Give max_samples as a count.",
+            UserWarning,
+            stacklevel=5,
+        )
+    return max(1, int(count))

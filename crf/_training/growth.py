@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +24,21 @@ from .bootstrap import Bootstrap
 _GAIN_ONE = 2.0**40
 
 
+class Sample(NamedTuple):
+    """The rows that trees grow on."""
+
+    matrix: NDArray[np.float32]
+    y: NDArray[Any]
+    weights: NDArray[np.float32]
+
+
 @dataclass(frozen=True)
 class TreePlan:
     """All that shapes a tree, but the data and its number."""
 
     space: PairSpace
     views: list[list[int]]
-    offers: list[int]  # slots of extra candidates, two by two
+    offers: list[tuple[list[int], list[int]]]  # extra candidates: the views of their two sides
     n_candidates: int
     quadrant: bool
     radius_prior: float
@@ -38,6 +47,7 @@ class TreePlan:
     min_split: int
     min_leaf: int
     bootstrap: Bootstrap
+    bag: int  # the fingerprint of the rows and the bootstrap
     seed: int
     kernel: str | None
 
@@ -84,17 +94,20 @@ def grow_block(
             sums.close_tree(tree_weights[-1])
         gain = np.frombuffer(gain_bytes)
         gains += (gain / (gain.sum() or 1) * _GAIN_ONE).astype(np.int64)
-    return Forest(Trees.join(trees), Leaves.join(leaves), np.array(tree_weights), gains, tally)
+    bags = np.full(len(numbers), plan.bag, np.int64)
+    return Forest(
+        Trees.join(trees), Leaves.join(leaves), np.array(tree_weights), bags, gains, tally
+    )
 
 
 def _grower(
     matrix: NDArray[np.float32], cancelled: NDArray[np.uint8], plan: TreePlan, recorder: Recorder
 ) -> Grower:
-    views = [view for slot in plan.views for view in slot]
-    view_start = np.cumsum([0, *map(len, plan.views)]).tolist()
-    sampler = Sampler(plan.space, plan.n_candidates, views, view_start, plan.offers)
+    sampler = Sampler(plan.space, plan.n_candidates, plan.views, plan.offers)
     scorer = Scorer(sampler, plan.kernel, plan.radius_prior, plan.max_node_samples, cancelled)
-    columns = sorted(set(views)) or range(len(plan.space.places))
+    columns = sorted({view for slot in plan.views for view in slot}) or range(
+        len(plan.space.places)
+    )
     rules = Rules(scorer, plan.quadrant, plan.min_leaf, columns)
     return Grower(matrix, rules, recorder, plan.max_depth, plan.min_split)
 

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.table import Table
+from .._data.targets import Target
+from .._encoding.matrix import Encoding
 from .._interactions import Interactions, scan_pairs
 from .settings import Settings
 
@@ -19,23 +21,31 @@ _AUTO_MOST_CLASSES = 3
 _MOST_ROWS = 50_000
 
 
-def interacting_slots(
+def choose_offers(
     settings: Settings,
     table: Table,
-    y: NDArray[np.int32],
+    target: Target,
     groups: list[NDArray[np.int32]],
-    order: NDArray[np.int32],
+    encoding: Encoding,
     seed: int,
-) -> list[int]:
-    """The slots of the significant pairs, two by two."""
+) -> list[tuple[list[int], list[int]]]:
+    """The views of the two sides of each significant pair."""
+    if settings.split != "line" or not settings.interactions:
+        return []
+    y, order, owners = target.values, encoding.order, encoding.owners
+    slopes = [
+        ([a], [b])
+        for a, b in encoding.slopes()
+        if any(owners[c] in groups[0] and owners[d] in groups[-1] for c, d in ((a, b), (b, a)))
+    ]
     auto = settings.interactions == "auto"
     cheap = (
         len(y) >= _AUTO_FEWEST_ROWS
         and table.shape[1] <= _AUTO_MOST_COLUMNS
         and np.count_nonzero(np.bincount(y)) <= _AUTO_MOST_CLASSES
     )
-    if settings.split != "line" or not (cheap if auto else settings.interactions):
-        return []
+    if auto and not cheap:
+        return slopes
     most = _AUTO_MOST_ROWS if auto else _MOST_ROWS
     if len(y) > most:
         rows = np.sort(np.random.default_rng(seed).choice(len(y), most, replace=False))
@@ -44,4 +54,7 @@ def interacting_slots(
     best = Interactions.strongest(found, _MOST_OFFERS)
     slots = np.zeros(table.shape[1], int)
     slots[order] = np.arange(len(order))
-    return np.column_stack([slots[best.a], slots[best.b]]).ravel().tolist()
+    views = encoding.views() or [[slot] for slot in range(len(order))]
+    return slopes + [
+        (views[a], views[b]) for a, b in zip(slots[best.a], slots[best.b], strict=True)
+    ]

@@ -46,10 +46,16 @@ class Settings:
     n_jobs: int | None
     random_state: int | np.random.RandomState | None
     verbose: int
+    categorical_features: Any
     class_weight: str | Mapping[Any, float] | None = None
 
     def __post_init__(self) -> None:
         check(RULES, vars(self))
+
+    @property
+    def balances_trees(self) -> bool:
+        """Whether classes are balanced in each tree's bootstrap, rather than once."""
+        return self.class_weight == "balanced_subsample" and bool(self.bootstrap)
 
 
 def _is_class_weight(value: Any) -> bool:

@@ -13,7 +13,6 @@ from .._classifier import CompositeRandomForestClassifier
 from .._data.selection import column_positions
 from .._data.table import Table, as_floats
 from .._data.targets import read_labels
-from .._encoding.categories import level_codes
 from ._common import PLAIN, axes, fitted, legend
 from ._units import matrix_axes
 
@@ -146,10 +145,14 @@ def _coordinates(table: Table, column: int) -> tuple[NDArray[Any], list[str] | N
         if np.isinf(values).any():
             raise table.infinite(column)
         return values, None
-    cells = table.text[column]
-    levels = [level for level, _ in Counter(cells).most_common(_MOST_LEVELS)]
-    codes = level_codes(cells, levels)
-    ticks = ["(missing)" if level is None else level for level in levels] + ["(other)"]
+    text = table.text[column]
+    common = [code for code, _ in Counter(text.codes.tolist()).most_common()][:_MOST_LEVELS]
+    places = np.full(len(text.values), len(common))
+    places[common] = np.arange(len(common))
+    codes = places[text.codes]
+    ticks = [
+        "(missing)" if text.values[code] is None else str(text.values[code]) for code in common
+    ] + ["(other)"]
     jitter = np.random.default_rng(column).uniform(-0.3, 0.3, len(codes))
     return codes + jitter, ticks[: codes.max() + 1]
 

@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from .._core.scale import TAIL
@@ -38,8 +37,8 @@ def matrix_axes(model: Model, classes: NDArray[Any]) -> list[Axis]:
         out.append(Axis(f"[{out[slot].name} is missing]", 0, 1 / gain))
     for each in columns.categories:
         name = model.name(each.column)
-        levels = each.levels[: each.n_indicators]
+        levels = each.levels.spellings[: each.n_indicators]
         names = [f"[{name} is {'missing' if level is None else level}]" for level in levels]
-        names += [f"rate({label} | {name})" for label in np.asarray(classes)[each.classes]]
+        names += [f"score{view + 1}({name})" for view in range(len(each.partners))]
         out += [Axis(text, 0, 1 / gain) for text, gain in zip(names, each.gains, strict=True)]
     return out

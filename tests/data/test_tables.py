@@ -82,8 +82,10 @@ def test_being_missing_can_be_the_signal(rng):
 def test_unseen_and_missing_categories_share_one_route(rng):
     X, y = mixed_frame(rng)
     fitted = forest().fit(X, y)
-    unseen = fitted.predict_proba(X.assign(colour="mauve"))
-    for other in "azure", None, np.nan:
+    with pytest.warns(UserWarning, match="'colour' has unseen categories"):
+        unseen = fitted.predict_proba(X.assign(colour="mauve"))
+    assert_array_equal(fitted.predict_proba(X[:2].assign(colour="azure")), unseen[:2])
+    for other in None, np.nan:
         assert_array_equal(fitted.predict_proba(X.assign(colour=other)), unseen)
     assert not np.array_equal(fitted.predict_proba(X.assign(colour="red")), unseen)
 

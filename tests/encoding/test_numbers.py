@@ -128,10 +128,8 @@ def test_a_row_of_weight_zero_is_as_if_absent(blobs):
 
 def test_two_very_heavy_rows(rng):
     X, y = rng.normal(size=(100, 4)), np.arange(100) < 2
-    with pytest.warns(UserWarning, match="2 of 100 rows were never out of bag"):
-        fitted = forest(oob_score=True).fit(X, y, np.where(y, 1000, 1))
-    assert np.isfinite([*fitted.tree_weights_, fitted.oob_score_]).all()
-    assert np.isnan(fitted.oob_decision_function_[:2]).all()
+    fitted = forest(60, oob_score=True).fit(X, y, np.where(y, 1000, 1))
+    assert np.isfinite([*fitted.tree_weights_, *fitted.oob_decision_function_.ravel()]).all()
 
 
 @RULES

@@ -130,7 +130,7 @@ def test_exported_rules_name_categories_and_stop_at_max_depth(rng):
     fitted = forest().fit(*mixed_frame(rng))
     text = "\n".join(export_text(fitted, tree) for tree in range(20))
     assert all(
-        part in text for part in ("[colour is red]", "| colour)", "[size is missing]", "...")
+        part in text for part in ("[colour is red]", "score1(colour)", "[size is missing]", "...")
     )
     with pytest.raises(ValueError, match="tree must be an integer from 0 to 19"):
         export_text(fitted, 20)

@@ -54,6 +54,16 @@ def test_round_trip(rng, tmp_path, route, wide):
             each.set_params(n_estimators=each.n_estimators + 1).fit(X, y)
 
 
+@pytest.mark.parametrize("route", ["skops", "pickle"])
+def test_parameters_in_any_container_are_stored(rng, route):
+    X, y = mixed_frame(rng)
+    listed = {"pairs": (range(3), X.columns[3:]), "categorical_features": X.dtypes == "int64"}
+    fitted = forest(4, **listed).fit(X, y)
+    loaded = ROUTES[route](fitted, None)
+    assert loaded.pairs == ([0, 1, 2], ["count"])
+    assert_array_equal(loaded.fit(X, y).predict_proba(X), fitted.predict_proba(X))
+
+
 def test_loading_aligns_what_compiled_code_reads(rng):
     fitted = forest(2).fit(rng.normal(size=(40, 200)), np.arange(40) % 2)
     grown = through_a_message(fitted)._model.forest

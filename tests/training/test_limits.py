@@ -33,17 +33,30 @@ assert "x77" in rank_pairs(fitted, top=3).iloc[0].tolist()
 cap(500)
 X = rng.normal(size=(10_001, 5))
 assert Forest(2).fit(X[1:], np.arange(10_000)).predict(X[1:4]).tolist() == [0, 1, 2]
-with pytest.raises(ValueError, match="10,001 classes.*regress"):
+with pytest.raises(ValueError, match="10,001 classes.*Regress"):
     Forest().fit(X, np.arange(10_001))
 with pytest.raises(ValueError, match="continuous"):
     Forest().fit(X, X[:, 0])
+""",
+    "the HTML view of 6,000 columns": """
+from sklearn.pipeline import make_pipeline
+fitted = Forest(2).fit(rng.normal(size=(20, 6000)), np.arange(20) % 2)
+cap(100)
+assert "CompositeRandomForest" in fitted._repr_html_() + make_pipeline(fitted)._repr_html_()
+assert not fitted._model.importances._matrices
+""",
+    "many rows of many classes": """
+fitted = Forest(2).fit(np.arange(1000.0)[:, None], np.arange(1000))
+cap(200)  # all probabilities at once would be 1.6 GB
+y = np.arange(200_000) % 1000
+assert fitted.score(y[:, None], y) == 1
 """,
     "past each limit": """
 cap(200)
 with pytest.raises(ValueError, match="rows; the limit.*sample"):
     Forest().fit(np.broadcast_to(0.0, (2**31, 1)), [0])
 with pytest.raises(ValueError, match="cells. Select"):
-    Forest().fit(sparse.eye(100_000, format="csr"), np.arange(100_000) % 2)
+    Forest().fit(sparse.eye(20_000, 50_000, format="csr"), np.arange(20_000) % 2)
 X, y = rng.normal(size=(4, 20_000)), [0, 0, 1, 1]
 with pytest.raises(ValueError, match="candidates at every node"):
     Forest(max_pairs=None).fit(X, y)

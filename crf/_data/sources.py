@@ -1,0 +1,70 @@
+"""One column of an array or of a data frame, whichever library it comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from numpy.typing import NDArray
+
+from .cells import is_missing
+from .table import Text
+
+_FEWEST_TO_FACTORIZE = 100  # rows; pandas is faster on many, but slow to start
+
+
+@dataclass
+class Source:
+    values: Any  # a 1-D array, a pandas series or a narwhals series
+    is_numeric: bool
+    is_categorical: bool
+
+    @classmethod
+    def of(cls, values: Any) -> Source:
+        if isinstance(values, nw.Series):
+            dtype = values.dtype
+            is_numeric = dtype.is_numeric() or dtype == nw.Boolean
+            return cls(values, is_numeric, dtype in (nw.Categorical, nw.Enum))
+        dtype = values.dtype
+        is_categorical = dtype.kind in "OV" and str(dtype).startswith(("category", "dictionary"))
+        return cls(values, dtype.kind in "biuf", is_categorical)
+
+    def numbers(self) -> NDArray[Any]:
+        if isinstance(self.values, nw.Series):
+            return self.values.cast(nw.Float64).to_numpy()
+        if isinstance(self.values.dtype, np.dtype):
+            return np.asarray(self.values)
+        return self.values.to_numpy(np.float64, na_value=np.nan)
+
+    def text(self) -> Text:
+        """The distinct cells, and each row's place among them."""
+        is_pandas = not isinstance(self.values, nw.Series | np.ndarray)
+        if is_pandas and len(self.values) > _FEWEST_TO_FACTORIZE and self.values.dtype != object:
+            codes, distinct = self.values.factorize(use_na_sentinel=False)
+            cells = distinct.tolist()
+        else:
+            is_array = isinstance(self.values, np.ndarray)
+            if is_array and self.values.dtype.kind in "mM":
+                rows = list(self.values)  # tolist() would give integers
+            else:
+                rows = self.values.tolist() if is_array else self.values.to_list()
+            try:
+                cells = list(dict.fromkeys(rows))
+            except TypeError:  # such as lists, which are refused by their type
+                return Text(np.arange(len(rows)), rows)
+            places = {cell: place for place, cell in enumerate(cells)}
+            codes = np.fromiter(map(places.__getitem__, rows), np.intp, len(rows))
+        cells = [None if type(cell) is not str and is_missing(cell) else cell for cell in cells]
+        return Text(codes, cells)
+
+
+def frame_sources(frame: nw.DataFrame[Any]) -> Iterator[Source]:
+    native: Any = frame.to_native()
+    # pandas is asked directly: narwhals would inspect every column of objects for its dtype.
+    if is_pandas_dataframe(native):
+        return (Source.of(series) for _, series in native.items())
+    return map(Source.of, frame.iter_columns())
