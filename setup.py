@@ -3,6 +3,7 @@
 import os
 import sys
 from glob import glob
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -13,6 +14,8 @@ if sys.platform == "win32":
     FLAGS = ["/O2", "/std:c++17", "/fp:precise"]
 else:
     FLAGS = ["-O3", "-g0", "-std=c++17", "-ffp-contract=off", "-fno-math-errno"]
+    FLAGS += ["-fno-trapping-math"]  # lets comparisons be vectorised, and changes no result
+MODULES = sorted(Path("crf/_core").glob("*.pyx"))
 
 
 def extension(name: str, *extra_sources: str) -> Extension:
@@ -30,7 +33,7 @@ setup(
     ext_modules=cythonize(
         [
             extension("scorer", *sorted(glob("crf/_core/kernel/*.cpp"))),
-            *map(extension, ["grow", "rules", "sampler", "scale", "tally", "traverse"]),
+            *(extension(path.stem) for path in MODULES if path.stem != "scorer"),
         ],
         build_dir="build",
         compiler_directives={

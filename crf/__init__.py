@@ -2,9 +2,11 @@
 
 from . import dropout
 from ._classifier import PAPER, CompositeRandomForestClassifier
+from ._regressor import CompositeRandomForestRegressor
 
-__all__ = ["PAPER", "CompositeRandomForestClassifier", "dropout"]
+__all__ = ["PAPER", "CompositeRandomForestClassifier", "CompositeRandomForestRegressor", "dropout"]
 __version__ = "0.1.0"
 
-# Stored forests name this path, which leaves the private modules free to move.
+# Stored forests name these paths, which leaves the private modules free to move.
 CompositeRandomForestClassifier.__module__ = __name__
+CompositeRandomForestRegressor.__module__ = __name__

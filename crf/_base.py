@@ -110,8 +110,14 @@ class BaseCompositeForest(BaseEstimator):
         return weights / weights.max()
 
     @property
+    def smoothing_(self) -> float:
+        """The amount of smoothing that was used; 0 for plain leaves."""
+        smoothing = self._fitted().smoothing
+        return smoothing.amount if smoothing else 0.0
+
+    @property
     def feature_importances_(self) -> NDArray[np.float64]:
-        """Each column's share of the decrease in Gini impurity, averaged over the trees."""
+        """Each column's share of the decrease in Gini impurity or squared error, by tree."""
         return self._fitted().column_importances()
 
     def _fitted(self) -> Model:
@@ -160,7 +166,7 @@ class BaseCompositeForest(BaseEstimator):
         state = migrate(state)
         if "_model" in state:
             state["_model"] = read_model(
-                state["_model"], state["n_features_in_"], len(state["classes_"])
+                state["_model"], state["n_features_in_"], len(state.get("classes_", [0]))
             )
         self.__dict__.update(state)
 

@@ -25,6 +25,7 @@ PAPER: Mapping[str, Any] = MappingProxyType(
         "radius_prior": 0.0,
         "max_node_samples": None,
         "interactions": False,
+        "smoothing": 0.0,
         "min_samples_split": 5,
         "bootstrap": True,
     }
@@ -61,9 +62,17 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         A node with more rows scores its candidates on about this many, shared equally among
         its classes (at least 8 each). None uses every row, as the paper does.
     interactions : "auto" or bool, default="auto"
-        Test all pairs for interaction before growing, and offer the significant ones to line
+        Screen all pairs for interaction before growing, and offer the significant ones to line
         splits. Class centres cannot show patterns such as XOR; this lets the trees learn them.
-        "auto" does so where the test costs little beside the trees.
+        "auto" screens as many rows as cost little beside the trees.
+    smoothing : "auto" or float, default="auto"
+        How far each leaf is shrunk towards the nodes above it, in rows. "auto" finds the amount
+        on held-out training rows, and a number fixes it; either way the probabilities are then
+        calibrated. 0 gives plain leaves, and turns off the next two.
+    main_effects : bool, default=True
+        Add a function of each column to the trees' log-odds, as far as held-out rows call for it.
+    skip_small_nodes : bool, default=True
+        Do not split nodes so small that smoothing would erase the split.
     max_depth : int, default=None
         The greatest depth of a tree.
     min_samples_split : int or float, default=2
@@ -84,7 +93,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         Which columns of numbers are categories: those of a categorical dtype, none, or those
         given by name, by position or by a boolean mask. Text is always a category.
     warm_start : bool, default=False
-        Keep the fitted trees and the encoding of the columns, and add trees.
+        Keep the fitted trees, the encoding of the columns and the smoothing, and add trees.
     n_jobs : int, default=None
         The number of threads; -1 for all cores. It never changes the result.
     random_state : int or RandomState, default=None
@@ -128,6 +137,9 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         radius_prior: float = 1.0,
         max_node_samples: int | None = 128,
         interactions: str | bool = "auto",
+        smoothing: str | float = "auto",
+        main_effects: bool = True,
+        skip_small_nodes: bool = True,
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -149,6 +161,9 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         self.radius_prior = radius_prior
         self.max_node_samples = max_node_samples
         self.interactions = interactions
+        self.smoothing = smoothing
+        self.main_effects = main_effects
+        self.skip_small_nodes = skip_small_nodes
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
@@ -211,7 +226,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
             self.oob_score_ = float(np.mean(truth == guess))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Average the class shares of each row's leaves.
+        """Give each row's probability of each class.
 
         Parameters
         ----------
@@ -236,7 +251,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            Log-probabilities; minus infinity where no tree voted for the class.
+            Log-probabilities; with plain leaves, minus infinity where no tree voted for the class.
         """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))

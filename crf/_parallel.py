@@ -9,8 +9,10 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from joblib.parallel import get_active_backend
+from numpy.typing import NDArray
 
 BAR_STEPS = 20
 _MOST_LOSSES = 3
@@ -61,6 +63,21 @@ def run_anywhere(
                 raise
 
 
+def run_in_threads(
+    work: Callable[[Any, NDArray[np.uint8]], Result], tasks: Sequence[Any], n_jobs: int | None
+) -> list[Result]:
+    """`work(task, cancelled)` for each task. The flag is set on Ctrl-C or an error, for the rest."""
+    cancelled = np.zeros(1, np.uint8)
+    n_threads = min(count_threads(n_jobs), len(tasks))
+    if n_threads <= 1:
+        return [work(task, cancelled) for task in tasks]
+    try:
+        parallel = Parallel(n_threads, backend="threading", batch_size=1)
+        return parallel(delayed(work)(task, cancelled) for task in tasks)
+    finally:
+        cancelled[0] = 1
+
+
 def show_progress(done: int, total: int, unit: str) -> None:
     bar = "#" * (BAR_STEPS * done // total)
     end = "\n" if done == total else ""
@@ -78,4 +95,4 @@ def for_row_blocks(
         for block in blocks:
             work(block)
     else:
-        Parallel(n_workers, require="sharedmem")(map(delayed(work), blocks))
+        Parallel(n_workers, backend="threading")(map(delayed(work), blocks))

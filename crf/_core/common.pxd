@@ -3,10 +3,10 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
-# One class's part of a leaf; the layout of SHARE in crf/_model/leaves.py.
-cdef struct Share:
-    int32_t label
-    float share
+# What a leaf adds to one output; the layout of ENTRY in crf/_model/leaves.py.
+cdef struct Entry:
+    int32_t output
+    float value
 
 
 cdef struct Row:
@@ -20,7 +20,7 @@ cdef struct Segment:
     double weight
 
 
-# A node while it is being split. Its rows are sorted by class.
+# A node while it is being split. Its rows are sorted by class, or by their number.
 cdef struct Members:
     const float* data
     int64_t stride
@@ -28,6 +28,8 @@ cdef struct Members:
     const Segment* segments
     int32_t n_segments, start, stop
     double weight
+    const float* targets  # by row index; null for classes
+    double mean  # of the targets
 
 
 cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:

@@ -9,14 +9,15 @@ class Grower:
         self,
         matrix: NDArray[np.float32],
         rules: Rules,
-        recorder: Recorder,
+        recorder: Recorder | None,
         max_depth: int,
         min_split: int,
     ) -> None: ...
     def grow(
         self,
         order: NDArray[np.int32],
-        labels: NDArray[np.int32],
+        y: NDArray[np.int32] | NDArray[np.float32],
         weights: NDArray[np.float32],
+        baselines: NDArray[np.float32] | None,
         seed: int,
-    ) -> tuple[bytes, bytes, bytes, bytes]: ...
+    ) -> tuple[bytes, bytes, bytes, bytes, bytes, bytes]: ...

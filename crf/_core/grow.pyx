@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from .common cimport Members, Row, Segment, Share, as_bytes
+from .common cimport Entry, Members, Row, Segment, as_bytes
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
@@ -31,7 +31,10 @@ cdef class Grower:
         vector[Pending] pending
         vector[Node] nodes
         vector[int64_t] leaf_stops
-        vector[Share] shares
+        vector[Entry] entries
+        vector[float] leaf_weights, leaf_baselines
+        const float* targets
+        const float* baselines
         vector[double] gains
 
     def __init__(self, matrix, Rules rules, Recorder recorder, max_depth, min_split):
@@ -43,22 +46,38 @@ cdef class Grower:
         self.min_split = max(min_split, 2 * rules.min_leaf)
 
     def grow(
-        self, const int32_t[::1] order, const int32_t[::1] labels, const float[::1] weights, seed
+        self, const int32_t[::1] order, y, const float[::1] weights, const float[::1] baselines,
+        seed,
     ):
-        """Grow a tree on the rows of positive weight; `order` lists all rows by class.
+        """Grow a tree on the rows of positive weight; `order` lists all rows by their `y`.
 
-        Returns the bytes of its nodes, of where each leaf's shares stop, of the shares, and
-        of each column's decrease in impurity.
+        `y` is int32 for classes, or float32. `baselines` has a number for each row, or is None.
+        Returns the bytes of the nodes; of each leaf's last entry, weight and mean baseline; of
+        the entries (class shares or means); and of each column's decrease in impurity.
         """
+        cdef const int32_t[::1] labels
+        cdef const float[::1] targets
+        cdef const int32_t* first_label = NULL
+        self.targets = self.baselines = NULL
+        if y.dtype.kind == "i":
+            labels = y
+            first_label = &labels[0]
+        else:
+            targets = y
+            self.targets = &targets[0]
+        if baselines is not None:
+            self.baselines = &baselines[0]
         self.random = seed
         with nogil:
-            self.plant(order.shape[0], &order[0], &labels[0], &weights[0])
+            self.plant(order.shape[0], &order[0], first_label, &weights[0])
             while not self.pending.empty():
                 self.step()
         return (
             as_bytes(self.nodes.data(), self.nodes.size() * sizeof(Node)),
             as_bytes(self.leaf_stops.data(), self.leaf_stops.size() * sizeof(int64_t)),
-            as_bytes(self.shares.data(), self.shares.size() * sizeof(Share)),
+            as_bytes(self.leaf_weights.data(), self.leaf_weights.size() * sizeof(float)),
+            as_bytes(self.leaf_baselines.data(), self.leaf_baselines.size() * sizeof(float)),
+            as_bytes(self.entries.data(), self.entries.size() * sizeof(Entry)),
             as_bytes(self.gains.data(), self.gains.size() * sizeof(double)),
         )
 
@@ -66,12 +85,14 @@ cdef class Grower:
         self, int64_t n, const int32_t* order, const int32_t* labels, const float* weights
     ) except -1 nogil:
         cdef int64_t i
-        cdef int32_t at = 0
+        cdef int32_t label, at = 0
         cdef Row row
         cdef Segment* last
         self.nodes.clear()
         self.leaf_stops.clear()
-        self.shares.clear()
+        self.leaf_weights.clear()
+        self.leaf_baselines.clear()
+        self.entries.clear()
         self.segments.clear()
         self.pending.clear()
         self.gains.clear()
@@ -83,8 +104,9 @@ cdef class Grower:
         for i in range(n):
             row = Row(order[i], weights[order[i]])
             if row.weight > 0:
-                if self.segments.empty() or self.segments.back().label != labels[row.index]:
-                    self.segments.push_back(Segment(at, at, labels[row.index], 0))
+                label = labels[row.index] if labels else 0
+                if self.segments.empty() or self.segments.back().label != label:
+                    self.segments.push_back(Segment(at, at, label, 0))
                 self.rows[at] = row
                 at += 1
                 last = &self.segments.back()
@@ -99,6 +121,7 @@ cdef class Grower:
         cdef size_t below = self.segments.size() - job.n_segments
         cdef Members node
         cdef Split split
+        cdef Segment halves[2]
         cdef int32_t c, link
         self.pending.pop_back()
         node.data = &self.matrix[0, 0]
@@ -111,6 +134,9 @@ cdef class Grower:
         node.weight = 0
         for c in range(node.n_segments):
             node.weight += node.segments[c].weight
+        node.targets = self.targets
+        if node.targets:
+            relabel(&node, halves)
 
         if (
             node.n_segments > 1
@@ -120,23 +146,37 @@ cdef class Grower:
         ):
             link = self.nodes.size()
             self.nodes.push_back(split.node)
-            self.recorder.record(self.scorer, self.rules.best, node.weight / self.root_weight)
+            if self.recorder is not None:
+                self.recorder.record(self.scorer, self.rules.best, node.weight / self.root_weight)
             self.credit(&node, &split)
             self.segments.resize(below)
             self.queue(self.right_segments, Pending(0, job.depth + 1, link, 1))
             self.queue(self.left_segments, Pending(0, job.depth + 1, link, 0))
         else:
             link = ~<int32_t>self.leaf_stops.size()
-            for c in range(node.n_segments):
-                self.shares.push_back(
-                    Share(node.segments[c].label, node.segments[c].weight / node.weight)
-                )
-            self.leaf_stops.push_back(self.shares.size())
+            self.close(&node)
             self.segments.resize(below)
         if job.depth and job.side:
             self.nodes[job.parent].right = link
         elif job.depth:
             self.nodes[job.parent].left = link
+        return 0
+
+    cdef int close(self, const Members* node) except -1 nogil:
+        """Make the node a leaf."""
+        cdef const Segment* segment
+        cdef int32_t c
+        if node.targets:
+            self.entries.push_back(Entry(0, node.mean))
+        for c in range(0 if node.targets else node.n_segments):
+            segment = &node.segments[c]
+            self.entries.push_back(Entry(segment.label, segment.weight / node.weight))
+        self.leaf_stops.push_back(self.entries.size())
+        self.leaf_weights.push_back(node.weight)
+        self.leaf_baselines.push_back(
+            total(node.rows, node.start, node.stop, self.baselines) / node.weight
+            if self.baselines else 0
+        )
         return 0
 
     cdef int queue(self, const vector[Segment]& segments, Pending job) except -1 nogil:
@@ -201,14 +241,53 @@ cdef class Grower:
         return 1
 
     cdef void credit(self, const Members* node, const Split* split) noexcept nogil:
-        cdef double gain = max(
-            purity(self.left_segments.data(), self.left_segments.size())
-            + purity(self.right_segments.data(), self.right_segments.size())
-            - purity(node.segments, node.n_segments),
-            0.0,
-        )
+        cdef double gain, left = 0, excess
+        cdef size_t c
+        if node.targets:
+            for c in range(self.left_segments.size()):
+                left += self.left_segments[c].weight
+            excess = total(node.rows, node.start, self.left_segments.back().stop, node.targets)
+            excess -= left * node.mean
+            gain = excess * excess * node.weight / (left * max(node.weight - left, 1e-9 * left))
+        else:
+            gain = max(
+                purity(self.left_segments.data(), self.left_segments.size())
+                + purity(self.right_segments.data(), self.right_segments.size())
+                - purity(node.segments, node.n_segments),
+                0.0,
+            )
         self.gains[split.node.a] += gain * split.part_a
         self.gains[split.node.b] += gain * (1 - split.part_a)
+
+
+cdef inline double total(
+    const Row* rows, int32_t start, int32_t stop, const float* values
+) noexcept nogil:
+    cdef double out = 0
+    cdef int32_t i
+    for i in range(start, stop):
+        out += <double>rows[i].weight * values[rows[i].index]
+    return out
+
+
+cdef inline void relabel(Members* node, Segment* halves) noexcept nogil:
+    """Make the rows above the node's mean one class, and the rest another, for Eq. 9-12."""
+    cdef const Row* rows = node.rows
+    cdef float lowest = node.targets[rows[node.start].index]
+    cdef float highest = node.targets[rows[node.stop - 1].index], value
+    cdef int32_t i, cut = node.start
+    node.segments, node.n_segments = halves, 1 + (lowest < highest)
+    node.mean = total(rows, node.start, node.stop, node.targets) / node.weight
+    halves[0], halves[1] = Segment(node.start, node.stop, 0, 0), Segment(0, node.stop, 1, 0)
+    for i in range(node.start, node.stop):
+        value = node.targets[rows[i].index]
+        # The ends keep their sides, however the mean rounds.
+        if value == lowest or (value <= node.mean and value < highest):
+            halves[0].weight += rows[i].weight
+            cut += 1
+        else:
+            halves[1].weight += rows[i].weight
+    halves[0].stop = halves[1].start = cut
 
 
 cdef inline void shift(vector[Segment]& segments, int32_t by) noexcept nogil:
@@ -220,9 +299,9 @@ cdef inline void shift(vector[Segment]& segments, int32_t by) noexcept nogil:
 
 cdef inline double purity(const Segment* segments, size_t n) noexcept nogil:
     """Weight times (1 - Gini impurity)."""
-    cdef double total = 0, squares = 0
+    cdef double weight = 0, squares = 0
     cdef size_t i
     for i in range(n):
-        total += segments[i].weight
+        weight += segments[i].weight
         squares += segments[i].weight * segments[i].weight
-    return squares / total
+    return squares / weight

@@ -19,7 +19,7 @@ cdef class Scorer:
         Cloud cloud
         double chance  # the trace per column that is expected of noise
         vector[RowPointer] rows, packed_rows
-        vector[float] weights, packed
+        vector[float] weights, targets, packed
         vector[Cluster] clusters
         vector[Block] blocks
         vector[ShapeScratch] shapes

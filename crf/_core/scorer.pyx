@@ -65,10 +65,12 @@ cdef class Scorer:
         if self.rows.size() < most:
             self.rows.resize(most)
             self.weights.resize(most)
+            self.targets.resize(most)
         self.clusters.resize(node.n_segments)
 
         cdef RowPointer* rows = self.rows.data()
         cdef float* weights = self.weights.data()
+        cdef float* targets = self.targets.data()
         cdef const Segment* segment
         cdef Cluster* cluster
         cdef Row row
@@ -86,11 +88,15 @@ cdef class Scorer:
                 row = node.rows[segment.start + min(pick, size - 1)]
                 rows[at + i] = node.data + row.index * node.stride
                 weights[at + i] = row.weight
+                if node.targets:
+                    targets[at + i] = <float>(node.targets[row.index] - node.mean)
                 total += row.weight
                 squares += <double>row.weight * row.weight
             total = 1 / total
             for i in range(count):
                 weights[at + i] = <float>(weights[at + i] * total)
+            for i in range(count if node.targets else 0):
+                targets[at + i] *= weights[at + i]
             cluster = &self.clusters[c]
             cluster.start = at
             cluster.stop = at = at + count
@@ -101,6 +107,7 @@ cdef class Scorer:
 
         self.cloud.rows = rows
         self.cloud.weights = weights
+        self.cloud.targets = targets if node.targets else NULL
         self.cloud.clusters = self.clusters.data()
         self.cloud.n_clusters = node.n_segments
         self.cloud.first_gap = self.cloud.gap_step = 1

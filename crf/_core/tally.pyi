@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 PAPER_UNIT: float
 POOLED_UNIT: float
+SMALLEST_POOLED_SHARE: float
 
 class Sums:
     def __init__(self, start: int, paper: NDArray[np.int64], pooled: NDArray[np.int64]) -> None: ...

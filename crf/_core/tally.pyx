@@ -18,6 +18,7 @@ POOLED_UNIT = 1 / POOLED_ONE
 
 # Smaller nodes are most of the draws, yet would hardly move a mean weighted by size.
 cdef double SMALLEST_SHARE = 1.0 / 64
+SMALLEST_POOLED_SHARE = SMALLEST_SHARE
 # Evidence is taken relative to its node's mean, which varies more than pairs do, if this many
 # candidates pin that mean down.
 cdef int64_t FEWEST_FOR_A_LEVEL = 16

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
-from .common cimport Share
+from .common cimport Entry
 from .scorer cimport choose_kernel
 from .vector cimport MOST_WALKERS, Ground, Kernel, Node, Parted, Walkers, prefetch
 
@@ -105,10 +105,10 @@ def find_leaves(trees, matrix, rows, int32_t[:, ::1] out, kernel):
 
 
 def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out, kernel):
-    """Add the class shares of each of the rows' leaves to `out[row]`, tree by tree."""
+    """Add the values of each of the rows' leaves to `out[row]`, tree by tree."""
     cdef Walk walk = Walk(trees, matrix, rows, kernel)
-    cdef const int64_t[::1] share_start = values.share_start
-    cdef const Share[::1] shares = values.shares
+    cdef const int64_t[::1] entry_start = values.starts
+    cdef const Entry[::1] entries = values.entries
     cdef int64_t n_trees = walk.node_start.shape[0] - 1
     cdef vector[int32_t] leaves = vector[int32_t](max(walk.matrix.shape[0], n_trees))
     cdef bint by_row = n_trees >= FEWEST_IN_A_CROWD and walk.nodes.shape[0] <= INT32_MAX and (
@@ -116,7 +116,7 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
     )
     cdef vector[int64_t] order
     cdef const int64_t* starts
-    cdef Share share
+    cdef Entry entry
     cdef int64_t tree, i, row, n_leaves
     # Each earlier tree has one more leaf than it has nodes. Both orders give the same sums.
     with nogil:
@@ -131,25 +131,25 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
                 walk.fan_out(row, leaves.data())
                 for tree in range(n_trees):
                     vote(
-                        &share_start[walk.node_start[tree] + tree + leaves[tree]],
-                        &shares[0], &out[row, 0],
+                        &entry_start[walk.node_start[tree] + tree + leaves[tree]],
+                        &entries[0], &out[row, 0],
                     )
         else:
             for tree in range(n_trees):
                 walk.descend(tree, leaves.data())
-                starts = &share_start[walk.node_start[tree] + tree]
+                starts = &entry_start[walk.node_start[tree] + tree]
                 n_leaves = walk.node_start[tree + 1] - walk.node_start[tree] + 1
                 if starts[n_leaves] - starts[0] == n_leaves:
-                    # Every leaf is pure, as is usual, which saves a cache miss a row.
+                    # Every leaf has one entry, as is usual, which saves a cache miss a row.
                     for i in range(rows.shape[0]):
-                        share = shares[starts[0] + leaves[rows[i]]]
-                        out[rows[i], share.label] += share.share
+                        entry = entries[starts[0] + leaves[rows[i]]]
+                        out[rows[i], entry.output] += entry.value
                 else:
                     for i in range(rows.shape[0]):
-                        vote(starts + leaves[rows[i]], &shares[0], &out[rows[i], 0])
+                        vote(starts + leaves[rows[i]], &entries[0], &out[rows[i], 0])
 
 
-cdef inline void vote(const int64_t* leaf, const Share* shares, double* out) noexcept nogil:
+cdef inline void vote(const int64_t* leaf, const Entry* entries, double* out) noexcept nogil:
     cdef int64_t i
     for i in range(leaf[0], leaf[1]):
-        out[shares[i].label] += shares[i].share
+        out[entries[i].output] += entries[i].value

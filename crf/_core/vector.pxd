@@ -1,5 +1,5 @@
 # The vector kernel's interface; kernel/kernel.h and kernel/walk.h explain each field.
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 
 cdef extern from "kernel.h" namespace "crf" nogil:
@@ -33,6 +33,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
     ctypedef struct Cloud:
         const float** rows
         const float* weights
+        const float* targets
         const Cluster* clusters
         int32_t n_clusters
         float radius_prior
@@ -69,6 +70,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         Line best_line(const Cloud*, const Plane*, uint64_t, float, float) noexcept nogil
         Parted part(Ground, const Node*, const int32_t*, int32_t, Parted) noexcept nogil
         void walk(Ground, Walkers*, int32_t*) noexcept nogil
+        void sum_rows(const float*, int32_t, const uint16_t*, int32_t, double*) noexcept nogil
 
     bint goes_right(const Node* node, const float* row, bint quadrant) noexcept
     void prefetch(const void* address) noexcept

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -17,6 +18,9 @@ from .sources import Source
 
 MAX_CLASSES = 10_000
 MANY_VALUES = 20  # whole numbers with more values than this are likely a quantity
+_WILD = 10
+_FEWEST_TO_JUDGE = 30
+_LARGEST = 1e300  # so that differences cannot overflow
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ class Target:
     def take(self, rows: Any) -> Target:
         return Target(self.values[rows], self.n_classes)
 
+    def priors(self, weights: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Each class's share of the weight; empty for a number."""
+        if not self.n_classes:
+            return np.zeros(0)
+        totals = np.bincount(self.values, weights, self.n_classes)
+        return totals / totals.sum()
+
     def along(self, direction: NDArray[np.float64]) -> NDArray[np.float64]:
         """A number for each row, given one for each output."""
         return direction[self.values] if self.n_classes else direction * self.values
@@ -50,6 +61,58 @@ class Target:
         in_order = shuffled[np.argsort(self.values[shuffled], kind="stable")]
         folds[in_order] = np.arange(len(self)) % n_folds
         return folds
+
+
+@dataclass(frozen=True)
+class TargetScale:
+    """A number's standard units: `(y - centre) / spread - shift` has mean 0 and variance 1.
+
+    The centre is one of the values, so that a large constant cancels exactly.
+    """
+
+    centre: float
+    spread: float
+    shift: float
+
+    @classmethod
+    def of(cls, values: NDArray[np.float64], weights: NDArray[np.float64]) -> TargetScale:
+        values, weights = values[weights > 0], weights[weights > 0] / weights.max()
+        centre = float(np.quantile(values, 0.5, method="lower"))
+        reach = float(np.abs(values - centre).max())
+        if not reach:
+            return cls(centre, 1.0, 0.0)
+        scaled = (values - centre) / reach  # so that squares neither overflow nor vanish
+        mean = np.average(scaled, weights=weights)
+        deviation = max(np.sqrt(np.average((scaled - mean) ** 2, weights=weights)), 1e-9)
+        return cls(centre, float(deviation * reach), float(mean / deviation))
+
+    def target(self, values: NDArray[np.float64]) -> Target:
+        standard = np.clip((values - self.centre) / self.spread - self.shift, -1e12, 1e12)
+        return Target(standard.astype(np.float32), 0)
+
+    def restore(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Back to the target's units, in place."""
+        scores += self.shift
+        scores *= self.spread
+        scores += self.centre
+        return scores
+
+
+def pull_in_wild(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Move each wild value to the farthest of the others. A heavy tail has no such gap.
+
+    Up to one value in 200 is wild, if it lies ten times as far from the median as the rest.
+    """
+    if len(values) < _FEWEST_TO_JUDGE:
+        return values
+    centre = np.quantile(values, 0.5, method="lower")
+    distances = np.abs(values - centre)
+    n_judged = len(values) // 200 + 2
+    farthest = np.sort(np.partition(distances, -n_judged)[-n_judged:])
+    gaps = np.flatnonzero((farthest[:-1] > 0) & (farthest[1:] > _WILD * farthest[:-1]))
+    if not len(gaps):
+        return values
+    return np.clip(values, centre - farthest[gaps[0]], centre + farthest[gaps[0]])
 
 
 class Outcome:
@@ -104,6 +167,37 @@ class Outcome:
                 "a regression target, use CompositeRandomForestRegressor."
             )
         return classes, codes.astype(np.int32)
+
+    def numbers(self) -> NDArray[np.float64]:
+        self.refuse_gaps("value")
+        cells = self.values if self.values.dtype.kind == "O" else self.values[:1]
+        for cell in cells:
+            if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
+                kind = "text" if isinstance(cell, str | bytes) else f"a {type(cell).__name__}"
+                raise ValueError(
+                    f"{self.name} must hold numbers, but it holds {kind}, such as {cell!r}. Convert "
+                    "it to numbers, or use CompositeRandomForestClassifier for classes."
+                )
+        values = self.values.astype(np.float64)
+        if not np.abs(values).max() < _LARGEST:
+            raise ValueError(f"{self.name} holds infinity, or a value past {_LARGEST}. Drop it.")
+        return values
+
+    def is_number(self, task: str) -> bool:
+        """Under "auto", fractions and whole numbers with many values are a number."""
+        if task not in ("auto", "classification", "regression"):
+            raise ValueError(
+                f"task must be 'auto', 'classification' or 'regression'; got {task!r}."
+            )
+        if task != "auto":
+            return task == "regression"
+        self.refuse_gaps("label")
+        if self.is_categorical or not isinstance(self.values[0], Real | Decimal):
+            return False
+        if self.values.dtype.kind == "O" and any(isinstance(cell, str) for cell in self.values):
+            return False
+        values = np.unique(self.numbers())
+        return len(values) > MANY_VALUES or bool(np.any(values % 1))
 
     def warn_if_a_quantity(self, classes: NDArray[Any], codes: NDArray[np.int32]) -> None:
         if self.is_categorical or classes.dtype.kind not in "iuf" or len(classes) <= MANY_VALUES:

@@ -14,24 +14,31 @@ from .soundness import are_starts, require, within
 from .trees import Rows, Trees, all_rows, join_records, join_starts
 
 # The struct of crf/_core/common.pxd.
-SHARE = np.dtype([("label", "i4"), ("share", "f4")])
+ENTRY = np.dtype([("output", "i4"), ("value", "f4")])
 
 
 @dataclass
 class Leaves:
-    """The leaves of some trees, end to end. A leaf lists only the classes that it holds."""
+    """The leaves of some trees, end to end. A leaf lists only the outputs that it adds to.
 
-    shares: NDArray[np.void]
-    share_start: NDArray[np.int64]  # per leaf, and the end
+    Its values are class shares, log-odds or a number; the model knows which.
+    """
+
+    entries: NDArray[np.void]
+    starts: NDArray[np.int64]  # per leaf, and the end
+
+    @classmethod
+    def from_bytes(cls, stops: bytes, entries: bytes) -> Leaves:
+        return cls(np.frombuffer(entries, ENTRY), np.frombuffer(bytes(8) + stops, np.int64))
 
     @classmethod
     def join(cls, parts: Sequence[Leaves]) -> Leaves:
-        starts = join_starts([part.share_start for part in parts])
-        return cls(join_records([part.shares for part in parts]), starts)
+        starts = join_starts([part.starts for part in parts])
+        return cls(join_records([part.entries for part in parts]), starts)
 
     def take(self, leaves: slice) -> Leaves:
-        starts = self.share_start[leaves.start : leaves.stop + 1]
-        return Leaves(self.shares[starts[0] : starts[-1]], starts - starts[0])
+        starts = self.starts[leaves.start : leaves.stop + 1]
+        return Leaves(self.entries[starts[0] : starts[-1]], starts - starts[0])
 
     def add(
         self, trees: Trees, matrix: NDArray[np.float32], out: NDArray[np.float64], rows: Rows = None
@@ -41,15 +48,16 @@ class Leaves:
 
     def labels(self) -> NDArray[np.int32]:
         """The heaviest class of every leaf; the first, if several tie."""
-        leaf = np.repeat(np.arange(len(self.share_start) - 1), np.diff(self.share_start))
-        heaviest_first = np.lexsort((-self.shares["share"], leaf))
-        return self.shares["label"][heaviest_first[self.share_start[:-1]]]
+        leaf = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        heaviest_first = np.lexsort((-self.entries["value"], leaf))
+        return self.entries["output"][heaviest_first[self.starts[:-1]]]
 
-    def check(self, n_leaves: int, n_classes: int) -> None:
-        require(are_starts(self.share_start, len(self.shares), 1), "leaf offsets")
-        require(len(self.share_start) == n_leaves + 1, "number of leaves")
-        require(within(self.shares["label"], n_classes), "leaf classes")
-        shares = self.shares["share"]
-        require(np.all((shares >= 0) & (shares <= 1)), "leaf shares")
-        totals = np.add.reduceat(shares, self.share_start[:-1], dtype=np.float64)
-        require(np.all(np.abs(totals - 1) < 1e-4), "leaf shares")
+    def check(self, n_leaves: int, n_outputs: int, are_shares: bool) -> None:
+        require(are_starts(self.starts, len(self.entries), 1), "leaf offsets")
+        require(len(self.starts) == n_leaves + 1, "number of leaves")
+        require(within(self.entries["output"], n_outputs), "leaf classes")
+        values = self.entries["value"]
+        require(np.isfinite(values).all(), "leaf values")
+        if are_shares:
+            totals = np.add.reduceat(values, self.starts[:-1], dtype=np.float64)
+            require(values.min() >= 0 and np.all(np.abs(totals - 1) < 1e-4), "leaf shares")

@@ -17,7 +17,12 @@ State = dict[str, Any]
 
 
 def _from_1(state: State) -> State:
-    state = state | {"categorical_features": "from_dtype"}
+    state = state | {
+        "categorical_features": "from_dtype",
+        "smoothing": 0.0,
+        "main_effects": True,  # this and the next do nothing without smoothing
+        "skip_small_nodes": True,
+    }
     if "_forest" not in state:
         return state
     old = state.pop("_forest")
@@ -45,8 +50,8 @@ def _from_1(state: State) -> State:
         "quadrant": trees["quadrant"],
         "nodes": trees["nodes"],
         "node_start": trees["node_start"],
-        "shares": trees["shares"],
-        "share_start": trees["share_start"],
+        "leaf_entries": trees["shares"].view([("output", "i4"), ("value", "f4")]),
+        "leaf_starts": trees["share_start"],
         "tree_weights": grown["weights"],
         "tree_bags": np.zeros(len(grown["weights"]), np.int64),  # unknown
         "gains": grown["gains"],
@@ -55,6 +60,9 @@ def _from_1(state: State) -> State:
         "logs": tally["logs"],
         "logged_bytes": tally["logged_bytes"],
         "levels": tally["levels"],
+        "smoothing": None,
+        "main_effects": None,
+        "target_scale": None,
     }
     return state
 

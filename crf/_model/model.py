@@ -9,38 +9,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.table import Layout, Table
+from .._data.targets import TargetScale
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.estimates import Importances
 from .._parallel import for_row_blocks
 from .forest import Forest
+from .smoothing import MainEffects, Smoothing
 
 _BLOCK_CELLS = 2**20  # a block of rows stays in the cache while every tree reads it
 
 
 @dataclass
 class Model:
-    n_outputs: int  # the number of classes
+    n_outputs: int  # the number of classes, or 1 for a number
     standardize: bool
     seed: int
     layout: Layout
     space: PairSpace
     encoding: Encoding
     forest: Forest
+    smoothing: Smoothing | None  # None for plain leaves
+    main_effects: MainEffects | None
+    target_scale: TargetScale | None  # None for classes
 
     @cached_property
     def importances(self) -> Importances:
         return Importances(self.space, self.forest.tally, self.forest.weights)
 
+    @property
+    def scale(self) -> str:
+        """What the leaves and the main effects add up to."""
+        if self.target_scale:
+            return "prediction"
+        return "log-odds" if self.smoothing else "probability"
+
     def name(self, column: int) -> str | int:
         return self.layout.name(column)
 
     def outputs(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
-        """Each row's probabilities."""
+        """Each row's probabilities, or its number."""
         out = np.zeros((table.shape[0], self.n_outputs))
 
         def work(rows: slice) -> None:
-            self._fill(table.take(rows), out[rows])
+            self.link(self.scores(table.take(rows), out[rows]))
 
         for_row_blocks(work, len(out), self._block_rows(), n_jobs)
         return out
@@ -50,16 +62,32 @@ class Model:
         out = np.empty(table.shape[0], np.intp)
 
         def work(rows: slice) -> None:
-            block = np.zeros((len(out[rows]), self.n_outputs))
-            self._fill(table.take(rows), block)
-            out[rows] = block.argmax(axis=1)
+            out[rows] = self.link(self.scores(table.take(rows))).argmax(axis=1)
 
         for_row_blocks(work, len(out), self._block_rows(), n_jobs)
         return out
 
-    def _fill(self, table: Table, out: NDArray[np.float64]) -> None:
-        self.forest.leaves.add(self.forest.trees, self.encoding.matrix(table), out)
-        out /= out.sum(axis=1, keepdims=True)
+    def scores(self, table: Table, zeros: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+        """The sum of all parts of the model, before the link. It fills `zeros`, if given."""
+        out = np.zeros((table.shape[0], self.n_outputs)) if zeros is None else zeros
+        matrix = self.encoding.matrix(table)
+        self.forest.leaves.add(self.forest.trees, matrix, out)
+        out /= len(self.forest)
+        if self.smoothing:
+            effects = self.main_effects
+            scores = effects.scores(self.encoding.categories, table, matrix) if effects else None
+            self.smoothing.finish(out, scores)
+        return out
+
+    def link(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Turn scores into probabilities, or into the target's units, in place."""
+        if self.target_scale:
+            return self.target_scale.restore(scores)
+        if self.smoothing:
+            scores -= scores.max(axis=1, keepdims=True)
+            np.exp(scores, out=scores)
+        scores /= scores.sum(axis=1, keepdims=True)
+        return scores
 
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
         out = np.empty((table.shape[0], len(self.forest)), np.intp)

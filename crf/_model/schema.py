@@ -11,17 +11,20 @@ from typing import Any
 import numpy as np
 
 from .._core.alignment import aligned
-from .._core.scorer import KERNEL_LANES
 from .._data.levels import Levels
 from .._data.table import Layout
+from .._data.targets import TargetScale
 from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
-from .._importance.tally import DRAWS, HEAVIEST_TREE, Tally
+from .._encoding.terms import Terms
+from .._importance.tally import Tally
+from .audit import check_model
 from .forest import Forest
-from .leaves import SHARE, Leaves
+from .leaves import ENTRY, Leaves
 from .model import Model
-from .soundness import is_array, require, within
+from .smoothing import MainEffects, Smoothing
+from .soundness import is_array, require
 from .trees import NODE, Trees
 
 # Each entry's type, or an array's dtype and number of axes.
@@ -44,8 +47,8 @@ SCHEMA: dict[str, Any] = {
     "quadrant": bool,
     "nodes": (NODE, 1),
     "node_start": (np.int64, 1),
-    "shares": (SHARE, 1),
-    "share_start": (np.int64, 1),
+    "leaf_entries": (ENTRY, 1),
+    "leaf_starts": (np.int64, 1),
     "tree_weights": (np.float64, 1),
     "tree_bags": (np.int64, 1),
     "gains": (np.int64, 1),
@@ -54,6 +57,24 @@ SCHEMA: dict[str, Any] = {
     "logs": list,  # of (draws, values, tree weight)
     "logged_bytes": int,
     "levels": int,
+    "smoothing": dict | None,  # SMOOTHING
+    "main_effects": dict | None,  # MAIN_EFFECTS
+    "target_scale": list | None,  # centre, spread and shift
+}
+SMOOTHING: dict[str, Any] = {
+    "amount": float,
+    "priors": (np.float64, 1),
+    "tree_weight": float,
+    "effect_weight": float,
+    "baseline_weight": float,
+    "bias": (np.float64, 1),
+}
+MAIN_EFFECTS: dict[str, Any] = {
+    "columns": (np.int32, 1),
+    "knots": (np.float32, 1),
+    "starts": (np.int64, 1),
+    "values": (np.float64, 2),
+    "intercepts": (np.float64, 1),
 }
 CATEGORIES: dict[str, Any] = {
     "column": int,
@@ -69,7 +90,7 @@ CATEGORIES: dict[str, Any] = {
 
 
 def write_model(model: Model) -> dict[str, Any]:
-    space, encoding, forest = model.space, model.encoding, model.forest
+    space, encoding, forest, scale = model.space, model.encoding, model.forest, model.target_scale
     return {
         "n_outputs": model.n_outputs,
         "standardize": model.standardize,
@@ -89,8 +110,8 @@ def write_model(model: Model) -> dict[str, Any]:
         "quadrant": forest.trees.quadrant,
         "nodes": forest.trees.nodes,
         "node_start": forest.trees.node_start,
-        "shares": forest.leaves.shares,
-        "share_start": forest.leaves.share_start,
+        "leaf_entries": forest.leaves.entries,
+        "leaf_starts": forest.leaves.starts,
         "tree_weights": forest.weights,
         "tree_bags": forest.bags,
         "gains": forest.gains,
@@ -99,7 +120,25 @@ def write_model(model: Model) -> dict[str, Any]:
         "logs": forest.tally.logs,
         "logged_bytes": forest.tally.logged_bytes,
         "levels": forest.tally.levels,
+        "smoothing": model.smoothing and _write_smoothing(model.smoothing),
+        "main_effects": model.main_effects and _write_main_effects(model.main_effects),
+        "target_scale": scale and [scale.centre, scale.spread, scale.shift],
     }
+
+
+def _write_smoothing(each: Smoothing) -> dict[str, Any]:
+    weights = each.tree_weight, each.effect_weight, each.baseline_weight
+    return dict(zip(SMOOTHING, (each.amount, each.priors, *weights, each.bias), strict=True))
+
+
+def _write_main_effects(each: MainEffects) -> dict[str, Any]:
+    terms = each.terms.columns, each.terms.knots, each.terms.starts
+    return dict(zip(MAIN_EFFECTS, (*terms, each.values, each.intercepts), strict=True))
+
+
+def _read_main_effects(stored: Any) -> MainEffects:
+    *terms, values, intercepts = _conforming(stored, MAIN_EFFECTS).values()
+    return MainEffects(Terms(*terms), values, intercepts)
 
 
 def _write_categories(each: Categories) -> dict[str, Any]:
@@ -132,20 +171,26 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
     categories = list(map(_read_categories, stored["categories"]))
     encoding = Encoding(*get("slot_columns", "slot_scales", "gap_slots", "gap_shares"), categories)
     trees = Trees(*get("quadrant", "nodes", "node_start"))
-    leaves = Leaves(*get("shares", "share_start"))
+    leaves = Leaves(*get("leaf_entries", "leaf_starts"))
     tally = Tally(
         space.n_pairs, *get("paper_sums", "pooled_sums", "logs", "logged_bytes", "levels")
     )
     forest = Forest(trees, leaves, *get("tree_weights", "tree_bags", "gains"), tally)
 
-    require(stored["n_outputs"] == n_outputs, "number of classes")
-    _check_encoding(encoding, space, n_columns)
-    trees.check(len(encoding.owners))
-    leaves.check(trees.n_leaves, n_outputs)
-    require(forest.weights.shape == forest.bags.shape == (len(trees),), "tree weights")
-    _check_tally(tally)
-    layout = Layout(n_columns, *get("column_labels", "text_columns", "empty_columns"))
-    return Model(n_outputs, stored["standardize"], stored["seed"], layout, space, encoding, forest)
+    smoothing, effects, scale = get("smoothing", "main_effects", "target_scale")
+    model = Model(
+        *get("n_outputs", "standardize", "seed"),
+        Layout(n_columns, *get("column_labels", "text_columns", "empty_columns")),
+        space,
+        encoding,
+        forest,
+        None if smoothing is None else Smoothing(*_conforming(smoothing, SMOOTHING).values()),
+        None if effects is None else _read_main_effects(effects),
+        None if scale is None else TargetScale(*scale),
+    )
+    require(model.n_outputs == n_outputs, "number of classes")
+    check_model(model)
+    return model
 
 
 def _conforming(stored: Any, schema: dict[str, Any]) -> dict[str, Any]:
@@ -155,27 +200,3 @@ def _conforming(stored: Any, schema: dict[str, Any]) -> dict[str, Any]:
         value = stored[key]
         require(is_array(value, *kind) if type(kind) is tuple else isinstance(value, kind), key)
     return {key: stored[key] for key in schema}
-
-
-def _check_encoding(encoding: Encoding, space: PairSpace, n_columns: int) -> None:
-    n_slots = space.right_start + space.n_right
-    require(within(encoding.order, n_columns), "columns")
-    require(len(encoding.order) == len(space.places) == n_slots, "number of columns")
-    require(encoding.scales.shape == (n_slots, 3) and np.isfinite(encoding.scales).all(), "scales")
-    require(within(encoding.gap_slots, n_slots), "columns with missing values")
-    for each in encoding.categories:
-        require(each.values.shape == (len(each.levels) + 1, len(each.gains)), "categories")
-
-
-def _check_tally(tally: Tally) -> None:
-    n_pairs = tally.n_pairs
-    require(tally.paper.shape == tally.pooled.shape in ((0, 3), (n_pairs, 3)), "sums")
-    for draws, values, weight in tally.logs:
-        require(is_array(draws, DRAWS, 1) and is_array(values, np.float32, 1), "log")
-        require(
-            within(draws["first"], n_pairs) and within(draws["length"], KERNEL_LANES + 1), "log"
-        )
-        require(len(values) == np.sum(draws["length"] * (1 + (draws["share"] != 0))), "log")
-        # Larger numbers would overflow the fixed-point sums.
-        require(np.all((draws["share"] >= 0) & (draws["share"] <= 1)), "log")
-        require(np.all(np.abs(values) < 1000) and 1 <= weight <= HEAVIEST_TREE, "log")

@@ -7,6 +7,7 @@ from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._importance.tally import Tally
 from .._model.forest import Forest
@@ -16,7 +17,11 @@ from .settings import Settings
 
 
 def grow_forest(
-    sample: Sample, plan: TreePlan, settings: Settings, earlier: Forest | None
+    sample: Sample,
+    baselines: NDArray[np.float32] | None,
+    plan: TreePlan,
+    settings: Settings,
+    earlier: Forest | None,
 ) -> Forest:
     """Grow trees until there are enough, with `earlier`'s."""
     parts = [] if earlier is None else [earlier]
@@ -34,7 +39,7 @@ def grow_forest(
 
     cancelled = np.zeros(1, np.uint8)
     with closing(
-        run_anywhere(grow_block, (*sample, cancelled, plan), blocks, settings.n_jobs)
+        run_anywhere(grow_block, (*sample, baselines, cancelled, plan), blocks, settings.n_jobs)
     ) as grown:
         try:
             for part in grown:

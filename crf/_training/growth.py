@@ -13,23 +13,28 @@ from .._core.grow import Grower
 from .._core.rules import Rules
 from .._core.sampler import Sampler
 from .._core.scorer import Scorer
+from .._core.shrink import Shrinker
 from .._core.tally import Recorder
 from .._encoding.pairs import PairSpace
 from .._importance.tally import BYTES_PER_PAIR, HEAVIEST_TREE, MAX_BYTES, Tally
 from .._model.forest import Forest
-from .._model.leaves import SHARE, Leaves
+from .._model.leaves import Leaves
+from .._model.smoothing import Smoothing
 from .._model.trees import NODE, Trees
 from .bootstrap import Bootstrap
 
 _GAIN_ONE = 2.0**40
+
+Offer = tuple[list[int], list[int]]  # an extra candidate: the views of its two sides
 
 
 class Sample(NamedTuple):
     """The rows that trees grow on."""
 
     matrix: NDArray[np.float32]
-    y: NDArray[Any]
+    y: NDArray[Any]  # int32 classes, or float32 numbers
     weights: NDArray[np.float32]
+    order: NDArray[np.int32]  # of the rows, by `y`
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class TreePlan:
 
     space: PairSpace
     views: list[list[int]]
-    offers: list[tuple[list[int], list[int]]]  # extra candidates: the views of their two sides
+    offers: list[Offer]
     n_candidates: int
     quadrant: bool
     radius_prior: float
@@ -50,6 +55,7 @@ class TreePlan:
     bag: int  # the fingerprint of the rows and the bootstrap
     seed: int
     kernel: str | None
+    smoothing: Smoothing | None = None
 
 
 def tree_seeds(seed: int, number: int) -> list[int]:
@@ -57,71 +63,112 @@ def tree_seeds(seed: int, number: int) -> list[int]:
     return np.random.SeedSequence([seed, number]).generate_state(2, np.uint64).tolist()
 
 
+@dataclass
+class PlainTree:
+    """One tree as it was grown, with class shares or means in its leaves."""
+
+    shape: Trees
+    leaves: Leaves
+    leaf_weights: NDArray[np.float32]
+    leaf_baselines: NDArray[np.float32]
+    gains: NDArray[np.float64]
+
+    def load_into(self, shrinker: Shrinker) -> None:
+        leaves = self.leaves.starts, self.leaves.entries, self.leaf_weights, self.leaf_baselines
+        shrinker.load(self.shape.nodes, *leaves)
+
+
+class Planter:
+    """Grows trees one at a time. `baselines` has each row's main effects, if leaves need them."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        baselines: NDArray[np.float32] | None,
+        plan: TreePlan,
+        recorder: Recorder | None,
+        cancelled: NDArray[np.uint8],
+    ) -> None:
+        self.sample, self.baselines, self.plan = sample, baselines, plan
+        sampler = Sampler(plan.space, plan.n_candidates, plan.views, plan.offers)
+        scorer = Scorer(sampler, plan.kernel, plan.radius_prior, plan.max_node_samples, cancelled)
+        columns = sorted({view for slot in plan.views for view in slot})
+        rules = Rules(
+            scorer, plan.quadrant, plan.min_leaf, columns or range(len(plan.space.places))
+        )
+        self._grower = Grower(sample.matrix, rules, recorder, plan.max_depth, plan.min_split)
+
+    def grow(self, row_weights: NDArray[np.float32], seed: int) -> PlainTree:
+        nodes, stops, weights, baselines, entries, gains = self._grower.grow(
+            self.sample.order, self.sample.y, row_weights, self.baselines, seed
+        )
+        return PlainTree(
+            Trees.one(self.plan.quadrant, np.frombuffer(nodes, NODE)),
+            Leaves.from_bytes(stops, entries),
+            np.frombuffer(weights, np.float32),
+            np.frombuffer(baselines, np.float32),
+            np.frombuffer(gains),
+        )
+
+
 def grow_block(
     matrix: NDArray[np.float32],
-    y: NDArray[np.int32],
+    y: NDArray[Any],
     weights: NDArray[np.float32],
+    order: NDArray[np.int32],
+    baselines: NDArray[np.float32] | None,
     cancelled: NDArray[np.uint8],
     plan: TreePlan,
     numbers: range,
 ) -> Forest:
     """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
-    matrix, y, weights = aligned((matrix, y, weights))
+    sample = Sample(*aligned((matrix, y, weights, order)))
     tally = Tally(plan.space.n_pairs)
     # A guess at the logs' size. It decides only speed and memory: the sums come out the same.
     log_bytes = len(numbers) * plan.n_candidates * len(y)
     use_sums = tally.can_sum and log_bytes >= BYTES_PER_PAIR * tally.n_pairs
     sums = tally.open_sums() if use_sums else None
     recorder = Recorder(sums, 2**62 if tally.can_sum else MAX_BYTES)
-    grower = _grower(matrix, cancelled, plan, recorder)
+    planter = Planter(sample, aligned(baselines), plan, recorder, cancelled)
+    if smoothing := plan.smoothing:
+        shrinker = Shrinker(np.array([smoothing.amount]), smoothing.priors)
 
-    by_class = np.argsort(y, kind="stable").astype(np.int32)
     trees, leaves, tree_weights = [], [], []
     gains = np.zeros(matrix.shape[1], np.int64)
     for number in numbers:
         row_seed, node_seed = tree_seeds(plan.seed, number)
-        row_weights = plan.bootstrap.row_weights(y, weights, row_seed)
+        row_weights = plan.bootstrap.row_weights(sample.y, sample.weights, row_seed)
         logged = recorder.n_bytes
-        nodes, leaf_stops, shares, gain_bytes = grower.grow(by_class, y, row_weights, node_seed)
-        trees.append(Trees.one(plan.quadrant, np.frombuffer(nodes, NODE)))
-        starts = np.insert(np.frombuffer(leaf_stops, np.int64), 0, 0)
-        leaves.append(Leaves(np.frombuffer(shares, SHARE), starts))
-        tree_weights.append(_tree_weight(trees[-1], leaves[-1], matrix, y, row_weights))
+        tree = planter.grow(row_weights, node_seed)
+        trees.append(tree.shape)
+        if smoothing:
+            tree.load_into(shrinker)
+            shrunk = shrinker.leaves(smoothing.tree_weight, smoothing.baseline_weight)
+        leaves.append(Leaves.from_bytes(*shrunk) if smoothing else tree.leaves)
+        weighs = plan.bootstrap.n_draws > 0
+        tree_weights.append(_tree_weight(tree, sample, row_weights) if weighs else 1.0)
         tally.levels += recorder.take_levels()
         if sums is None:
             tally.add_log(*recorder.take_log(), tree_weights[-1], recorder.n_bytes - logged)
         else:
             sums.close_tree(tree_weights[-1])
-        gain = np.frombuffer(gain_bytes)
-        gains += (gain / (gain.sum() or 1) * _GAIN_ONE).astype(np.int64)
+        gains += (tree.gains * (_GAIN_ONE / max(tree.gains.sum(), 1e-200))).astype(np.int64)
     bags = np.full(len(numbers), plan.bag, np.int64)
     return Forest(
         Trees.join(trees), Leaves.join(leaves), np.array(tree_weights), bags, gains, tally
     )
 
 
-def _grower(
-    matrix: NDArray[np.float32], cancelled: NDArray[np.uint8], plan: TreePlan, recorder: Recorder
-) -> Grower:
-    sampler = Sampler(plan.space, plan.n_candidates, plan.views, plan.offers)
-    scorer = Scorer(sampler, plan.kernel, plan.radius_prior, plan.max_node_samples, cancelled)
-    columns = sorted({view for slot in plan.views for view in slot}) or range(
-        len(plan.space.places)
-    )
-    rules = Rules(scorer, plan.quadrant, plan.min_leaf, columns)
-    return Grower(matrix, rules, recorder, plan.max_depth, plan.min_split)
-
-
-def _tree_weight(
-    tree: Trees,
-    leaves: Leaves,
-    matrix: NDArray[np.float32],
-    y: NDArray[np.int32],
-    row_weights: NDArray[np.float32],
-) -> float:
+def _tree_weight(tree: PlainTree, sample: Sample, row_weights: NDArray[np.float32]) -> float:
     """Eq. 13's weight before scaling: the inverse out-of-bag error, floored at half a row."""
     rows = np.flatnonzero(row_weights == 0).astype(np.int32)
     if not len(rows):
         return 1.0
-    errors = np.count_nonzero(leaves.labels()[tree.find_leaves(matrix, rows)[0]] != y[rows])
-    return min(len(rows) / max(float(errors), 0.5), HEAVIEST_TREE)
+    leaves, y = tree.shape.find_leaves(sample.matrix, rows)[0], sample.y[rows]
+    if y.dtype.kind == "i":
+        errors = float(np.count_nonzero(tree.leaves.labels()[leaves] != y))
+    else:
+        # In standard units a random guess has a squared error of 2, which counts as always wrong.
+        squares = np.sum((tree.leaves.entries["value"][leaves] - y) ** 2, dtype=np.float64)
+        errors = min(float(squares) / 2, len(rows))
+    return min(len(rows) / max(errors, 0.5), HEAVIEST_TREE)

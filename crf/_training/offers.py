@@ -1,60 +1,137 @@
-"""Choose the interacting pairs that nodes are offered beside the ones they draw."""
+"""Choose the interacting pairs that nodes are offered beside the ones they draw.
+
+This is a quick screen, on the main effects that the fit has anyway. A false alarm costs it little,
+so it skips the care that `crf.inspection.interaction_scores` takes over its p-values.
+"""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import chdtri, softmax
 
-from .._data.table import Table
+from .._core.cells import N_BINS
 from .._data.targets import Target
 from .._encoding.matrix import Encoding
-from .._interactions import Interactions, scan_pairs
-from .settings import Settings
+from .._encoding.pairs import PairSpace
+from .._encoding.terms import Terms
+from .._interactions.cells import (
+    Bins,
+    Contrast,
+    PairTest,
+    class_contrasts,
+    commonest_first,
+    even_bins,
+)
+from .growth import Offer
+from .main_effects import FoldedEffects
 
 _MOST_OFFERS = 32
 _LEVEL = 0.05
-# "auto" tests only inside these bounds, where the cost is near that of 100 trees or below.
-_AUTO_FEWEST_ROWS = 200
-_AUTO_MOST_ROWS = 4000
-_AUTO_MOST_COLUMNS = 128
-_AUTO_MOST_CLASSES = 3
+_MOST_CLASSES = 10  # the largest
+_BLOCK_COLUMNS = 128
+_FEWEST_ROWS = 200
+_ENOUGH_ROWS = 2000
 _MOST_ROWS = 50_000
+# Costs, in the time that the screen spends on one row of one pair.
+_PAIR_COST = 750
+_TREES_COST = 1000  # of 100 trees, for each row and candidate
+_SMALL_COST = 5e7  # about 10 ms
 
 
-def choose_offers(
-    settings: Settings,
-    table: Table,
-    target: Target,
-    groups: list[NDArray[np.int32]],
-    encoding: Encoding,
-    seed: int,
-) -> list[tuple[list[int], list[int]]]:
-    """The views of the two sides of each significant pair."""
-    if settings.split != "line" or not settings.interactions:
-        return []
-    y, order, owners = target.values, encoding.order, encoding.owners
-    slopes = [
+def rows_to_screen(wanted: str | bool, space: PairSpace, target: Target) -> int:
+    """How many rows to screen. "auto" spends a fraction of the trees' time, or none if that is too few."""
+    n_rows = len(target)
+    if wanted != "auto":
+        return min(n_rows, _MOST_ROWS) * bool(wanted)
+    n_tables = space.n_pairs * max(min(target.n_classes, _MOST_CLASSES) - 1, 1)
+    budget = _TREES_COST * n_rows * math.sqrt(space.n_pairs) + _SMALL_COST
+    fewest = min(n_rows, _ENOUGH_ROWS)
+    if n_rows < _FEWEST_ROWS or n_tables * (fewest + _PAIR_COST) > budget:
+        return 0
+    return int(np.clip(budget / 8 / n_tables - _PAIR_COST, fewest, min(n_rows, _MOST_ROWS)))
+
+
+def slope_offers(encoding: Encoding, groups: list[NDArray[np.int32]]) -> list[Offer]:
+    owners = encoding.owners
+    return [
         ([a], [b])
         for a, b in encoding.slopes()
         if any(owners[c] in groups[0] and owners[d] in groups[-1] for c, d in ((a, b), (b, a)))
     ]
-    auto = settings.interactions == "auto"
-    cheap = (
-        len(y) >= _AUTO_FEWEST_ROWS
-        and table.shape[1] <= _AUTO_MOST_COLUMNS
-        and np.count_nonzero(np.bincount(y)) <= _AUTO_MOST_CLASSES
-    )
-    if auto and not cheap:
-        return slopes
-    most = _AUTO_MOST_ROWS if auto else _MOST_ROWS
-    if len(y) > most:
-        rows = np.sort(np.random.default_rng(seed).choice(len(y), most, replace=False))
-        table, y = table.take(rows), y[rows]
-    found = [part.take(part.p_adjusted < _LEVEL) for part in scan_pairs(table, y, groups)]
-    best = Interactions.strongest(found, _MOST_OFFERS)
-    slots = np.zeros(table.shape[1], int)
-    slots[order] = np.arange(len(order))
-    views = encoding.views() or [[slot] for slot in range(len(order))]
-    return slopes + [
-        (views[a], views[b]) for a, b in zip(slots[best.a], slots[best.b], strict=True)
+
+
+def screen_offers(
+    terms: Terms,
+    codes: NDArray[np.uint16],
+    target: Target,
+    weights: NDArray[np.float32],
+    effects: FoldedEffects | None,
+    encoding: Encoding,
+    groups: list[NDArray[np.int32]],
+    rows: NDArray[np.intp],
+) -> list[Offer]:
+    """The strongest pairs of terms that interact significantly in these rows."""
+    parts = [each.whole_numbers() for each in _contrasts(target, weights, effects, rows)]
+    bins = _bins(codes[:, rows], len(terms.columns))
+    text = [each.column for each in encoding.categories]
+    owners = np.array([*encoding.owners[terms.columns], *text])
+    left, right = (np.flatnonzero(np.isin(owners, group)) for group in (groups[0], groups[-1]))
+    n_tests = max(len(left) * len(right) / (3 - len(groups)), 1)
+    bars = np.append(np.inf, chdtri(np.arange(1, 1 + len(parts) * N_BINS**2), _LEVEL / n_tests))
+
+    found: dict[tuple[int, int], float] = {}
+    for start in range(0, len(left), _BLOCK_COLUMNS):
+        some = left[start : start + _BLOCK_COLUMNS]
+        test = PairTest(bins.take(some), parts)
+        for first in range(start if len(groups) == 1 else 0, len(right), _BLOCK_COLUMNS):
+            others = right[first : first + _BLOCK_COLUMNS]
+            statistic, freedom = test.against(bins.take(others))[:2]
+            surplus = statistic - bars[freedom.astype(int)]
+            surplus[owners[some, None] == owners[others]] = 0
+            for i, j in zip(*np.nonzero(surplus > 0), strict=True):
+                found[min(some[i], others[j]), max(some[i], others[j])] = surplus[i, j]
+
+    views = [[int(column)] for column in terms.columns]
+    views += [[start + view for view in each.choices()] for each, start in encoding.text_views()]
+    strongest = sorted(found, key=found.__getitem__, reverse=True)[:_MOST_OFFERS]
+    return [(views[a], views[b]) for a, b in strongest if views[a] and views[b]]
+
+
+def _contrasts(
+    target: Target,
+    weights: NDArray[np.float32],
+    effects: FoldedEffects | None,
+    rows: NDArray[np.intp],
+) -> list[Contrast]:
+    y, row_weights = target.values[rows], weights[rows].astype(np.float64)
+    scores = np.zeros((len(rows), 1)) if effects is None else effects.unseen()[rows]
+    if not target.n_classes:
+        residuals = y - scores[:, 0].astype(np.float64)
+        residuals /= np.sqrt(np.mean(residuals**2)) + 1e-6
+        parts = [Contrast(residuals, (1 + residuals**2) / 2)]
+    else:
+        priors = target.priors(weights)
+        kept = np.argsort(priors, kind="stable")[-_MOST_CLASSES:]
+        if scores.shape[1] < target.n_classes:  # only the second of two classes has a score
+            scores = scores * (kept == 1)
+        else:
+            scores = scores[:, kept]
+        places = np.full(target.n_classes, -1)
+        places[kept] = np.arange(len(kept))
+        parts = class_contrasts(places[y], softmax(scores + np.log(priors[kept] + 1e-30), axis=1))
+    return [
+        Contrast(each.residuals * row_weights, each.variances * row_weights**2) for each in parts
     ]
+
+
+def _bins(codes: NDArray[np.uint16], n_curves: int) -> Bins:
+    """Quartiles of the curves' codes, and the three commonest categories and the rest."""
+    codes[n_curves:] = np.minimum(codes[n_curves:], N_BINS - 1)
+    n_codes = int(codes.max()) + 1
+    counts = np.array([np.bincount(each, minlength=n_codes) for each in codes])
+    tables = commonest_first(even_bins(counts), counts)
+    bins = np.array([table.take(each) for table, each in zip(tables, codes, strict=True)])
+    return Bins(bins, np.zeros((len(bins), N_BINS)))

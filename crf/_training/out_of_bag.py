@@ -5,24 +5,26 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from .._model.forest import Forest
-from .growth import Sample, TreePlan, tree_seeds
+from .._model.model import Model
+from .growth import Sample, tree_seeds
+from .tuning import Tuning
 
 
-def out_of_bag_sums(
-    forest: Forest, sample: Sample, plan: TreePlan, n_outputs: int
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Each row's summed leaf values, and the number of trees behind them.
+def out_of_bag_outputs(model: Model, sample: Sample, tuning: Tuning) -> NDArray[np.float64]:
+    """Each row's probabilities or number; NaN if every tree saw it.
 
     A tree from an earlier fit takes part only if that fit had the same rows and bootstrap.
     Otherwise nothing is known of which rows it saw.
     """
-    matrix, y, weights = sample
-    sums, counts = np.zeros((len(y), n_outputs)), np.zeros(len(y), np.intp)
-    for number in np.flatnonzero(forest.bags == plan.bag).tolist():
-        drawn = plan.bootstrap.row_weights(y, weights, tree_seeds(plan.seed, number)[0])
-        rows = np.flatnonzero(drawn == 0).astype(np.int32)
-        tree, leaves = forest.tree(number)
-        leaves.add(tree, matrix, sums, rows)
+    plan, n_rows = tuning.plan, len(sample.y)
+    sums, counts = np.zeros((n_rows, model.n_outputs)), np.zeros((n_rows, 1))
+    for number in np.flatnonzero(model.forest.bags == plan.bag).tolist():
+        seed = tree_seeds(plan.seed, number)[0]
+        rows = np.flatnonzero(plan.bootstrap.row_weights(sample.y, sample.weights, seed) == 0)
+        tree, leaves = model.forest.tree(number)
+        leaves.add(tree, sample.matrix, sums, rows.astype(np.int32))
         counts[rows] += 1
-    return sums, counts
+    sums /= np.where(counts, counts, np.nan)
+    if model.smoothing:
+        model.smoothing.finish(sums, tuning.unseen_effects)
+    return model.link(sums)

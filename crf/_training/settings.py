@@ -36,6 +36,9 @@ class Settings:
     radius_prior: float
     max_node_samples: int | None
     interactions: str | bool
+    smoothing: str | float
+    main_effects: bool
+    skip_small_nodes: bool
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float
@@ -75,6 +78,12 @@ RULES: dict[str, Rule] = {
     "radius_prior": (lambda v: is_number(v, 0, 1e12), "a number from 0 to 1e12"),
     "max_node_samples": OPTIONAL_COUNT,
     "interactions": (lambda v: is_flag(v) or is_word(v, "auto"), "'auto', True or False"),
+    "smoothing": (
+        lambda v: is_word(v, "auto") or is_number(v, 0, 1e12),
+        "'auto' or a number from 0 to 1e12",
+    ),
+    "main_effects": FLAG,
+    "skip_small_nodes": FLAG,
     "max_depth": OPTIONAL_COUNT,
     "min_samples_split": (
         lambda v: is_count(v, 2) or is_fraction(v),

@@ -14,16 +14,16 @@ from .._core.scorer import forced_kernel
 from .._data.reading import MAX_ROWS
 from .._data.selection import read_groups
 from .._data.table import Layout, Table
-from .._data.targets import Target
+from .._data.targets import Target, TargetScale
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace, shuffle_groups
 from .._model.model import Model
 from .blocks import grow_forest
 from .bootstrap import Bootstrap, relative
 from .growth import Sample, TreePlan
-from .offers import choose_offers
-from .out_of_bag import out_of_bag_sums
+from .out_of_bag import out_of_bag_outputs
 from .settings import Settings
+from .tuning import tune
 
 
 def train_model(
@@ -32,6 +32,7 @@ def train_model(
     target: Target,
     weights: NDArray[np.float64],
     earlier: Model | None,
+    target_scale: TargetScale | None = None,
 ) -> tuple[Model, NDArray[np.float64] | None]:
     """The model and, if `settings` asks, its out-of-bag outputs: NaN where there is none."""
     kept = weights > 0
@@ -55,11 +56,12 @@ def train_model(
         _check_warm_start(settings, earlier, space, order)
         layout, encoding = earlier.layout, earlier.encoding
     matrix = encoding.training_matrix(train, target, row_weights, seed)
-    sample = Sample(matrix, target.values, row_weights)
+    by_target = np.argsort(target.values, kind="stable").astype(np.int32)
+    sample = Sample(matrix, target.values, row_weights, by_target)
     plan = TreePlan(
         space=space,
         views=encoding.views(),
-        offers=choose_offers(settings, train, target, groups, encoding, seed),
+        offers=[],
         n_candidates=n_candidates,
         quadrant=settings.split == "quadrant",
         radius_prior=float(settings.radius_prior),
@@ -68,20 +70,31 @@ def train_model(
         min_split=_n_rows(settings.min_samples_split, len(target)),
         min_leaf=_n_rows(settings.min_samples_leaf, len(target)),
         bootstrap=bootstrap,
-        bag=bootstrap.fingerprint(*sample),
+        bag=bootstrap.fingerprint(matrix, target.values, row_weights),
         seed=seed,
         kernel=forced_kernel(),
     )
-    forest = grow_forest(sample, plan, settings, earlier and earlier.forest)
-    standardize = bool(settings.standardize)
-    model = Model(target.n_outputs, standardize, seed, layout, space, encoding, forest)
+    tuning = tune(settings, train, target, sample, encoding, groups, plan, earlier)
+    forest = grow_forest(
+        sample, tuning.baselines, tuning.plan, settings, earlier and earlier.forest
+    )
+    model = Model(
+        n_outputs=target.n_outputs,
+        standardize=bool(settings.standardize),
+        seed=seed,
+        layout=layout,
+        space=space,
+        encoding=encoding,
+        forest=forest,
+        smoothing=tuning.plan.smoothing,
+        main_effects=tuning.main_effects,
+        target_scale=target_scale,
+    )
     if not settings.oob_score:
         return model, None
 
-    sums, _ = out_of_bag_sums(forest, sample, plan, target.n_outputs)
     outputs = np.full((len(kept), target.n_outputs), np.nan)
-    with np.errstate(invalid="ignore"):
-        outputs[kept] = sums / sums.sum(axis=1, keepdims=True)
+    outputs[kept] = out_of_bag_outputs(model, sample, tuning)
     if not kept.all() and np.all(forest.bags == plan.bag):
         outputs[~kept] = model.outputs(table.take(~kept), settings.n_jobs)
     return model, outputs
@@ -99,6 +112,9 @@ def _check_warm_start(
         and np.array_equal(order, earlier.encoding.order),
         "split": (settings.split == "quadrant") == earlier.forest.trees.quadrant,
         "standardize": settings.standardize == earlier.standardize,
+        "smoothing": settings.smoothing
+        in (("auto", earlier.smoothing.amount) if earlier.smoothing else (0,)),
+        "main_effects": settings.main_effects or earlier.main_effects is None,
     }
     for name, same in unchanged.items():
         if not same:

@@ -42,6 +42,7 @@ _RECIPES = {
             "n_estimators": 20,
             "min_samples_split": 1 / 64,
             "interactions": False,
+            "smoothing": 0.0,
             "max_node_samples": 256,
         },
         2000,

@@ -160,7 +160,13 @@ def _coordinates(table: Table, column: int) -> tuple[NDArray[Any], list[str] | N
 def _measure(estimator: Any, points: NDArray[np.float64], y: NDArray[np.int32]) -> _Geometry:
     rule = {name: getattr(estimator, name) for name in ("split", "standardize", "radius_prior")}
     stumps = CompositeRandomForestClassifier(
-        _STUMPS, max_depth=1, max_node_samples=None, interactions=False, random_state=0, **rule
+        _STUMPS,
+        max_depth=1,
+        max_node_samples=None,
+        interactions=False,
+        smoothing=0,
+        random_state=0,
+        **rule,
     ).fit(points, y)
     model = fitted(stumps)
     slots = np.argsort(model.encoding.order)

@@ -58,9 +58,10 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "gather.h"
 #include "score.h"
 #include "line.h"
+#include "rows.h"
 #include "walk_avx2.h"
 
-const Kernel KERNEL = {gather, score, best_line, part, walk};
+const Kernel KERNEL = {gather, score, best_line, part, walk, sum_rows};
 
 }  // namespace
 }  // namespace crf

@@ -25,6 +25,7 @@ struct Cluster {
 struct Cloud {
     const float* const* rows;
     const float* weights;  // these sum to 1 within each cluster
+    const float* targets;  // for a number: each row's weight times its distance from the mean
     const Cluster* clusters;
     int32_t n_clusters;
     float radius_prior;
@@ -56,7 +57,7 @@ struct Plane {
 
 struct Line {
     int32_t a, b;
-    float purity;  // 1 - the children's Gini impurity; negative when no line is allowed
+    float purity;  // higher for less Gini impurity or squared error; negative if none is allowed
     float point_a, point_b, normal_a, normal_b;
     float part_a;  // how much of the direction is column a's, 0 to 1
 };
@@ -71,6 +72,8 @@ struct Kernel {
     Parted (*part)(Ground, const Node*, const int32_t* rows, int32_t n_rows, Parted to);
     // Take each walker to its leaf, and set `leaves[who]`.
     void (*walk)(Ground, Walkers*, int32_t* leaves);
+    // Add some rows of a table, `width` vectors wide, to `out`.
+    void (*sum_rows)(const float* table, int32_t width, const uint16_t* rows, int32_t n, double* out);
 };
 
 inline void prefetch([[maybe_unused]] const void* address) {

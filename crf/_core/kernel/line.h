@@ -32,27 +32,43 @@ Line best_line(const Cloud* cloud, const Plane* planes, uint64_t offsets, float 
     const V point_b = halves(p.point_b, q.point_b) + shift * v * (var_b * unit_b);
     const V normal_a = u * unit_a, normal_b = v * unit_b;
 
-    V left(0.f), right(0.f), left_squares(0.f), right_squares(0.f), n_left(0.f), n_right(0.f);
+    // For classes, `left_fit` sums the squares of their weights. For a number it sums the targets.
+    V left(0.f), right(0.f), left_fit(0.f), right_fit(0.f), n_left(0.f), n_right(0.f);
+    const auto side = [&](const float* row) {
+        return normal_a * (halves(row[p.a], row[q.a]) - point_a) +
+               normal_b * (halves(row[p.b], row[q.b]) - point_b);
+    };
     for (int c = 0; c < cloud->n_clusters; c++) {
         const Cluster& cluster = cloud->clusters[c];
+        const V share(cluster.share), zero(0.f);
         V below(0.f), count(0.f);
-        for (int64_t i = cluster.start; i < cluster.stop; i++) {
-            const float* row = cloud->rows[i];
-            const V side = normal_a * (halves(row[p.a], row[q.a]) - point_a) +
-                           normal_b * (halves(row[p.b], row[q.b]) - point_b);
-            below += where_at_most(side, V(0.f), V(cloud->weights[i]));
-            count += where_at_most(side, V(0.f), one);
+        if (cloud->targets) {
+            // Both sides are summed alike, so that a split and its mirror image tie exactly.
+            V above(0.f), sum_below(0.f), sum_above(0.f);
+            for (int64_t i = cluster.start; i < cluster.stop; i++) {
+                const V is_below = where_at_most(side(cloud->rows[i]), zero, one);
+                const V weight(cloud->weights[i]), target(cloud->targets[i]);
+                count += is_below;
+                below += is_below * weight, above += (one - is_below) * weight;
+                sum_below += is_below * target, sum_above += (one - is_below) * target;
+            }
+            left += share * below, right += share * above;
+            left_fit += share * sum_below, right_fit += share * sum_above;
+        } else {
+            for (int64_t i = cluster.start; i < cluster.stop; i++) {
+                const V at = side(cloud->rows[i]);
+                below += where_at_most(at, zero, V(cloud->weights[i]));
+                count += where_at_most(at, zero, one);
+            }
+            const V in_left = share * below, in_right = share * larger(one - below, zero);
+            left += in_left, right += in_right;
+            left_fit += in_left * in_left, right_fit += in_right * in_right;
         }
-        const V in_left = V(cluster.share) * below;
-        const V in_right = V(cluster.share) * larger(one - below, V(0.f));
-        left += in_left;
-        right += in_right;
-        left_squares += in_left * in_left;
-        right_squares += in_right * in_right;
         n_left += V(cluster.stands_for) * count;
         n_right += V(cluster.stands_for) * (V(float(cluster.stop - cluster.start)) - count);
     }
-    const V purity = left_squares / larger(left, tiny) + right_squares / larger(right, tiny);
+    if (cloud->targets) left_fit = left_fit * left_fit, right_fit = right_fit * right_fit;
+    const V purity = left_fit / larger(left, tiny) + right_fit / larger(right, tiny);
     const V least(min_rows - 0.5f);
     const V allowed = where_at_most(least, n_left, where_at_most(least, n_right, one));
 

@@ -42,8 +42,9 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "gather.h"
 #include "score.h"
 #include "line.h"
+#include "rows.h"
 
-const Kernel KERNEL = {gather, score, best_line, part_one_by_one, walk_one_by_one};
+const Kernel KERNEL = {gather, score, best_line, part_one_by_one, walk_one_by_one, sum_rows};
 
 }  // namespace
 

@@ -1,0 +1,187 @@
+"""Sum residuals in the cells of every pair of binned columns, and test each table.
+
+A column's bins are 0 to 3, or LEFT_OUT. Bin 0 should be its commonest: those rows are never read,
+since their sums follow from the others'. For that to be exact, values are whole numbers.
+"""
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from libcpp.vector cimport vector
+
+from .scorer cimport choose_kernel
+from .vector cimport LANES, Kernel
+
+
+cdef extern from "margins.h" namespace "crf" nogil:
+    enum:
+        BINS
+
+    ctypedef struct Cells:
+        double residual[4][4][8]
+        double variance[4][4][8]
+        double score_a[4]
+        double score_b[4][8]
+
+    ctypedef struct Beyond:
+        double chi_square[8]
+        double freedom[8]
+        double trend[8]
+        double trend_variance[8]
+
+    void beyond_margins(const Cells&, int, int, double, Beyond*)
+
+
+cdef enum:
+    CHUNK = 1024  # rows
+    ALL_BINS = 5
+    MOST_WIDTH = 96  # 3 kinds of sum for 4 bins of 8 columns
+
+N_BINS = LEFT_OUT = BINS
+CHUNK_ROWS = CHUNK
+CHUNK_SUM = 2**24  # the most that the values of one chunk may add up to, whatever their signs
+
+
+@cython.final
+cdef class CellTest:
+    """Tests of some left columns against any right columns.
+
+    `values` is (rows, 2): residuals and their variances. A third column, of their curvatures,
+    is needed where those are not the variances. `units` turns each back from whole numbers.
+    """
+    cdef:
+        const Kernel* kernel
+        const float[:, ::1] values
+        const double[::1] units
+        const double[:, ::1] scores
+        int64_t n_left, n_chunks, n_sums
+        double empty
+        vector[uint16_t] rows
+        vector[int64_t] starts  # in `rows`, by chunk, column and bin
+        vector[int32_t] n_bins
+        vector[double] margins  # by column, bin and kind of sum
+        vector[float] table
+        vector[double] sums  # by column, bin, and place in a row of `table`
+
+    def __init__(self, const uint8_t[:, ::1] bins, scores, values, units, empty, kernel):
+        cdef int64_t chunk, a, i, s, stop
+        cdef int64_t at[5]
+        cdef int c
+        self.kernel = choose_kernel(kernel)
+        self.values, self.units, self.scores, self.empty = values, units, scores, empty
+        self.n_left, self.n_sums = bins.shape[0], self.values.shape[1]
+        self.n_chunks = (bins.shape[1] + CHUNK - 1) // CHUNK
+        with nogil:
+            self.rows.resize(self.n_left * bins.shape[1])
+            self.n_bins.resize(self.n_left, 1)
+            self.margins.resize(self.n_left * ALL_BINS * self.n_sums)
+            self.starts.push_back(0)
+            for chunk in range(self.n_chunks):
+                stop = min((chunk + 1) * CHUNK, bins.shape[1])
+                for a in range(self.n_left):
+                    at[:] = [0, 0, 0, 0, 0]
+                    for i in range(chunk * CHUNK, stop):
+                        at[bins[a, i]] += 1
+                    for c in range(ALL_BINS):
+                        if at[c] and c < BINS:
+                            self.n_bins[a] = max(self.n_bins[a], c + 1)
+                        i, at[c] = at[c], self.starts.back()
+                        self.starts.push_back(at[c] + i)
+                    for i in range(chunk * CHUNK, stop):
+                        c = bins[a, i]
+                        self.rows[at[c]] = i - chunk * CHUNK
+                        at[c] += 1
+                        for s in range(self.n_sums):
+                            self.margins[(a * ALL_BINS + c) * self.n_sums + s] += self.values[i, s]
+
+    def add(self, const uint8_t[:, ::1] bins, const double[:, ::1] scores, double[:, :, ::1] out):
+        """Add to `out[:, left, right]` the chi-square, its degrees of freedom, and the trend's."""
+        cdef int64_t group, first, a, n_lanes
+        cdef int top
+        cdef double totals[96]
+        with nogil:
+            self.table.resize(CHUNK * MOST_WIDTH)
+            for group in range((bins.shape[0] + LANES - 1) // LANES):
+                first = group * LANES
+                n_lanes = min(<int64_t>LANES, bins.shape[0] - first)
+                top = self.sum_cells(&bins[first, 0], n_lanes, totals)
+                for a in range(self.n_left if top else 0):
+                    self.test(a, top, totals, scores, first, n_lanes, out)
+
+    cdef int sum_cells(self, const uint8_t* bins, int64_t n_lanes, double* totals) except -1 nogil:
+        """Fill `sums` for 8 right columns, and give their highest bin."""
+        cdef int64_t n_rows = self.values.shape[0], chunk, a, i, k, s, at
+        cdef uint8_t top = 0
+        cdef int c
+        for i in range(n_lanes * n_rows):
+            top = max(top, bins[i])
+        cdef int64_t n_sums = self.n_sums, width = top * n_sums * LANES
+        cdef float* cell
+        self.sums.assign(self.n_left * ALL_BINS * width, 0.0)
+        for k in range(width):
+            totals[k] = 0
+        for chunk in range(self.n_chunks if top else 0):
+            self.table.assign(CHUNK * width, 0.0)
+            for i in range(chunk * CHUNK, min((chunk + 1) * CHUNK, n_rows)):
+                for k in range(n_lanes):
+                    c = bins[k * n_rows + i]
+                    at = max(c - 1, 0) * n_sums * LANES + k
+                    cell = &self.table[(i - chunk * CHUNK) * width + at]
+                    for s in range(n_sums):
+                        cell[s * LANES] = self.values[i, s] * (c > 0)
+                cell = &self.table[(i - chunk * CHUNK) * width]
+                for k in range(width):
+                    totals[k] += cell[k]
+            for a in range(self.n_left):
+                for c in range(1, ALL_BINS):
+                    at = (chunk * self.n_left + a) * ALL_BINS + c
+                    if self.starts[at + 1] > self.starts[at]:
+                        self.kernel.sum_rows(
+                            self.table.data(), top * n_sums, &self.rows[self.starts[at]],
+                            self.starts[at + 1] - self.starts[at],
+                            &self.sums[(a * ALL_BINS + c) * width],
+                        )
+        return top
+
+    cdef inline void test(
+        self, int64_t a, int top, const double* totals, const double[:, ::1] scores,
+        int64_t first, int64_t n_lanes, double[:, :, ::1] out,
+    ) noexcept nogil:
+        cdef int64_t n_sums = self.n_sums, step = n_sums * LANES, width = top * step
+        cdef int n_a = self.n_bins[a], n_b = min(top + 1, <int>BINS)
+        cdef double* sums = &self.sums[a * ALL_BINS * width]
+        cdef const double* cell
+        cdef double implied[24]
+        cdef double ratio
+        cdef int64_t i, j, k, s
+        cdef Cells cells
+        cdef Beyond beyond
+        for k in range(width):
+            sums[k] = totals[k] - sums[width + k] - sums[2 * width + k] - sums[3 * width + k]
+            sums[k] -= sums[4 * width + k]
+        for i in range(n_a):
+            cells.score_a[i] = self.scores[a, i]
+            for s in range(n_sums):
+                for k in range(LANES):
+                    implied[s * LANES + k] = self.margins[(a * ALL_BINS + i) * n_sums + s]
+            for j in range(top):
+                for k in range(step):
+                    implied[k] -= sums[i * width + j * step + k]
+            for j in range(n_b):
+                cell = &sums[i * width + (j - 1) * step] if j else &implied[0]
+                for k in range(LANES):
+                    cells.residual[i][j][k] = cell[k] * self.units[0]
+                    cells.variance[i][j][k] = cell[LANES + k] * self.units[1]
+                # The cell's mean is residual / curvature, with variance / curvature squared.
+                for k in range(LANES if n_sums == 3 else 0):
+                    ratio = cell[2 * LANES + k] * self.units[2] / (cells.variance[i][j][k] + 1e-300)
+                    cells.residual[i][j][k] *= ratio
+                    cells.variance[i][j][k] *= ratio * ratio
+        for j in range(n_b):
+            for k in range(LANES):
+                cells.score_b[j][k] = scores[first + min(k, n_lanes - 1), j]
+        beyond_margins(cells, n_a, n_b, self.empty, &beyond)
+        for k in range(n_lanes):
+            out[0, a, first + k] += max(beyond.chi_square[k], 0.0)
+            out[1, a, first + k] += beyond.freedom[k]
+            if beyond.freedom[k] > 0 and beyond.trend_variance[k] > self.empty:
+                out[2, a, first + k] += beyond.trend[k] * beyond.trend[k] / beyond.trend_variance[k]
+                out[3, a, first + k] += 1

@@ -1,0 +1,32 @@
+import numpy as np
+from numpy.typing import NDArray
+
+N_FOLDS: int
+N_STEPS: int
+
+def sweep(
+    codes: NDArray[np.uint16],
+    starts: NDArray[np.int64],
+    knots: NDArray[np.float64],
+    values: NDArray[np.float64],
+    lines: NDArray[np.float64],
+    variances: NDArray[np.float64],
+    evidence: NDArray[np.float64],
+    pulls: NDArray[np.float32],
+    scores: NDArray[np.float32],
+) -> None: ...
+def code_rows(
+    matrix: NDArray[np.float32],
+    columns: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    knots: NDArray[np.float32],
+    out: NDArray[np.uint16],
+) -> None: ...
+def add_curves(
+    matrix: NDArray[np.float32],
+    columns: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    knots: NDArray[np.float32],
+    values: NDArray[np.float64],
+    out: NDArray[np.float64],
+) -> None: ...

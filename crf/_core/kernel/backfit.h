@@ -1,0 +1,191 @@
+// One step of fitting main effects: update one term from the residuals, in four folds at once.
+//
+// term   one column's function: a value for each category, or a curve through knots
+// code   a row's category, or its place among the knots in STEPS-ths of an interval
+#pragma once
+#include <cstdint>
+#include <vector>
+
+namespace crf {
+
+constexpr int FOLDS = 4;
+constexpr int STEPS = 16;
+
+template <class T>
+struct Folds {
+    T x[FOLDS];
+    Folds(T value = 0) : x{value, value, value, value} {}
+    template <class U>
+    explicit Folds(const Folds<U>& other) {
+        for (int k = 0; k < FOLDS; k++) x[k] = T(other.x[k]);
+    }
+    double mean() const { return (x[0] + x[1] + x[2] + x[3]) / FOLDS; }
+#define EACH_FOLD(op)                                              \
+    friend Folds operator op(Folds a, const Folds& b) {            \
+        for (int k = 0; k < FOLDS; k++) a.x[k] = a.x[k] op b.x[k]; \
+        return a;                                                  \
+    }                                                              \
+    void operator op##=(const Folds& b) { *this = *this op b; }
+    EACH_FOLD(+) EACH_FOLD(-) EACH_FOLD(*) EACH_FOLD(/)
+#undef EACH_FOLD
+};
+using F = Folds<float>;
+using D = Folds<double>;
+
+// A row's slope and curvature of the log-likelihood. Both are 0 in the fold that holds it out.
+struct Pull {
+    F slope, curvature;
+};
+
+// A term's coefficients are a straight line and a remainder, each with a normal prior.
+struct Term {
+    const uint16_t* codes;
+    const double* knots;  // standardised; null for categories
+    int32_t size;         // knots or categories
+    double* values;       // (size, FOLDS): the whole term
+    double* remainder;    // (size, FOLDS)
+    double* line;         // (FOLDS)
+    const double* variances;  // of the two priors
+    double* evidence;  // for each prior, sums of squares and of degrees of freedom are added here
+};
+
+class Backfitter {
+    std::vector<Pull> sums;
+    std::vector<F> moves;
+    std::vector<D> slope, diagonal, beside, step, down, up;
+
+    // Float32 sums restart this often, to bound their rounding.
+    static constexpr int64_t CHUNK = 1 << 15;
+
+    void gather(const Term& term, const Pull* pulls, int64_t n_rows) {
+        const int steps = term.knots ? STEPS : 1, n_codes = (term.size - 1) * steps + 1;
+        for (auto* each : {&slope, &diagonal, &beside, &step}) each->assign(term.size + 1, D());
+        for (int64_t from = 0; from < n_rows; from += CHUNK) {
+            sums.assign(n_codes, Pull());
+            Pull* out = sums.data();
+            for (int64_t i = from, to = n_rows - from > CHUNK ? from + CHUNK : n_rows; i < to; i++) {
+                Pull& sum = out[term.codes[i]];
+                const Pull pull = pulls[i];
+                sum = {sum.slope + pull.slope, sum.curvature + pull.curvature};
+            }
+            for (int k = 0; k < term.size; k++) {
+                F g, g_next, h, h_next, h_both;
+                for (int s = 0; s < (k + 1 < term.size ? steps : 1); s++) {
+                    const Pull& sum = out[k * steps + s];
+                    const float next = float(s) / STEPS, own = 1 - next;
+                    g += sum.slope * own, g_next += sum.slope * next;
+                    h += sum.curvature * (own * own), h_next += sum.curvature * (next * next);
+                    h_both += sum.curvature * (own * next);
+                }
+                slope[k] += D(g), slope[k + 1] += D(g_next);
+                diagonal[k] += D(h), diagonal[k + 1] += D(h_next), beside[k] += D(h_both);
+            }
+        }
+    }
+
+    void solve_categories(const Term& term) {
+        D* remainder = reinterpret_cast<D*>(term.remainder);
+        const double precision = 1 / term.variances[1];
+        D total(1e-30), centre;
+        for (int k = 0; k < term.size; k++) {
+            step[k] = (slope[k] - remainder[k] * precision) / (diagonal[k] + precision);
+            remainder[k] += step[k];
+            total += diagonal[k], centre += remainder[k] / term.size;
+        }
+        for (int k = 0; k < term.size; k++) {
+            remainder[k] -= centre;  // the prior is about their mean; the intercept is free
+            term.evidence[2] += (remainder[k] * remainder[k]).mean();
+            const D known = diagonal[k] / (diagonal[k] + precision);
+            term.evidence[3] += (known * (D(1) - diagonal[k] / total)).mean();
+        }
+    }
+
+    // Row k of the curvature matrix times the knots' positions, and its sum.
+    D times_knots(const Term& term, int k) const {
+        const double* x = term.knots;
+        return diagonal[k] * x[k] + (k ? beside[k - 1] * x[k - 1] : D()) +
+               (k + 1 < term.size ? beside[k] * x[k + 1] : D());
+    }
+    D row_sum(int k) const { return diagonal[k] + beside[k] + (k ? beside[k - 1] : D()); }
+
+    void solve_line(const Term& term) {
+        D total(1e-30), centre, g, h;
+        for (int k = 0; k < term.size; k++) total += row_sum(k), centre += times_knots(term, k);
+        centre /= total;
+        for (int k = 0; k < term.size; k++) {
+            g += slope[k] * (D(term.knots[k]) - centre);
+            h += (times_knots(term, k) - centre * row_sum(k)) * (D(term.knots[k]) - centre);
+        }
+        D& line = *reinterpret_cast<D*>(term.line);
+        const double precision = 1 / term.variances[0];
+        const D change = (g - line * precision) / (h + precision);
+        line += change;
+        term.evidence[0] += (line * line).mean();
+        term.evidence[1] += (h / (h + precision)).mean();
+        for (int k = 0; k < term.size; k++) {
+            step[k] = change * (D(term.knots[k]) - centre);
+            slope[k] -= change * (times_knots(term, k) - centre * row_sum(k));
+        }
+    }
+
+    // The remainder is a random walk along the knots, so its system has three diagonals.
+    void solve_bends(const Term& term) {
+        D* remainder = reinterpret_cast<D*>(term.remainder);
+        const int last = term.size - 1;
+        const double unit = last / 4.0, precision = unit / term.variances[1];
+        const auto own = [&](int k) { return diagonal[k] + precision * ((k > 0) + (k < last) + 1e-9); };
+        const auto next = [&](int k) { return beside[k] - precision; };
+        down.resize(term.size), up.resize(term.size);
+        for (int k = 0; k < last; k++) {
+            const D pull = (remainder[k + 1] - remainder[k]) * precision;
+            slope[k] += pull, slope[k + 1] -= pull;
+        }
+        down[0] = own(0), up[last] = own(last);
+        for (int k = 1; k <= last; k++) {
+            const D factor = next(k - 1) / down[k - 1];
+            down[k] = own(k) - factor * next(k - 1);
+            slope[k] -= factor * slope[k - 1];
+            up[last - k] = own(last - k) - next(last - k) * next(last - k) / up[last - k + 1];
+        }
+        D change, freedom(-1);  // the constant is the intercept's
+        for (int k = last; k >= 0; k--) {
+            change = (slope[k] - next(k) * change) / down[k];
+            step[k] += change, remainder[k] += change;
+            const D inverse = D(1) / (down[k] + up[k] - own(k));
+            freedom += inverse * diagonal[k];
+            if (k < last) {
+                freedom -= inverse * next(k) / up[k + 1] * beside[k] * 2;
+                const D bend = remainder[k + 1] - remainder[k];
+                term.evidence[2] += (bend * bend).mean() * unit;
+            }
+        }
+        term.evidence[3] += freedom.mean() > 0 ? freedom.mean() : 0;
+    }
+
+   public:
+    // Move the term to its best values given all others. `scores` is (n_rows, FOLDS).
+    void update(const Term& term, float* row_pulls, float* row_scores, int64_t n_rows) {
+        Pull* pulls = reinterpret_cast<Pull*>(row_pulls);
+        F* scores = reinterpret_cast<F*>(row_scores);
+        gather(term, pulls, n_rows);
+        if (!term.knots) solve_categories(term);
+        if (term.knots) solve_line(term);
+        if (term.knots && term.size > 2) solve_bends(term);
+
+        const int steps = term.knots ? STEPS : 1;
+        moves.resize(size_t(term.size) * steps);
+        for (int k = 0; k < term.size; k++) {
+            reinterpret_cast<D*>(term.values)[k] += step[k];
+            const F here(step[k]), rise(step[k + 1] - step[k]);
+            for (int s = 0; s < steps; s++) moves[k * steps + s] = here + rise * (float(s) / STEPS);
+        }
+        const F* table = moves.data();
+        for (int64_t i = 0; i < n_rows; i++) {
+            const F move = table[term.codes[i]];
+            scores[i] += move;
+            pulls[i].slope -= pulls[i].curvature * move;
+        }
+    }
+};
+
+}  // namespace crf

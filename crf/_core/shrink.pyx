@@ -1,0 +1,216 @@
+"""Hierarchical shrinkage (Agarwal et al., 2022) of one tree's leaves.
+
+A leaf's value is the root's mean, plus each step on its path times N / (N + amount), where N is
+the weight of the step's parent. That is a blend of the means along the path, so a node adds only
+the outputs that it holds.
+"""
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcpy
+from libcpp.algorithm cimport nth_element
+from libcpp.vector cimport vector
+
+from .common cimport Entry, as_bytes
+from .vector cimport Node
+
+# A class's share is never taken below this part of its share in the whole table.
+cdef float FLOOR = 0.1
+SHARE_FLOOR = 0.1
+# A leaf lists at most this many classes, and none whose log-odds it moves by less than FAINT.
+cdef size_t MOST_ENTRIES = 16
+cdef float FAINT = 0.01
+
+
+cdef struct Visit:
+    int32_t place, parent
+    float sign  # 1 on the way down, -1 on the way back
+
+
+@cython.final
+cdef class Shrinker:
+    """`priors` has the share of each class, and is empty for a number.
+
+    With two classes or a number, a leaf has one value, and `baselines` (each leaf's mean of the
+    main effects) are shrunk beside it. With more, it has a value for each class.
+    """
+    cdef:
+        const Node[::1] nodes
+        const double[::1] amounts
+        size_t n_classes, n_outputs, n_channels
+        vector[float] per_floor, values, spare
+        # Places are the nodes, and then the leaves. Each has a weight, and sums by channel.
+        vector[double] weights, blend, kept
+        vector[int64_t] starts, stops
+        vector[Entry] sums
+        vector[Visit] visits
+        readonly size_t n_amounts, n_values
+
+    def __init__(self, amounts, priors):
+        self.amounts = amounts
+        self.n_amounts = len(amounts)
+        self.n_classes = len(priors)
+        self.n_outputs = len(priors) or 1
+        self.n_channels = self.n_outputs + 1  # the last is the baseline's
+        self.n_values = self.n_classes if self.n_classes > 2 else 2
+        self.per_floor = [1 / (SHARE_FLOOR * max(prior, 1e-30)) for prior in priors]
+        self.values.resize(self.n_values)
+
+    def load(
+        self, const Node[::1] nodes, const int64_t[::1] starts, const Entry[::1] entries,
+        const float[::1] weights, const float[::1] baselines,
+    ):
+        """Take a tree, and sum its plain leaves up to the root."""
+        cdef int64_t n = nodes.shape[0], place, i, side, child
+        cdef vector[int64_t] seen = vector[int64_t](self.n_channels, -1)
+        cdef Entry entry
+        self.nodes = nodes
+        with nogil:
+            self.weights.resize(2 * n + 1)
+            self.starts.resize(2 * n + 1)
+            self.stops.resize(2 * n + 1)
+            self.sums.clear()
+            for place in range(2 * n, -1, -1):
+                self.starts[place] = self.sums.size()
+                if place >= n:
+                    self.weights[place] = weights[place - n]
+                    for i in range(starts[place - n], starts[place - n + 1]):
+                        entry = entries[i]
+                        self.sums.push_back(Entry(entry.output, entry.value * weights[place - n]))
+                    if baselines[place - n]:
+                        entry = Entry(self.n_outputs, baselines[place - n] * weights[place - n])
+                        self.sums.push_back(entry)
+                else:
+                    self.weights[place] = 0
+                    for side in range(2):
+                        child = self.child(place, side)
+                        self.weights[place] += self.weights[child]
+                        for i in range(self.starts[child], self.stops[child]):
+                            entry = self.sums[i]
+                            if seen[entry.output] >= self.starts[place]:
+                                self.sums[seen[entry.output]].value += entry.value
+                            else:
+                                seen[entry.output] = self.sums.size()
+                                self.sums.push_back(entry)
+                self.stops[place] = self.sums.size()
+            self.kept.resize(n * self.n_amounts)
+            self.blend.assign(self.n_channels * self.n_amounts, 0.0)
+            self.visits.assign(<size_t>1, Visit(0, -1, 1))
+
+    cdef inline int32_t child(self, int64_t place, int side) noexcept nogil:
+        cdef int32_t link = self.nodes[place].right if side else self.nodes[place].left
+        return link if link >= 0 else self.nodes.shape[0] + ~link
+
+    cdef int64_t next_leaf(self) except -2 nogil:
+        """Walk on to the next leaf, so that `blend` holds its shrunk means; -1 at the end."""
+        cdef int64_t n = self.nodes.shape[0], i
+        cdef size_t q, n_amounts = self.n_amounts
+        cdef Visit visit
+        cdef double weight, part
+        while not self.visits.empty():
+            visit = self.visits.back()
+            self.visits.pop_back()
+            weight = self.weights[visit.place]
+            for q in range(n_amounts):
+                part = self.kept[visit.parent * n_amounts + q] if visit.parent >= 0 else 1
+                if visit.place < n:
+                    if visit.sign > 0:
+                        self.kept[visit.place * n_amounts + q] = weight / (weight + self.amounts[q])
+                    part -= self.kept[visit.place * n_amounts + q]
+                part *= visit.sign / weight
+                for i in range(self.starts[visit.place], self.stops[visit.place]):
+                    self.blend[q * self.n_channels + self.sums[i].output] += part * self.sums[i].value
+            if visit.sign > 0:
+                self.visits.push_back(Visit(visit.place, visit.parent, -1))
+                if visit.place >= n:
+                    return visit.place - n
+                self.visits.push_back(Visit(self.child(visit.place, 1), visit.place, 1))
+                self.visits.push_back(Visit(self.child(visit.place, 0), visit.place, 1))
+        return -1
+
+    cdef int evaluate(self, size_t amount) except -1 nogil:
+        """Set `values` to the leaf's: numbers, or log-odds against the whole table."""
+        cdef const double* means = &self.blend[amount * self.n_channels]
+        cdef const float* per_floor = self.per_floor.data()
+        cdef float* values = self.values.data()
+        cdef size_t k, n = self.n_classes
+        cdef float least = 0
+        if n <= 2:
+            values[0], values[1] = means[0] * (n == 0), means[self.n_outputs]
+            if n == 2:
+                values[0] = log(ratio(means[1], per_floor[1]) / ratio(means[0], per_floor[0]))
+            return 0
+        for k in range(n):
+            values[k] = log(ratio(means[k], per_floor[k]))
+        if n > MOST_ENTRIES:
+            self.spare.clear()
+            for k in range(n):
+                if values[k] > FAINT:
+                    self.spare.push_back(-values[k])
+            if self.spare.size() > MOST_ENTRIES:
+                nth_element(self.spare.begin(), self.spare.begin() + MOST_ENTRIES, self.spare.end())
+                least = -self.spare[MOST_ENTRIES]
+        for k in range(n):
+            values[k] = values[k] - least if values[k] - least > FAINT else 0
+        return 0
+
+    def add_values(self, const int32_t[::1] leaves, float[:, :, ::1] out):
+        """Add to `out[row, amount]` the values of leaf `leaves[row]`."""
+        cdef vector[int32_t] first = vector[int32_t](self.nodes.shape[0] + 1, -1)
+        cdef vector[int32_t] after = vector[int32_t](leaves.shape[0])
+        cdef int64_t row, leaf
+        cdef size_t q, k
+        with nogil:
+            for row in range(leaves.shape[0]):
+                after[row], first[leaves[row]] = first[leaves[row]], row
+            leaf = self.next_leaf()
+            while leaf >= 0:
+                for q in range(self.n_amounts if first[leaf] >= 0 else 0):
+                    self.evaluate(q)
+                    row = first[leaf]
+                    while row >= 0:
+                        for k in range(self.n_values):
+                            out[row, q, k] += self.values[k]
+                        row = after[row]
+                leaf = self.next_leaf()
+
+    def leaves(self, float gain, float baseline_gain):
+        """The bytes of where each leaf's entries stop, and of the entries, at the first amount."""
+        cdef vector[int64_t] stops
+        cdef vector[Entry] entries
+        cdef size_t k, before
+        cdef float value
+        with nogil:
+            while self.next_leaf() >= 0:
+                self.evaluate(0)
+                before = entries.size()
+                if self.n_classes <= 2:
+                    value = gain * self.values[0] + baseline_gain * self.values[1]
+                    entries.push_back(Entry(self.n_outputs - 1, value))
+                else:
+                    for k in range(self.n_classes):
+                        if self.values[k]:
+                            entries.push_back(Entry(k, gain * self.values[k]))
+                    if entries.size() == before:  # prediction counts on an entry in every leaf
+                        entries.push_back(Entry(0, 0))
+                stops.push_back(entries.size())
+        return (
+            as_bytes(stops.data(), stops.size() * sizeof(int64_t)),
+            as_bytes(entries.data(), entries.size() * sizeof(Entry)),
+        )
+
+
+cdef inline float ratio(double share, float per_floor) noexcept nogil:
+    cdef float value = <float>share * per_floor
+    return <float>1 + (value if value > 0 else <float>0)
+
+
+cdef inline float log(float x) noexcept nogil:
+    """To about 1e-6. Unlike the C library's, it is the same everywhere and can be vectorised."""
+    cdef uint32_t bits
+    memcpy(&bits, &x, 4)
+    cdef int32_t exponent = <int32_t>(bits - 0x3F3504F3U) >> 23  # leaves x between 0.71 and 1.41
+    bits -= <uint32_t>exponent << 23
+    memcpy(&x, &bits, 4)
+    cdef float t = (x - <float>1) / (x + <float>1), square = t * t
+    t *= <float>2 + square * (<float>0.6666667 + square * (<float>0.4 + square * <float>0.29))
+    return t + <float>exponent * <float>0.69314718

@@ -1,0 +1,74 @@
+"""The terms of the main effects: a curve for each numeric column, a value for each category."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import curves
+from .._data.table import Table
+from .categories import Categories
+from .matrix import Encoding
+
+_SAMPLE_ROWS = 4096
+_KNOTS = (6, 32)  # the fewest and the most
+_TAIL = 0.002  # the share of rows beyond each end knot, so that no outlier tilts a curve
+_MOST_CATEGORIES = 2**12  # rarer ones share the last value
+
+
+@dataclass
+class Terms:
+    """The curves come first, and then the encoding's text columns in their order."""
+
+    columns: NDArray[np.int32]  # of the matrix, for each curve
+    knots: NDArray[np.float32]
+    starts: NDArray[np.int64]  # of each term's knots or categories among all, and the end
+
+    @classmethod
+    def learn(cls, encoding: Encoding, matrix: NDArray[np.float32]) -> Terms:
+        rows = np.arange(len(matrix))
+        if len(rows) > _SAMPLE_ROWS:
+            rows = np.random.default_rng(0).choice(len(rows), _SAMPLE_ROWS, replace=False)
+        ordered = matrix[rows, : len(encoding.order) + len(encoding.gap_slots)].T.copy()
+        ordered.sort(axis=1)
+        # Knots crowd towards the ends, where quantiles lie far apart.
+        steps = np.linspace(0, 1, int(np.clip(len(matrix) ** 0.31, *_KNOTS)))
+        steps = _TAIL + (1 - 2 * _TAIL) * (steps + np.sin(steps * np.pi / 2) ** 2) / 2
+        knots = ordered[:, np.round(steps * (len(rows) - 1)).astype(int)]
+        varies = knots[:, 0] < knots[:, -1]
+        knots = knots[varies]
+        is_new = np.diff(knots, axis=1, prepend=-np.inf) > 0
+        sizes = [min(len(each.values), _MOST_CATEGORIES) for each in encoding.categories]
+        starts = np.cumsum([0, *is_new.sum(axis=1), *sizes], dtype=np.int64)
+        return cls(np.flatnonzero(varies).astype(np.int32), knots[is_new], starts)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def text_codes(
+        self, categories: list[Categories], table: Table
+    ) -> Iterator[tuple[int, NDArray[np.intp]]]:
+        """Each text term's number, and its rows' categories."""
+        for term, each in enumerate(categories, len(self.columns)):
+            last = self.starts[term + 1] - self.starts[term] - 1
+            yield term, np.minimum(each.levels.codes(table.text[each.column]), last)
+
+    def codes(
+        self, encoding: Encoding, table: Table, matrix: NDArray[np.float32]
+    ) -> NDArray[np.uint16]:
+        """Of shape (terms, rows): a row's category, or its place among the knots."""
+        out = np.empty((len(self), len(matrix)), np.uint16)
+        curves.code_rows(matrix, self.columns, self.starts, self.knots, out)
+        for term, codes in self.text_codes(encoding.categories, table):
+            out[term] = codes
+        return out
+
+    def standard_knots(self) -> NDArray[np.float64]:
+        """The knots, with mean 0 and variance 1 in each curve."""
+        sizes = np.diff(self.starts[: len(self.columns) + 1])
+        curve = np.repeat(np.arange(len(sizes)), sizes)
+        centred = self.knots - (np.bincount(curve, self.knots) / sizes)[curve]
+        return centred / np.sqrt(np.bincount(curve, centred**2) / sizes)[curve]
