@@ -10,6 +10,8 @@ from .scorer cimport Scorer
 from .tally cimport Recorder
 from .vector cimport Node, goes_right, prefetch
 
+cdef int64_t CACHED_CELLS = 2**17  # a smaller matrix needs no prefetching
+
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.
 cdef struct Pending:
@@ -199,7 +201,11 @@ cdef class Grower:
         """Move the rows to their sides, keeping their order; 0 if a side would be too small."""
         cdef Row* left = self.left_rows.data()
         cdef Row* right = self.right_rows.data()
+        cdef const Row* rows = node.rows
+        cdef const float* data = node.data
         cdef const float* ahead
+        cdef int64_t stride = node.stride, last = node.stop - 1
+        cdef bint is_large = self.matrix.shape[0] * stride > CACHED_CELLS
         cdef bint quadrant = self.rules.quadrant
         cdef int32_t c, side, n_left = 0, n_right = 0, from_left, from_right
         cdef int64_t i
@@ -212,11 +218,12 @@ cdef class Grower:
             from_left, from_right = n_left, n_right
             left_weight = right_weight = 0
             for i in range(node.segments[c].start, node.segments[c].stop):
-                ahead = node.data + node.rows[min(i + 16, node.stop - 1)].index * node.stride
-                prefetch(ahead + split.a)
-                prefetch(ahead + split.b)
-                row = node.rows[i]
-                side = goes_right(&split, node.data + row.index * node.stride, quadrant)
+                if is_large:
+                    ahead = data + rows[min(i + 16, last)].index * stride
+                    prefetch(ahead + split.a)
+                    prefetch(ahead + split.b)
+                row = rows[i]
+                side = goes_right(&split, data + row.index * stride, quadrant)
                 # Write both and keep one: a branch here would be a coin toss.
                 left[n_left] = right[n_right] = row
                 n_left += 1 - side

@@ -12,6 +12,7 @@ cdef class Sampler:
     cdef:
         int64_t n_pairs, n_left, n_right, right_start, skip
         int64_t n_candidates
+        double per_left
         readonly int32_t width
         bint has_views
         # The views of each slot, and from `first_offer` on those of each side of each offer.

@@ -8,7 +8,7 @@ id    a pair's number, along the diagonals of the pair matrix (crf/_encoding/pai
 cimport cython
 from libc.string cimport memset
 
-from .common cimport random_below, random_fraction
+from .common cimport random_below, random_bits, random_fraction
 from .vector cimport LANES
 
 # With fewer pairs the same ones would meet in every run, and Eq. 12 compares rivals.
@@ -23,6 +23,7 @@ cdef class Sampler:
     def __init__(self, space, n_candidates, views=(), offers=()):
         self.n_pairs = space.n_pairs
         self.n_left = space.n_left
+        self.per_left = 1 / <double>self.n_left
         self.n_right = space.n_right
         self.right_start = space.right_start
         self.skip = space.skip
@@ -84,13 +85,22 @@ cdef class Sampler:
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil:
         """Append ids as runs, cutting them where the ids or the slots wrap round."""
         cdef Run run
-        cdef int64_t left, right
+        cdef int64_t diagonal, left, right
         while length:
             first -= self.n_pairs * (first >= self.n_pairs)
-            left = first % self.n_left
-            right = (left + first // self.n_left + self.skip) % self.n_right
+            # Divisions would be most of the cost of a small node.
+            diagonal = <int64_t>(first * self.per_left)
+            diagonal += (diagonal + 1) * self.n_left <= first
+            diagonal -= diagonal * self.n_left > first
+            left = first - diagonal * self.n_left
+            right = left + diagonal + self.skip
+            if self.n_left > self.n_right:
+                right %= self.n_right
+            right -= self.n_right * (right >= self.n_right)
             run.first = first
-            run.length = min(length, self.n_left - left, self.n_right - right, self.n_pairs - first)
+            run.length = length
+            if length > 1:
+                run.length = min(length, self.n_left - left, self.n_right - right, self.n_pairs - first)
             run.a, run.b = left, self.right_start + right
             if self.has_views:
                 run.a = self.view(run.a, random)
@@ -101,8 +111,8 @@ cdef class Sampler:
         return 0
 
     cdef int32_t view(self, int32_t slot, uint64_t* random) noexcept nogil:
-        cdef int32_t start = self.view_start[slot]
-        return self.views[start + random_below(random, self.view_start[slot + 1] - start)]
+        cdef int32_t start = self.view_start[slot], count = self.view_start[slot + 1] - start
+        return self.views[start + <int32_t>((random_bits(random) >> 32) * <uint64_t>count >> 32)]
 
     def candidates(self, uint64_t seed):
         """One draw, as (id, column, column) tuples."""

@@ -15,7 +15,6 @@ from .._parallel import run_in_threads
 from .calibration import BASELINES, EFFECTS, TILT, TREES, USUAL_WEIGHTS, Calibration
 from .growth import Planter, Sample, TreePlan, tree_seeds
 from .main_effects import N_FOLDS, FoldedEffects
-from .settings import MAX_TREES
 
 # The least is next to nothing. It is not 0, which would also turn the calibration off.
 _AMOUNTS = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
@@ -24,7 +23,9 @@ FEWEST_ROWS = 20  # with fewer, nothing can be chosen
 _ENOUGH_ROWS = 1000  # outside the largest class; further folds are not grown
 _MOST_SCORES = 2**15  # rows times outputs
 _FEWEST_SCORED_ROWS = 300
-_AS_GOOD = 2e-4  # of the loss. More smoothing wins such a tie, since its trees are smaller.
+_NODES_IN_A_PILOT = 300  # about; the smallest nodes are most of the cost, and hardly sway the choice
+_LARGEST_PILOT_LEAF = 8
+_AS_GOOD = 5e-4  # of the loss. More smoothing wins such a tie, since its trees are smaller.
 
 
 def choose_smoothing(
@@ -44,15 +45,18 @@ def choose_smoothing(
     if sum(map(len, held_out)) < FEWEST_ROWS or np.ptp(target.values) == 0:
         return Smoothing(float(amounts[0]), priors, 1.0, 0.0, 0.0, offsets)
 
+    smallest = min(len(target) // _NODES_IN_A_PILOT, _LARGEST_PILOT_LEAF)
+    plan = replace(plan, min_split=max(plan.min_split, smallest))
+
     def grow_half(task: tuple[int, int], cancelled: NDArray[np.uint8]) -> NDArray[np.float32]:
         fold, half = task
         baselines = None
         if effects is not None and len(effects.scores) == 1:
             baselines = effects.scores[0, :, fold].copy()
-        first = MAX_TREES + (2 * fold + half) * _TREES_IN_A_HALF  # apart from the forest's seeds
+        seeds = np.random.default_rng([plan.seed, 2, *task]).integers(2**63, size=(_TREES_IN_A_HALF, 2))
         planter = Planter(sample, baselines, plan, None, cancelled)
         seen = np.flatnonzero(folds != fold)
-        return _mean_values(planter, sample, seen, held_out[fold], Shrinker(amounts, priors), first)
+        return _mean_values(planter, sample, seen, held_out[fold], Shrinker(amounts, priors), seeds.tolist())
 
     tasks = [(fold, half) for half in range(2) for fold in range(len(held_out))]
     rows = np.concatenate(held_out)
@@ -115,7 +119,7 @@ def _mean_values(
     seen: NDArray[np.intp],
     rows: NDArray[np.int32],
     shrinker: Shrinker,
-    first: int,
+    seeds: list[list[int]],
 ) -> NDArray[np.float32]:
     """Of shape (rows, amounts, values): the mean over some trees, grown on the `seen` rows."""
     plan = planter.plan
@@ -124,8 +128,7 @@ def _mean_values(
     out = np.zeros((len(rows), shrinker.n_amounts, shrinker.n_values), np.float32)
     y, weights, matrix = sample.y[seen], sample.weights[seen], sample.matrix[rows]
     row_weights = np.zeros(len(sample.y), np.float32)
-    for number in range(first, first + _TREES_IN_A_HALF if len(rows) else first):
-        row_seed, node_seed = tree_seeds(plan.seed, number)
+    for row_seed, node_seed in seeds if len(rows) else ():
         row_weights[seen] = bootstrap.row_weights(y, weights, row_seed)
         tree = planter.grow(row_weights, node_seed)
         tree.load_into(shrinker)

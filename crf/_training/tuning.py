@@ -22,8 +22,6 @@ from .offers import rows_to_screen, screen_offers, slope_offers
 from .pilot import FEWEST_ROWS, choose_smoothing
 from .settings import Settings
 
-# Under shrinkage a node this small, against the amount, keeps under a quarter of its step.
-_ERASED = 0.3
 
 
 @dataclass
@@ -77,8 +75,9 @@ def tune(
         smoothing, model = choose_smoothing(settings.smoothing, *pilots), effects and effects.model
     else:
         smoothing, model = earlier.smoothing, earlier.main_effects
-    # Nodes that pooling takes evidence from are always grown.
-    smallest = min(_ERASED * smoothing.amount, SMALLEST_POOLED_SHARE * len(target))
+    # A node smaller than the amount keeps under half of its step, and its children less still.
+    # But nodes that pooling takes evidence from are always grown.
+    smallest = min(smoothing.amount, SMALLEST_POOLED_SHARE * len(target))
     min_split = max(plan.min_split, math.floor(smallest) * bool(settings.skip_small_nodes))
     tuning = Tuning(replace(plan, smoothing=smoothing, min_split=min_split), model)
     if effects is not None:
