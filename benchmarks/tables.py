@@ -72,6 +72,15 @@ def planted(data_dir: Path, n_rows: int, n_columns: int, seed: int) -> tuple[Any
     return runpy.run_path(str(data_dir / "planted.py"))["make_planted"](n_rows, n_columns, seed)
 
 
+def noisy(n_rows: int, seed: int) -> tuple[Any, Any]:
+    """30 normal columns. The log-odds have five slopes, a curve, a product and an XOR."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 30))
+    log_odds = X[:, :5] @ [0.8, -0.6, 0.5, 0.3, -0.2] + np.sin(2 * X[:, 5])
+    log_odds += 0.8 * X[:, 6] * X[:, 7] + 0.7 * np.sign(X[:, 8] * X[:, 0])
+    return X, rng.logistic(size=n_rows) < log_odds
+
+
 def folds(y: Any, seed: int = 0) -> Iterator[tuple[Any, Any]]:
     """Shuffled stratified 3-fold; three times over below 1,100 rows."""
     repeats = 3 if len(y) < 1100 else 1

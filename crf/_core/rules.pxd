@@ -17,6 +17,7 @@ cdef class Rules:
         bint quadrant
         int64_t min_leaf
         float best  # the winner's separability
+        float best_trace
         int64_t winner, runner_up, offer, n_proposals, first_column
         vector[int64_t] tried
         vector[float] values

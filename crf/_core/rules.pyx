@@ -9,6 +9,9 @@ from .vector cimport LANES, BlockScores, Line, Plane
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
+# The first cut of an XOR gains nothing, so an offered pair cannot win on merit. It has the node
+# to itself, unless some candidate's trace is above this: then it must beat the winner.
+cdef float STRONG_TRACE = 0.2
 
 
 @cython.final
@@ -40,6 +43,7 @@ cdef class Rules:
                     else:
                         second_trace, second = value, place
         self.best = best
+        self.best_trace = first_trace
         self.winner = winner
         self.runner_up = second if first == winner else first
         i = self.scorer.sampler.n_drawn
@@ -53,7 +57,8 @@ cdef class Rules:
         cdef int64_t place, other, n_columns = self.columns.size()
         if self.offer >= 0:
             place, self.offer = self.offer, -1
-            if self.by_line(place, place, random, split):
+            other = place if self.best_trace < STRONG_TRACE else self.winner
+            if self.by_line(place, other, random, split):
                 return 1
         while self.n_proposals < MOST_TRIES:
             self.n_proposals += 1

@@ -13,9 +13,8 @@ from .vector cimport LANES
 
 # With fewer pairs the same ones would meet in every run, and Eq. 12 compares rivals.
 cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
-# The share of nodes that split on an interacting pair. It cannot win them on merit: the
-# first cut of an XOR gains nothing.
-cdef double OFFER_SHARE = 0.6
+# The share of nodes that are offered an interacting pair.
+cdef double OFFER_SHARE = 0.75
 
 
 @cython.final
