@@ -31,8 +31,7 @@ class BaseCompositeForest(BaseEstimator):
 
     def _begin_fit(self, X: Any) -> tuple[Self, Settings, Table, Model | None]:
         """A draft to fill in, so that a failed fit changes nothing, and the inputs of a fit."""
-        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
-        settings = Settings(**{name: getattr(self, name) for name in names})
+        settings = self._settings()
         earlier = getattr(self, "_model", None) if settings.warm_start else None
         draft = copy.copy(self)
         if earlier is not None:
@@ -44,6 +43,10 @@ class BaseCompositeForest(BaseEstimator):
         if opened.has_names:
             draft.feature_names_in_ = np.array(opened.labels, dtype=object)
         return draft, settings, table, None
+
+    def _settings(self) -> Settings:
+        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
+        return Settings(**{name: getattr(self, name) for name in names})
 
     def _end_fit(self, draft: Self, model: Model) -> Self:
         draft._model = model
@@ -126,6 +129,9 @@ class BaseCompositeForest(BaseEstimator):
         return self._model
 
     def _read(self, X: Any) -> Table:
+        return self._fitted().encoding.match(self._read_as_typed(X))
+
+    def _read_as_typed(self, X: Any) -> Table:
         model, opened = self._fitted(), Opened(X)
         layout = model.layout
         # scikit-learn's own messages, where it has one. It is slow, so only when something differs.
@@ -134,11 +140,11 @@ class BaseCompositeForest(BaseEstimator):
                 opened.check_order(layout)
             if opened.shape[1] != layout.n_columns or not (opened.labels and layout.labels):
                 validate_data(self, X, skip_check_array=True, reset=False)
-        return model.encoding.match(opened.read_like(layout))
+        return opened.read_like(layout)
 
     def __dir__(self) -> Iterable[str]:
         # The HTML view and debuggers read every attribute that is listed, and these can be vast.
-        return [name for name in super().__dir__() if name not in _BUILT_ON_USE]
+        return [name for name in set(object.__dir__(self)) - _BUILT_ON_USE if hasattr(self, name)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from crf import CompositeRandomForestClassifier
+from crf import CompositeRandomForestClassifier, CompositeRandomForestRegressor
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -14,6 +14,10 @@ FIXTURES = ROOT / "tests" / "fixtures"
 
 def forest(n_estimators=20, **settings):
     return CompositeRandomForestClassifier(n_estimators, **{"random_state": 0} | settings)
+
+
+def regressor(n_estimators=20, **settings):
+    return CompositeRandomForestRegressor(n_estimators, **{"random_state": 0} | settings)
 
 
 def run_python(code, *args, **options):

@@ -1,6 +1,6 @@
-"""Eq. 9-14, written plainly and slowly: the oracle for the compiled code."""
+"""Eq. 9-14 and our additions, written plainly and slowly: the oracle for the compiled code."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -62,3 +62,44 @@ def mask(importances, kappa):
     mean = importances.sum() / importances.size
     deviation = np.sqrt(((importances - mean) ** 2).sum() / importances.size)
     return ~(importances < mean - kappa * deviation)
+
+
+def sides_of_the_mean(y, counts):
+    """The regressor's two classes in a node."""
+    return y > np.average(y, weights=counts)
+
+
+def shrunk_mean(path, amount):
+    """Hierarchical shrinkage, from the targets in each node on the way from the root to a leaf."""
+    steps = [
+        (child.mean(axis=0) - parent.mean(axis=0)) / (1 + amount / len(parent))
+        for parent, child in pairwise(path)
+    ]
+    return path[0].mean(axis=0) + sum(steps)
+
+
+def evidence(points, y):
+    """Pillai's trace of a pair, adjusted for chance as R squared is."""
+    centres = np.array([points[y == label].mean(axis=0) for label in y])
+    trace = np.trace(np.linalg.solve(np.cov(points.T), np.cov(centres.T)))
+    chance = (len(set(y)) - 1) / len(y)
+    return (trace - 2 * chance) / (1 - chance)
+
+
+def pooled_importances(draws, n_columns):
+    """From each draw's (pair, node's share, evidence), where a node has under 16 candidates."""
+    pairs, shares, values = map(np.array, zip(*draws, strict=True))
+    mean = np.average(values, weights=shares)
+    has = [(pairs == column).any(axis=1) for column in range(n_columns)]
+    sizes = np.array([shares[own].sum() for own in has])
+    raw = np.array([shares[own] @ (values[own] - mean) for own in has]) / (sizes + 1)
+    variance = np.average((values - mean) ** 2, weights=shares) - sizes @ raw**2 / shares.sum()
+    partners = [shares[own] @ (raw[pairs[own]].sum(axis=1) - raw[c]) for c, own in enumerate(has)]
+    effects = raw - partners / (sizes + 1)
+    out = {}
+    for pair in set(map(tuple, pairs.tolist())):
+        own, prior = (pairs == pair).all(axis=1), mean + effects[list(pair)].sum()
+        size, excess = shares[own].sum(), shares[own] @ (values[own] - prior)
+        surprise = excess**2 / (16 * size * variance)
+        out[pair] = prior + excess / (size + 12 / (1 + surprise**2))
+    return out

@@ -93,7 +93,7 @@ def test_probabilities_are_the_leaves_shares_for_any_batch_size(
     rng, monkeypatch, kernel, split, n_columns, n_trees
 ):
     X, y = rng.normal(size=(400, n_columns)), rng.integers(3, size=400)
-    fitted = forest(n_trees, max_depth=5, split=split).fit(X, y)
+    fitted = forest(n_trees, max_depth=5, split=split, smoothing=0).fit(X, y)
     together = [tree[:, None] == tree for tree in fitted.apply(X).T]
     shares = [same @ np.eye(3)[y] / same.sum(axis=1, keepdims=True) for same in together]
     monkeypatch.setenv("CRF_KERNEL", kernel)
@@ -123,7 +123,13 @@ def test_warm_start_equals_one_fit(rng):
 
 @pytest.mark.parametrize(
     "change",
-    [{"n_estimators": 5}, {"split": "quadrant"}, {"standardize": False}, {"pairs": ([0], [1])}],
+    [
+        {"n_estimators": 5},
+        {"split": "quadrant"},
+        {"standardize": False},
+        {"smoothing": 0},
+        {"pairs": ([0], [1])},
+    ],
 )
 def test_warm_start_refuses_changes_that_would_mix_forests(blobs, change):
     fitted = forest(warm_start=True).fit(*blobs)
@@ -188,6 +194,9 @@ def test_two_groups_by_name_or_position(rng):
         {"radius_prior": np.nan},
         {"max_node_samples": 0},
         {"interactions": 2},
+        {"smoothing": -1},
+        {"smoothing": True},
+        {"main_effects": "no"},
         {"max_depth": 0},
         {"min_samples_split": 1},
         {"min_samples_leaf": 1.0},

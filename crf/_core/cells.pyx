@@ -4,6 +4,7 @@ A column's bins are 0 to 3, or LEFT_OUT. Bin 0 should be its commonest: those ro
 since their sums follow from the others'. For that to be exact, values are whole numbers.
 """
 cimport cython
+from libc.math cimport M_PI, erfc, exp, lgamma, log, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 from libcpp.vector cimport vector
 
@@ -24,6 +25,7 @@ cdef extern from "margins.h" namespace "crf" nogil:
     ctypedef struct Beyond:
         double chi_square[8]
         double freedom[8]
+        double weight[8]
         double trend[8]
         double trend_variance[8]
 
@@ -40,6 +42,11 @@ CHUNK_ROWS = CHUNK
 CHUNK_SUM = 2**24  # the most that the values of one chunk may add up to, whatever their signs
 
 
+cdef inline double guarded(double own, double usual) noexcept nogil:
+    """A variance that came out low may have missed the rare large values, so it leans on the usual."""
+    return max(own, (own + 2 * usual) / 3)
+
+
 @cython.final
 cdef class CellTest:
     """Tests of some left columns against any right columns.
@@ -53,7 +60,7 @@ cdef class CellTest:
         const double[::1] units
         const double[:, ::1] scores
         int64_t n_left, n_chunks, n_sums
-        double empty
+        double empty, usual_ratio
         vector[uint16_t] rows
         vector[int64_t] starts  # in `rows`, by chunk, column and bin
         vector[int32_t] n_bins
@@ -69,6 +76,8 @@ cdef class CellTest:
         self.values, self.units, self.scores, self.empty = values, units, scores, empty
         self.n_left, self.n_sums = bins.shape[0], self.values.shape[1]
         self.n_chunks = (bins.shape[1] + CHUNK - 1) // CHUNK
+        if self.n_sums == 3:
+            self.usual_ratio = units[1] * values[:, 1].sum() / (units[2] * values[:, 2].sum() + 1e-300)
         with nogil:
             self.rows.resize(self.n_left * bins.shape[1])
             self.n_bins.resize(self.n_left, 1)
@@ -93,7 +102,9 @@ cdef class CellTest:
                             self.margins[(a * ALL_BINS + c) * self.n_sums + s] += self.values[i, s]
 
     def add(self, const uint8_t[:, ::1] bins, const double[:, ::1] scores, double[:, :, ::1] out):
-        """Add to `out[:, left, right]` the chi-square, its degrees of freedom, and the trend's."""
+        """Add to `out[:, left, right]` the chi-square and degrees of freedom of the cells, the
+        same for the trend, and the information in the cells.
+        """
         cdef int64_t group, first, a, n_lanes
         cdef int top
         cdef double totals[96]
@@ -172,7 +183,9 @@ cdef class CellTest:
                     cells.variance[i][j][k] = cell[LANES + k] * self.units[1]
                 # The cell's mean is residual / curvature, with variance / curvature squared.
                 for k in range(LANES if n_sums == 3 else 0):
-                    ratio = cell[2 * LANES + k] * self.units[2] / (cells.variance[i][j][k] + 1e-300)
+                    ratio = cell[2 * LANES + k] * self.units[2]
+                    cells.variance[i][j][k] = guarded(cells.variance[i][j][k], ratio * self.usual_ratio)
+                    ratio /= cells.variance[i][j][k] + 1e-300
                     cells.residual[i][j][k] *= ratio
                     cells.variance[i][j][k] *= ratio * ratio
         for j in range(n_b):
@@ -182,6 +195,41 @@ cdef class CellTest:
         for k in range(n_lanes):
             out[0, a, first + k] += max(beyond.chi_square[k], 0.0)
             out[1, a, first + k] += beyond.freedom[k]
+            out[4, a, first + k] += beyond.weight[k]
             if beyond.freedom[k] > 0 and beyond.trend_variance[k] > self.empty:
                 out[2, a, first + k] += beyond.trend[k] * beyond.trend[k] / beyond.trend_variance[k]
                 out[3, a, first + k] += 1
+
+
+cdef inline double log_tail(double statistic, int freedom) noexcept nogil:
+    """The logarithm of a chi-square's p-value. It goes on past the smallest float."""
+    cdef double x = statistic / 2, half = freedom / 2.0, term, total = 0, k = 0
+    if freedom < 1 or x <= 0:
+        return 0
+    if x > 650:
+        return (half - 1) * log(x) - x - lgamma(half) - log1p(max((1 - half) / x, -0.99))
+    term = exp(-x)
+    if freedom % 2:
+        total, term, k = erfc(sqrt(x)), term * 2 * sqrt(x / M_PI), 0.5
+    while k < half:
+        total += term
+        k += 1
+        term *= x / k
+    return min(log(total), 0.0)
+
+
+def combine(const double[:, ::1] sums, double[::1] out):
+    """Set `out` to -log10 of each pair's p-value, from the first four rows of `CellTest.add`.
+
+    The cells and the trend each accept inside a symmetric convex set, so Sidak's correction for
+    taking the better of the two holds however they are correlated.
+    """
+    cdef int64_t i
+    cdef double least
+    with nogil:
+        for i in range(out.shape[0]):
+            least = log_tail(sums[0, i], <int>sums[1, i])
+            if sums[3, i] > 0:
+                least = min(least, log_tail(sums[2, i], <int>sums[3, i]))
+                least += log(2 - exp(least))
+            out[i] = 0 - min(least, 0.0) / log(10.0)

@@ -10,12 +10,15 @@ from .scorer cimport Scorer
 from .tally cimport Recorder
 from .vector cimport Node, goes_right, prefetch
 
+from .tally import SMALLEST_POOLED_SHARE
+
 cdef int64_t CACHED_CELLS = 2**17  # a smaller matrix needs no prefetching
 
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.
 cdef struct Pending:
     int32_t n_segments, depth, parent, side
+    bint below_small  # its parent was too small to give evidence for pooling
 
 
 @cython.final
@@ -27,7 +30,7 @@ cdef class Grower:
         Recorder recorder
         int64_t max_depth, min_split
         uint64_t random
-        double root_weight
+        double root_weight, small_share
         vector[Row] rows, left_rows, right_rows
         vector[Segment] segments, left_segments, right_segments
         vector[Pending] pending
@@ -45,6 +48,7 @@ cdef class Grower:
         self.scorer = rules.scorer
         self.recorder = recorder
         self.max_depth = max_depth
+        self.small_share = SMALLEST_POOLED_SHARE
         self.min_split = max(min_split, 2 * rules.min_leaf)
 
     def grow(
@@ -115,7 +119,7 @@ cdef class Grower:
                 last.stop = at
                 last.weight += row.weight
                 self.root_weight += row.weight
-        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0))
+        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, False))
         return 0
 
     cdef int step(self) except -1 nogil:
@@ -139,6 +143,9 @@ cdef class Grower:
         node.targets = self.targets
         if node.targets:
             relabel(&node, halves)
+        cdef bint is_small = self.scorer.max_rows and node.weight < self.small_share * self.root_weight
+        if not job.below_small:
+            self.scorer.sampler.keep_to_patch(is_small, &self.random)
 
         if (
             node.n_segments > 1
@@ -152,8 +159,8 @@ cdef class Grower:
                 self.recorder.record(self.scorer, self.rules.best, node.weight / self.root_weight)
             self.credit(&node, &split)
             self.segments.resize(below)
-            self.queue(self.right_segments, Pending(0, job.depth + 1, link, 1))
-            self.queue(self.left_segments, Pending(0, job.depth + 1, link, 0))
+            self.queue(self.right_segments, Pending(0, job.depth + 1, link, 1, is_small))
+            self.queue(self.left_segments, Pending(0, job.depth + 1, link, 0, is_small))
         else:
             link = ~<int32_t>self.leaf_stops.size()
             self.close(&node)

@@ -13,6 +13,7 @@ cdef class Sampler:
         int64_t n_pairs, n_left, n_right, right_start, skip
         int64_t n_candidates
         double per_left
+        int64_t patch, patch_cells, patch_size  # its first id, or -1; cells on a diagonal; in all
         readonly int32_t width
         bint has_views
         # The views of each slot, and from `first_offer` on those of each side of each offer.
@@ -22,6 +23,7 @@ cdef class Sampler:
         vector[Run] runs
         int32_t n_drawn  # runs that were drawn; an offered pair may follow them
 
+    cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil
     cdef int draw(self, uint64_t* random) except -1 nogil
     cdef bint take(self, int64_t cell) noexcept nogil
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil

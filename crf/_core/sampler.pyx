@@ -4,6 +4,7 @@ slot  a place in the shuffled order of the user's columns
 view  a column of the matrix that stands for a slot; a text column has several
 id    a pair's number, along the diagonals of the pair matrix (crf/_encoding/pairs.py), so that
       consecutive ids have their columns side by side
+patch  some ids on neighbouring diagonals, which use few columns between them
 """
 cimport cython
 from libc.string cimport memset
@@ -15,6 +16,9 @@ from .vector cimport LANES
 cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
 # The share of nodes that are offered an interacting pair.
 cdef double OFFER_SHARE = 0.75
+# A patch spans these parts of the left slots and of the diagonals.
+cdef int64_t PATCH_LENGTH = 8
+cdef int64_t PATCH_DIAGONALS = 16
 
 
 @cython.final
@@ -41,15 +45,28 @@ cdef class Sampler:
             and self.n_candidates + LANES <= self.n_pairs
         )
         self.width = LANES if in_runs else 1
+        self.patch_cells = self.n_left // (PATCH_LENGTH * LANES)
+        self.patch_size = self.patch_cells * (self.n_right // PATCH_DIAGONALS)
+        if not in_runs or self.patch_size * LANES < 2 * self.n_candidates:
+            self.patch_size = 0
+        self.patch = -1
         self.taken.resize(4 << int(n_candidates // self.width).bit_length())
+
+    cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil:
+        """Draw from one random patch from now on, or from all pairs again.
+
+        A wide row takes longer to fetch than to score. The nodes of a small subtree that share a
+        patch read a sixth of each row, once. Every pair is still equally likely at every node.
+        """
+        self.patch = random_below(random, self.n_pairs) if keeps and self.patch_size else -1
 
     cdef int draw(self, uint64_t* random) except -1 nogil:
         # Cells of `width` ids are laid round the circle of ids from a random origin,
         # which makes every pair equally likely. Floyd's algorithm picks distinct cells.
-        cdef int64_t n_cells = self.n_pairs // self.width
-        cdef int64_t origin = random_below(random, self.n_pairs)
+        cdef int64_t n_cells = self.patch_size if self.patch >= 0 else self.n_pairs // self.width
+        cdef int64_t origin = self.patch if self.patch >= 0 else random_below(random, self.n_pairs)
         cdef int64_t wanted = self.n_candidates
-        cdef int64_t last, cell, offer
+        cdef int64_t last, cell, first, offer
         cdef Run run
         self.runs.clear()
         memset(self.taken.data(), 0, self.taken.size() * sizeof(int64_t))
@@ -58,7 +75,10 @@ cdef class Sampler:
             if not self.take(cell):
                 cell = last
                 self.take(cell)
-            self.add(origin + cell * self.width, min(wanted, self.width), random)
+            first = cell * self.width
+            if self.patch >= 0:
+                first = cell // self.patch_cells * self.n_left + cell % self.patch_cells * LANES
+            self.add(origin + first, min(wanted, self.width), random)
             wanted -= self.width
         self.n_drawn = self.runs.size()
         if self.n_offers and random_fraction(random) < OFFER_SHARE:
@@ -113,8 +133,9 @@ cdef class Sampler:
         cdef int32_t start = self.view_start[slot], count = self.view_start[slot + 1] - start
         return self.views[start + <int32_t>((random_bits(random) >> 32) * <uint64_t>count >> 32)]
 
-    def candidates(self, uint64_t seed):
+    def candidates(self, uint64_t seed, in_a_patch=False):
         """One draw, as (id, column, column) tuples."""
+        self.keep_to_patch(in_a_patch, &seed)
         self.draw(&seed)
         return [
             (self.runs[i].first + k, self.runs[i].a + k, self.runs[i].b + k)

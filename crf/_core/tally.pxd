@@ -34,7 +34,9 @@ cdef class Recorder:
         int64_t max_bytes
         readonly int64_t n_bytes
         double levels
+        int64_t[:, ::1] alone
         vector[Draws] draws
         vector[float] values
 
+    cdef void record_alone(self, Scorer scorer, double share, double level) noexcept nogil
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil

@@ -74,22 +74,47 @@ cdef class Sums:
         with nogil:
             self.close(self.start, self.stop, weight)
 
-    def replay(self, const Draws[::1] draws, const float[::1] values, double weight):
-        """Add one tree from its log."""
-        cdef int64_t i, at = 0
+    def replay(
+        self, const Draws[::1] draws, const int64_t[::1] places, const float[::1] values,
+        double weight,
+    ):
+        """Add some of one tree's log. `places` says where each run's values start."""
+        cdef int64_t i
         with nogil:
             for i in range(draws.shape[0]):
-                self.add(draws[i], &values[at])
-                at += draws[i].length * (2 if draws[i].share else 1)
+                self.add(draws[i], &values[places[i]])
             for i in range(draws.shape[0]):
                 self.close(draws[i].first, draws[i].first + draws[i].length, weight)
 
 
+def add_evidence(
+    const Draws[::1] draws, const int64_t[::1] places, const float[::1] values, int64_t start,
+    int64_t[:, ::1] pooled,
+):
+    """Like `Sums.replay`, for the pooled sums alone."""
+    cdef int64_t i, k, at
+    cdef double share, value
+    with nogil:
+        for i in range(draws.shape[0]):
+            share = draws[i].share * POOLED_ONE
+            for k in range(draws[i].length if share else 0):
+                at = draws[i].first + k - start
+                if 0 <= at < pooled.shape[0]:
+                    value = values[places[i] + draws[i].length + k]
+                    pooled[at, 0] += <int64_t>share
+                    pooled[at, 1] += <int64_t>(share * value)
+                    pooled[at, 2] += <int64_t>(share * value * value)
+
+
 @cython.final
 cdef class Recorder:
-    """Sends each split node's draws to `sums`, or without one to a log of `max_bytes` in all."""
+    """Sends each split node's draws to `sums`, or without one to a log of `max_bytes` in all.
 
-    def __init__(self, Sums sums, max_bytes):
+    `alone` sums the share, and the share times the evidence, of each matrix column by itself.
+    """
+
+    def __init__(self, Sums sums, max_bytes, alone):
+        self.alone = alone
         self.sums = sums
         self.logging = sums is None
         self.max_bytes = max_bytes
@@ -106,6 +131,8 @@ cdef class Recorder:
         if draws.share and scorer.sampler.n_candidates >= FEWEST_FOR_A_LEVEL:
             level = mean_evidence(scorer)
             self.levels += draws.share * scorer.sampler.n_candidates * level
+        if draws.share:
+            self.record_alone(scorer, draws.share * POOLED_ONE, level / 2)
         for i in range(n_runs):
             if not self.logging and scorer.sampler.width > 1 and i + 8 < n_runs:
                 for k in range(3):
@@ -132,6 +159,22 @@ cdef class Recorder:
                 for k in range(n_values):
                     self.values.push_back(values[k])
         return 0
+
+    cdef void record_alone(self, Scorer scorer, double share, double level) noexcept nogil:
+        cdef const BlockScores* scores
+        cdef const Run* run
+        cdef size_t i, k, lane, width = scorer.sampler.width
+        cdef double chance = scorer.chance, gain = share / (1 - chance), a, b
+        for i in range(<size_t>scorer.sampler.n_drawn):
+            run, scores = &scorer.sampler.runs[i], &scorer.scores[i * width // LANES]
+            for k in range(<size_t>run.length):
+                lane = i * width % LANES + k
+                a = scores.alone_a[lane] - chance * (scores.var_a[lane] > 0)
+                b = scores.alone_b[lane] - chance * (scores.var_b[lane] > 0)
+                self.alone[run.a + k, 0] += <int64_t>share
+                self.alone[run.b + k, 0] += <int64_t>share
+                self.alone[run.a + k, 1] += <int64_t>(gain * a - share * level)
+                self.alone[run.b + k, 1] += <int64_t>(gain * b - share * level)
 
     def take_levels(self):
         """The fixed-point sum of what was taken off the evidence since the last call."""

@@ -48,6 +48,8 @@ cdef extern from "kernel.h" namespace "crf" nogil:
     ctypedef struct BlockScores:
         float separability[8]
         float trace[8]
+        float alone_a[8]
+        float alone_b[8]
         float point_a[8]
         float point_b[8]
         float var_a[8]

@@ -43,8 +43,11 @@ class Source:
     def text(self) -> Text:
         """The distinct cells, and each row's place among them."""
         is_pandas = not isinstance(self.values, nw.Series | np.ndarray)
-        if is_pandas and len(self.values) > _FEWEST_TO_FACTORIZE and self.values.dtype != object:
-            codes, distinct = self.values.factorize(use_na_sentinel=False)
+        in_order = is_pandas and self.values.dtype == "category"
+        if in_order or (
+            is_pandas and len(self.values) > _FEWEST_TO_FACTORIZE and self.values.dtype != object
+        ):
+            codes, distinct = self.values.factorize(sort=in_order, use_na_sentinel=False)
             cells = distinct.tolist()
         else:
             is_array = isinstance(self.values, np.ndarray)
@@ -59,7 +62,7 @@ class Source:
             places = {cell: place for place, cell in enumerate(cells)}
             codes = np.fromiter(map(places.__getitem__, rows), np.intp, len(rows))
         cells = [None if type(cell) is not str and is_missing(cell) else cell for cell in cells]
-        return Text(codes, cells)
+        return Text(codes, cells, in_order)
 
 
 def frame_sources(frame: nw.DataFrame[Any]) -> Iterator[Source]:

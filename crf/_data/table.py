@@ -23,9 +23,10 @@ class Text:
 
     codes: NDArray[np.intp]
     values: list[Any]  # as the user typed them; None is missing
+    in_order: bool = False  # `values` are in an order that the user gave
 
     def take(self, rows: Any) -> Text:
-        return Text(self.codes[rows], self.values)
+        return Text(self.codes[rows], self.values, self.in_order)
 
 
 @dataclass

@@ -122,6 +122,7 @@ class Outcome:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         label = getattr(y, "name", None)
+        self.label = str(label or "y")
         self.name = f"y (column {label!r})" if label else "y"
         source = _source(y)
         self.is_categorical = source.is_categorical

@@ -100,6 +100,12 @@ class Categories:
         gains = _gains(values, counts)
         return cls(column, levels, n_indicators, directions, partners, priors, values, gains)
 
+    @classmethod
+    def bare(cls, column: int, text: Text) -> Categories:
+        levels, none = Levels.learn(text), np.zeros(0)
+        learnt = np.zeros((0, 1)), np.zeros(0, np.int32), none
+        return cls(column, levels, 0, *learnt, np.zeros((len(levels) + 1, 0)), none)
+
     def with_slope(self, rows: Rows, direction: NDArray[np.float64], partner: int) -> Categories:
         view = rows.view(len(self.values), _MOST_PRIOR_ROWS, None)[:, None]
         counts = np.bincount(rows.codes, minlength=len(view))

@@ -61,6 +61,16 @@ class Encoding:
             return plain
         return plain._with_slopes(table, target, weights)
 
+    @classmethod
+    def without_target(cls, table: Table) -> Encoding:
+        """The user's columns in their order, standardised. Text has levels but no views."""
+        order, shares = np.arange(table.shape[1], dtype=np.int32), table.missing_shares()
+        gap_slots = np.flatnonzero((shares > 0) & (shares < 1)).astype(np.int32)
+        categories = [Categories.bare(column, text) for column, text in sorted(table.text.items())]
+        return cls(
+            order, column_scales(table, order, True), gap_slots, shares[gap_slots], categories
+        )
+
     def _with_slopes(self, table: Table, target: Target, weights: NDArray[np.float32]) -> Encoding:
         step = -(-len(target) * len(self.owners) // _SEARCHED_CELLS)
         sample = slice(None, None, step)

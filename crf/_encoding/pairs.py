@@ -44,6 +44,14 @@ class PairSpace:
         diagonal, left = np.divmod(ids, self.n_left)
         return left, self.right_start + (left + diagonal + self.skip) % self.n_right
 
+    def ids(self, left: NDArray[np.integer], right: NDArray[np.integer]) -> NDArray[np.int64]:
+        """The id of each pair of slots."""
+        left, right = left.astype(np.int64), right.astype(np.int64) - self.right_start
+        ids = (right - left - self.skip) % self.n_right * self.n_left + left
+        if not self.one_group:
+            return ids
+        return np.minimum(ids, (left - right - self.skip) % self.n_right * self.n_left + right)
+
     def n_candidates(self, max_pairs: str | float | None) -> int:
         if max_pairs is None:
             count = self.n_pairs

@@ -10,15 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.pooling import Stretch, all_prior_draws
 from .._core.tally import PAPER_UNIT, POOLED_UNIT
 from .._encoding.pairs import PairSpace
-from .tally import Tally
+from .tally import Tally, TallyReader
 
 MAX_MATRIX_CELLS = 2**28
-# The columns' effects count as this many draws at a root. That prior fades for a pair whose
-# residual is more than a few standard errors, since a rare special pair is what users seek.
-_PRIOR_DRAWS = 12.0
-_STANDS_OUT = 4.0
 
 
 @dataclass
@@ -28,12 +25,13 @@ class Effects:
     level: float  # of the nodes; evidence is kept relative to it
     mean: float
     slots: NDArray[np.float64]
+    sizes: NDArray[np.float64]  # the summed shares of each slot's draws
     variance: float
 
 
 @dataclass
 class Chunk:
-    """The estimates for a stretch of pairs; `left` and `right` are their slots."""
+    """The estimates for some pairs; `left` and `right` are their slots."""
 
     source: Importances
     left: NDArray[np.int64]
@@ -41,9 +39,17 @@ class Chunk:
     paper_sums: NDArray[np.int64]
     pooled_sums: NDArray[np.int64]
 
+    @classmethod
+    def join(cls, chunks: list[Chunk]) -> Chunk:
+        return cls(
+            chunks[0].source, *map(np.concatenate, zip(*map(cls._arrays, chunks), strict=True))
+        )
+
+    def _arrays(self) -> tuple[NDArray[np.int64], ...]:
+        return self.left, self.right, self.paper_sums, self.pooled_sums
+
     def take(self, which: Any) -> Chunk:
-        arrays = self.left, self.right, self.paper_sums, self.pooled_sums
-        return Chunk(self.source, *(array[which] for array in arrays))
+        return Chunk(self.source, *(array[which] for array in self._arrays()))
 
     def draws(self) -> NDArray[np.int64]:
         return self.paper_sums[:, 0]
@@ -61,64 +67,100 @@ class Chunk:
     def pooled(self) -> NDArray[np.float64]:
         """The two columns' effects, and the pair's residual as far as its evidence goes."""
         additive, excess, weight = self._shrinkage()
-        return self.source.effects.level + additive + excess / weight
+        return np.minimum(self.source.effects.level + additive + excess / weight, self.source.most)
 
     def pooled_error(self) -> NDArray[np.float64]:
+        effects = self.source.effects
         size, total, squares = self.pooled_sums.T * POOLED_UNIT
-        own = np.maximum(squares - total**2 / np.maximum(size, POOLED_UNIT), 0)
-        weight = self._shrinkage()[2]
-        return np.sqrt(own + (weight - size) * self.source.effects.variance) / weight
+        # A few draws can agree by luck, so they scatter no less than draws do in general.
+        own = np.maximum(
+            squares - total**2 / np.maximum(size, POOLED_UNIT), size * effects.variance
+        )
+        _, excess, weight = self._shrinkage()
+        prior = weight - size
+        columns = 1 / (effects.sizes[self.left] + 1) + 1 / (effects.sizes[self.right] + 1)
+        doubt = (prior + prior**2 * columns) * effects.variance + excess**2 * prior / weight
+        return np.sqrt(own + doubt) / weight
 
     def _shrinkage(self) -> tuple[NDArray[np.float64], ...]:
         effects = self.source.effects
         additive = effects.mean + effects.slots[self.left] + effects.slots[self.right]
         size, total = self.pooled_sums[:, :2].T * POOLED_UNIT
-        excess = total - size * additive
-        surprise = excess**2 / np.maximum(_STANDS_OUT**2 * size * effects.variance, 1e-30)
-        return additive, excess, size + _PRIOR_DRAWS / (1 + surprise**2)
+        excess, prior = total - size * additive, np.empty(len(size))
+        all_prior_draws(size, excess, effects.variance, prior)
+        return additive, excess, size + prior
 
 
 class Importances:
-    """Estimates on demand, a chunk of pairs at a time. Dense matrices are kept once built."""
+    """Estimates on demand, a chunk of pairs at a time. Dense matrices are kept once built.
 
-    def __init__(self, space: PairSpace, tally: Tally, weights: NDArray[np.float64]) -> None:
+    `most` is the highest that a pair's evidence can be.
+    """
+
+    def __init__(
+        self, space: PairSpace, tally: Tally, weights: NDArray[np.float64], most: float
+    ) -> None:
         self.space = space
         self.tally = tally
         self.weights = weights
+        self.most = most
         self._matrices: dict[str, NDArray[Any]] = {}
 
     def chunks(self) -> Iterator[Chunk]:
-        for start, paper, pooled in self.tally.chunks():
+        reader = TallyReader(self.tally)
+        for start in reader.starts:
+            paper, pooled = reader.both(start)
             yield Chunk(self, *self.space.slots(start + np.arange(len(paper))), paper, pooled)
+
+    def of(self, ids: NDArray[np.int64]) -> Chunk:
+        """The pairs with these ids, of which there is at least one, in the order of the ids."""
+        reader, ids = TallyReader(self.tally), np.sort(ids)
+        stretches, firsts = np.unique(ids // reader.starts.step, return_index=True)
+        chunks = []
+        for stretch, some in zip(stretches.tolist(), np.split(ids, firsts[1:]), strict=True):
+            start = reader.starts[stretch]
+            sums = (each[some - start] for each in reader.both(start))
+            chunks.append(Chunk(self, *self.space.slots(some), *sums))
+        return Chunk.join(chunks)
+
+    def strongest(self, top: int) -> NDArray[np.int64]:
+        """The ids of the pairs with the highest pooled importance."""
+        effects, reader = self.effects, TallyReader(self.tally)
+        ids, values = np.zeros(0, np.int64), np.zeros(0)
+        least = -np.inf
+        for start in reader.starts:
+            sums = reader.pooled(start)
+            found = np.empty(len(sums))
+            Stretch(self.space, start, sums).estimate(
+                effects.slots, effects.mean, effects.variance, found
+            )
+            better = np.flatnonzero(found > least)
+            ids, values = np.append(ids, start + better), np.append(values, found[better])
+            if len(ids) > 2 * top:
+                kept = np.argsort(-values, kind="stable")[:top]
+                ids, values, least = ids[kept], values[kept], values[kept[-1]]
+        return ids[np.argsort(-values, kind="stable")[:top]]
 
     @cached_property
     def effects(self) -> Effects:
-        n_slots = len(self.space.places)
-        size, total, partners = np.zeros((3, n_slots))
-        squares = 0.0
-        for own, _, sums in self._evidence():
-            size += np.bincount(own, sums[0], n_slots)
-            total += np.bincount(own, sums[1], n_slots)
-            squares += sums[2].sum()
+        n_slots, reader = len(self.space.places), TallyReader(self.tally)
+
+        def by_slot(slots: NDArray[np.float64]) -> NDArray[np.float64]:
+            out = np.zeros((n_slots, 4))
+            for start in reader.starts:
+                Stretch(self.space, start, reader.pooled(start)).add_to_slots(slots, out)
+            return out.T
+
+        size, total, squares, _ = by_slot(np.zeros(n_slots))
         if not size.any():
-            return Effects(0.0, 0.0, np.zeros(n_slots), 0.0)
+            return Effects(0.0, 0.0, np.zeros(n_slots), size, 0.0)
         mean = total.sum() / size.sum()
         slots = (total - mean * size) / (size + 1)  # a seldom-drawn column stays near the mean
-        variance = (squares - 2 * size @ slots**2) / size.sum() - mean**2
+        variance = (squares.sum() - 2 * np.sum(size * slots**2)) / size.sum() - mean**2
         # Take out each column's luck in the partners that it was drawn with.
-        for own, other, sums in self._evidence():
-            partners += np.bincount(own, sums[0] * slots[other], n_slots)
+        slots -= by_slot(slots)[3] / (size + 1)
         level = 2 * self.tally.levels * POOLED_UNIT / size.sum()
-        return Effects(level, mean, slots - partners / (size + 1), max(variance, 0.0))
-
-    def _evidence(self) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
-        """Slots, their partners and the pooled sums of the pairs with evidence, from both sides."""
-        for start, _, pooled in self.tally.chunks():
-            drawn = np.flatnonzero(pooled[:, 0])
-            left, right = self.space.slots(start + drawn)
-            sums = pooled[drawn].T * POOLED_UNIT
-            yield left, right, sums
-            yield right, left, sums
+        return Effects(level, mean, slots, size, max(variance, 0.0))
 
     def matrix(self, estimate: str) -> NDArray[Any]:
         """The `Chunk` method of this name for every pair, in the user's order of columns."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.alignment import aligned
-from .._core.tally import Sums
+from .._core.scorer import KERNEL_LANES
+from .._core.tally import Sums, add_evidence
 
 DRAWS = np.dtype([("first", "i8"), ("length", "i4"), ("share", "f4")])
 BYTES_PER_PAIR = 48
@@ -61,34 +61,14 @@ class Tally:
         self.logged_bytes += other.logged_bytes
         self._settle()
 
-    def chunks(self) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
-        """The first id and the two sums of each stretch of pairs."""
-        if not self.is_complete:
-            raise ValueError(
-                f"This forest kept no importances: its draws among {self.n_pairs:,} pairs passed "
-                f"the limit of {MAX_BYTES >> 30} GiB. Fit it with fewer trees, a lower max_depth "
-                "or max_pairs, or fewer columns."
-            )
-        step = _CHUNK_PAIRS * (8 if self.logs else 1)  # each stretch reads all logs
-        for start in range(0, self.n_pairs, step):
-            paper, pooled = np.zeros((2, min(step, self.n_pairs - start), 3), np.int64)
-            if len(self.paper):
-                paper += self.paper[start : start + step]
-                pooled += self.pooled[start : start + step]
-            if self.logs:
-                self._replay(Sums(start, paper, pooled))
-            # Always the same cuts, since they decide how later float sums round.
-            for at in range(0, len(paper), _CHUNK_PAIRS):
-                yield start + at, paper[at : at + _CHUNK_PAIRS], pooled[at : at + _CHUNK_PAIRS]
-
     def _allocate(self) -> None:
         if not len(self.paper):
             self.paper = np.zeros((self.n_pairs, 3), np.int64)
             self.pooled = np.zeros((self.n_pairs, 3), np.int64)
 
     def _replay(self, sums: Sums) -> None:
-        for log in self.logs:
-            sums.replay(*log)
+        for draws, values, weight in self.logs:
+            sums.replay(draws, _places(draws), values, weight)
 
     def _settle(self) -> None:
         if not self.is_complete:
@@ -96,3 +76,53 @@ class Tally:
         elif self.can_sum and self.logged_bytes > self.n_pairs * BYTES_PER_PAIR:
             self._replay(self.open_sums())
             self.logs, self.logged_bytes = [], 0
+
+
+class TallyReader:
+    """Gives a tally's sums a stretch of pairs at a time, so that no array holds all pairs."""
+
+    def __init__(self, tally: Tally) -> None:
+        if not tally.is_complete:
+            raise ValueError(
+                f"This forest kept no importances: its draws among {tally.n_pairs:,} pairs passed "
+                f"the limit of {MAX_BYTES >> 30} GiB. Fit it with fewer trees, a lower max_depth "
+                "or max_pairs, or fewer columns."
+            )
+        self._tally = tally
+        self.starts = range(0, tally.n_pairs, _CHUNK_PAIRS)
+        # Each log in the order of its ids, and the runs of it that touch each stretch.
+        self._logs = []
+        edges = np.array([*self.starts, tally.n_pairs])
+        for draws, values, weight in tally.logs:
+            order = np.argsort(draws["first"], kind="stable")
+            ids = draws["first"][order]
+            spans = np.searchsorted(ids, [edges[:-1] - KERNEL_LANES, edges[1:]]).T
+            self._logs.append((draws[order], _places(draws)[order], values, weight, spans))
+
+    def pooled(self, start: int) -> NDArray[np.int64]:
+        sums = self._stored(self._tally.pooled, start)
+        for draws, places, values, _, spans in self._logs:
+            some = slice(*spans[start // self.starts.step].tolist())
+            add_evidence(draws[some], places[some], values, start, sums)
+        return sums
+
+    def both(self, start: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The paper's sums, and the pooled ones."""
+        paper, pooled = (
+            self._stored(each, start) for each in (self._tally.paper, self._tally.pooled)
+        )
+        sums = Sums(start, paper, pooled)
+        for draws, places, values, weight, spans in self._logs:
+            some = slice(*spans[start // self.starts.step].tolist())
+            sums.replay(draws[some], places[some], values, weight)
+        return paper, pooled
+
+    def _stored(self, sums: NDArray[np.int64], start: int) -> NDArray[np.int64]:
+        stop = min(start + self.starts.step, self._tally.n_pairs)
+        return np.array(sums[start:stop]) if len(sums) else np.zeros((stop - start, 3), np.int64)
+
+
+def _places(draws: NDArray[np.void]) -> NDArray[np.int64]:
+    """Where each run's values start in its log: its ratios, and then its evidence if it has any."""
+    sizes = draws["length"].astype(np.int64) * (1 + (draws["share"] != 0))
+    return np.cumsum(sizes) - sizes

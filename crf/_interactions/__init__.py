@@ -1,5 +1,1 @@
-"""The interaction test, which both the forest and `crf.inspection` use."""
-
-from .scan import Interactions, scan_pairs
-
-__all__ = ["Interactions", "scan_pairs"]
+"""The interaction test: what each pair of columns adds beyond the main effects of all."""

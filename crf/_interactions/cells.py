@@ -21,6 +21,20 @@ class Contrast:
     residuals: NDArray[np.floating]
     variances: NDArray[np.floating]
     curvatures: NDArray[np.floating] | None = None  # where they are not the variances
+    chances: NDArray[np.floating] | None = None  # for classes; 0 for a row that takes no part
+    weights: NDArray[np.floating] | float = 1.0
+
+    def weighted(self, weights: NDArray[np.floating]) -> Contrast:
+        """For sampling weights, which add no rows: variances grow as their squares."""
+        curvatures = self.variances if self.curvatures is None else self.curvatures
+        parts = self.residuals * weights, self.variances * weights**2, curvatures * weights
+        return Contrast(*parts, self.chances, weights)
+
+    def expected_variances(self) -> NDArray[np.floating]:
+        ones = np.ones(len(self.residuals))
+        return self.weights**2 * (
+            ones if self.chances is None else self.chances * (1 - self.chances)
+        )
 
     def whole_numbers(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
         """The values as large as the compiled test can sum exactly, and their units."""
@@ -45,7 +59,9 @@ def class_contrasts(y: NDArray[Any], chances: NDArray[np.floating]) -> list[Cont
         residuals = (y == label) - chance
         # This blend of expected and observed variance tracks the deviance. With the first
         # alone, one rare event in a quiet cell would be overwhelming evidence.
-        out.append(Contrast(residuals, (2 * chance * (1 - chance) + residuals**2) / 3))
+        out.append(
+            Contrast(residuals, (2 * chance * (1 - chance) + residuals**2) / 3, None, chance)
+        )
     return out
 
 
@@ -72,14 +88,14 @@ class PairTest:
         ]
 
     def against(self, right: Bins) -> NDArray[np.float64]:
-        """Of shape (4, left, right): the chi-square and degrees of freedom of cells and of trend."""
-        out = np.zeros((4, self._n_left, len(right.codes)))
+        """Of shape (5, left, right), as `CellTest.add` describes it."""
+        out = np.zeros((5, self._n_left, len(right.codes)))
         for test in self._tests:
             test.add(right.codes, right.scores, out)
         return out
 
 
-def even_bins(counts: NDArray[np.intp]) -> NDArray[np.uint8]:
+def even_bins(counts: NDArray[np.intp], n_bins: Any = N_BINS) -> NDArray[np.uint8]:
     """The bin of each of some ordered values, from their counts, which are (columns, values).
 
     Bins are as even as ties allow. Each cut shares out what the earlier cuts have left.
@@ -87,9 +103,12 @@ def even_bins(counts: NDArray[np.intp]) -> NDArray[np.uint8]:
     ends = np.cumsum(counts, axis=1)
     total, done = ends[:, -1:], np.zeros((len(counts), 1))
     bins = np.zeros(counts.shape, np.uint8)
-    few = np.count_nonzero(counts, axis=1)[:, None] <= N_BINS
-    for remaining in range(N_BINS, 1, -1):
-        aim = np.where(few, done, done + (total - done) / remaining)
+    n_bins = np.reshape(n_bins, (-1, 1))
+    few = np.count_nonzero(counts, axis=1)[:, None] <= n_bins
+    for cut in range(N_BINS - 1):
+        aim = np.where(
+            few & (cut + 1 < n_bins), done, done + (total - done) / np.maximum(n_bins - cut, 1)
+        )
         misses = np.where(ends > done, np.abs(ends - aim), np.inf)
         done = np.take_along_axis(ends, misses.argmin(axis=1)[:, None], axis=1)
         done = np.where(np.isinf(misses).all(axis=1, keepdims=True), total, done)

@@ -1,4 +1,4 @@
-"""Test many pairs, a block at a time."""
+"""Test many pairs, a block at a time, and keep the strongest."""
 
 from __future__ import annotations
 
@@ -8,73 +8,155 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.table import Table
-from .features import Features
-from .main_effects import additive_probabilities
-from .statistic import block_scores, contrasts
+from .._parallel import count_threads, run_in_threads, show_progress
+from .test import InteractionTest, Positions, Scores
 
-MAX_CLASSES = 32
+SIGNIFICANT = 0.05
 _BLOCK_COLUMNS = 128
+_BLOCK_CELLS = 2**25  # columns times rows, for tables of very many rows
+_MOST_REFITTED = 100
+# Scores are counted in these steps for the false discovery rate, so no list of all is needed.
+_STEPS_PER_SCORE = 1000
+_N_STEPS = 40 * _STEPS_PER_SCORE
 
 
 @dataclass
-class Interactions:
-    """Pairs of the user's columns and their scores, among `n_tests` that were tested."""
+class Strip:
+    """Some left columns, each against some right ones. Where both sides hold a pair, it counts once."""
 
-    a: NDArray[np.int32]
-    b: NDArray[np.int32]
-    scores: NDArray[np.float64]  # -log10 of the p-value
-    n_tests: int
+    left: Positions
+    right: Positions
+    in_both: NDArray[np.bool_]  # by column
 
-    @classmethod
-    def strongest(cls, parts: list[Interactions], top: int | None = None) -> Interactions:
-        scores = np.concatenate([part.scores for part in parts])
-        order = np.argsort(-scores, kind="stable")[:top]
-        a = np.concatenate([part.a for part in parts])[order]
-        b = np.concatenate([part.b for part in parts])[order]
-        return cls(a, b, scores[order], parts[0].n_tests)
-
-    def take(self, which: NDArray[np.bool_]) -> Interactions:
-        return Interactions(self.a[which], self.b[which], self.scores[which], self.n_tests)
-
-    @property
-    def p_values(self) -> NDArray[np.float64]:
-        return 10.0**-self.scores
-
-    @property
-    def p_adjusted(self) -> NDArray[np.float64]:
-        """Bonferroni's bound, which holds however the tests depend on each other."""
-        return np.minimum(self.p_values * self.n_tests, 1.0)
+    def blocks(self, width: int) -> Iterator[tuple[Positions, NDArray[np.bool_]]]:
+        for start in range(0, len(self.right), width):
+            right = self.right[start : start + width]
+            repeats = self.in_both[self.left, None] & self.in_both[right]
+            wanted = (self.left[:, None] < right) | ~repeats
+            if wanted.any():
+                yield right, wanted
 
 
-def scan_pairs(
-    table: Table, y: NDArray[np.int32], groups: list[NDArray[np.int32]]
-) -> Iterator[Interactions]:
-    """Test each pair of different columns of one group, or of two, once; in blocks."""
-    # Small classes first, so that each contrast has a large remainder. Leaving out whole
-    # classes keeps an additive model additive; merging them would not.
-    sizes = np.bincount(y)
-    kept = np.argsort(sizes, kind="stable")[-MAX_CLASSES:]
-    kept = kept[sizes[kept] > 0]
-    places = np.full(len(sizes), -1)
-    places[kept] = np.arange(len(kept))
-    labels = places[y]
-    if labels.min() < 0:
-        table, labels = table.take(labels >= 0), labels[labels >= 0]
-
-    features = Features(table)
-    bins = np.array([features.bins(column) for column in range(features.n_columns)])
-    parts = contrasts(labels, additive_probabilities(features, bins, labels))
-
-    left, right = groups[0], groups[-1]
-    in_both = np.zeros(features.n_columns, bool)
+def strips_of_groups(left: Positions, right: Positions, n_columns: int, n_rows: int) -> list[Strip]:
+    in_both = np.zeros(n_columns, bool)
     in_both[np.intersect1d(left, right)] = True
-    shared = int(in_both.sum())
-    n_tests = len(left) * len(right) - shared * (shared + 1) // 2
-    for i in range(0, len(left), _BLOCK_COLUMNS):
-        for j in range(i if len(groups) == 1 else 0, len(right), _BLOCK_COLUMNS):
-            rows, columns = left[i : i + _BLOCK_COLUMNS], right[j : j + _BLOCK_COLUMNS]
-            a, b = np.meshgrid(rows, columns, indexing="ij")
-            new = (a < b) | ~(in_both[a] & in_both[b])
-            scores = block_scores(bins[rows], bins[columns], parts)
-            yield Interactions(a[new], b[new], scores[new], n_tests)
+    step = _width(n_rows)
+    return [Strip(left[at : at + step], right, in_both) for at in range(0, len(left), step)]
+
+
+def strips_of_pairs(pairs: list[tuple[int, int]], n_columns: int) -> list[Strip]:
+    partners: dict[int, list[int]] = {}
+    for a, b in pairs:
+        partners.setdefault(a, []).append(b)
+    nowhere = np.zeros(n_columns, bool)
+    return [
+        Strip(np.array([a], np.int32), np.array(b, np.int32), nowhere) for a, b in partners.items()
+    ]
+
+
+def _width(n_rows: int) -> int:
+    return int(np.clip(_BLOCK_CELLS // n_rows, 8, _BLOCK_COLUMNS))
+
+
+def pair_keys(a: NDArray[np.integer], b: NDArray[np.integer]) -> NDArray[np.int64]:
+    return np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
+
+
+@dataclass
+class Findings:
+    """The pairs that were kept, strongest first, and a histogram of the scores of all."""
+
+    kept: Scores
+    counts: NDArray[np.int64]
+
+    @property
+    def n_tests(self) -> int:
+        return int(self.counts.sum())
+
+    def columns(self) -> dict[str, NDArray[np.float64]]:
+        scores = self.kept.scores
+        p_values = 10.0**-scores
+        return {
+            "score": scores,
+            "p_value": p_values,
+            # Bonferroni's bound, which holds however the tests depend on each other.
+            "p_adjusted": np.minimum(p_values * self.n_tests, 1.0),
+            "effect": self.kept.effects,
+            "q_value": self._q_values(p_values),
+        }
+
+    def _q_values(self, p_values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Benjamini and Hochberg's, with the weaker pairs' p-values rounded up by at most 0.2%."""
+        steps = _steps(self.kept.scores)
+        at_least = np.cumsum(self.counts[::-1])[::-1]
+        edges = 10.0 ** (-np.arange(_N_STEPS) / _STEPS_PER_SCORE)
+        rates = np.where(self.counts > 0, edges * self.n_tests / np.maximum(at_least, 1), 1)
+        ranks = np.append(at_least, 0)[steps + 1] + 1
+        # All pairs in the last step are kept before any weaker one, so their places are their ranks.
+        ranks = np.where(steps == _N_STEPS - 1, np.arange(1, len(steps) + 1), ranks)
+        own = np.minimum(np.minimum.accumulate(rates)[steps], p_values * self.n_tests / ranks)
+        return np.minimum.accumulate(own[::-1])[::-1]
+
+
+def _steps(scores: NDArray[np.float64]) -> NDArray[np.intp]:
+    return np.minimum(scores * _STEPS_PER_SCORE, _N_STEPS - 1).astype(np.intp)
+
+
+def scan(
+    test: InteractionTest,
+    strips: list[Strip],
+    top: int | None,
+    n_jobs: int | None,
+    verbose: bool,
+    always: NDArray[np.int64] | None = None,
+) -> Findings:
+    """Test every pair of the strips. Keep the `top` strongest, and those whose keys are `always`."""
+
+    def work(
+        strip: Strip, cancelled: NDArray[np.uint8]
+    ) -> tuple[Scores, Scores, NDArray[np.int64]]:
+        prepared, counts = test.prepare(strip.left), np.zeros(_N_STEPS, np.int64)
+        best: list[Scores] = []
+        asked: list[Scores] = []
+        least = floor
+        for right, wanted in strip.blocks(_width(test.n_rows)):
+            if cancelled[0]:
+                break
+            found = test.block(prepared, strip.left, right, wanted)
+            counts += np.bincount(_steps(found.scores), minlength=_N_STEPS)
+            if always is not None:
+                asked.append(found.take(np.isin(pair_keys(found.a, found.b), always)))
+            best.append(found.take(found.scores > least) if top else found)
+            least = _trim(best, top, least)
+        return Scores.join(best), Scores.join(asked), counts
+
+    kept: list[Scores] = []
+    listed: list[Scores] = []
+    total, floor = np.zeros(_N_STEPS, np.int64), -1.0
+    step = count_threads(n_jobs)
+    for start in range(0, len(strips), step):
+        for strongest, named, counted in run_in_threads(work, strips[start : start + step], n_jobs):
+            kept.append(strongest)
+            listed.append(named)
+            total += counted
+        floor = _trim(kept, top, floor)
+        if verbose:
+            show_progress(min(start + step, len(strips)), len(strips), "strips of pairs")
+
+    found = Scores.join(kept).strongest(top)
+    if always is not None:
+        others = Scores.join(listed)
+        others = others.take(~np.isin(pair_keys(others.a, others.b), pair_keys(found.a, found.b)))
+        found = Scores.join([found, others]).strongest()
+    clear = found.scores[:_MOST_REFITTED] > np.log10(max(total.sum(), 1) / SIGNIFICANT)
+    for at in np.flatnonzero(clear):
+        found.effects[at] *= test.stretch(found.a[at], found.b[at])
+    return Findings(found, total)
+
+
+def _trim(parts: list[Scores], top: int | None, least: float) -> float:
+    """Cut `parts` down to the strongest once they are many. Gives the score that is then needed."""
+    if not top or sum(map(len, parts)) < 2 * top:
+        return least
+    parts[:] = [Scores.join(parts).strongest(top)]
+    return float(parts[0].scores[-1])

@@ -8,8 +8,8 @@ from .._core.scorer import KERNEL_LANES
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import DRAWS, HEAVIEST_TREE, Tally
+from .._main_effects.effects import MainEffects
 from .model import Model
-from .smoothing import MainEffects
 from .soundness import are_starts, is_array, require, within
 
 
@@ -19,6 +19,7 @@ def check_model(model: Model) -> None:
     forest.trees.check(len(model.encoding.owners))
     forest.leaves.check(forest.trees.n_leaves, n_outputs, model.scale == "probability")
     require(forest.weights.shape == forest.bags.shape == (len(forest),), "tree weights")
+    require(forest.alone.shape == (len(forest.gains), 2), "columns' evidence")
     _check_tally(forest.tally)
     if model.smoothing:
         require(len(model.smoothing.bias) == n_outputs, "bias")

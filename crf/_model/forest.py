@@ -20,6 +20,7 @@ class Forest:
     weights: NDArray[np.float64]  # per tree: its inverse out-of-bag error
     bags: NDArray[np.int64]  # per tree: the fingerprint of the rows that it drew from, or 0
     gains: NDArray[np.int64]  # per matrix column: shares of each tree's decrease in impurity
+    alone: NDArray[np.int64]  # per matrix column: its draws' shares, and its own evidence in them
     tally: Tally
 
     @classmethod
@@ -31,6 +32,7 @@ class Forest:
             np.concatenate([part.weights for part in parts]),
             np.concatenate([part.bags for part in parts]),
             np.sum([part.gains for part in parts], axis=0),
+            np.sum([part.alone for part in parts], axis=0),
             tally,
         )
 

@@ -55,6 +55,7 @@ def _from_1(state: State) -> State:
         "tree_weights": grown["weights"],
         "tree_bags": np.zeros(len(grown["weights"]), np.int64),  # unknown
         "gains": grown["gains"],
+        "alone": np.zeros((len(grown["gains"]), 2), np.int64),  # not recorded
         "paper_sums": tally["paper"],
         "pooled_sums": tally["pooled"],
         "logs": tally["logs"],

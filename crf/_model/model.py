@@ -8,14 +8,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.tally import POOLED_UNIT
 from .._data.table import Layout, Table
 from .._data.targets import TargetScale
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.estimates import Importances
+from .._main_effects.effects import MainEffects
 from .._parallel import for_row_blocks
 from .forest import Forest
-from .smoothing import MainEffects, Smoothing
+from .smoothing import Smoothing
 
 _BLOCK_CELLS = 2**20  # a block of rows stays in the cache while every tree reads it
 
@@ -35,7 +37,8 @@ class Model:
 
     @cached_property
     def importances(self) -> Importances:
-        return Importances(self.space, self.forest.tally, self.forest.weights)
+        most = 2 if self.n_outputs > 2 else 1  # two classes differ in one direction only
+        return Importances(self.space, self.forest.tally, self.forest.weights, most)
 
     @property
     def scale(self) -> str:
@@ -102,6 +105,17 @@ class Model:
         owners = self.encoding.owners
         gains = np.bincount(owners, self.forest.gains[: len(owners)], self.layout.n_columns)
         return gains / (gains.sum() or 1)
+
+    def slot_importances(self) -> NDArray[np.float64]:
+        """Each slot's column by itself, on the scale of the pooled importances."""
+        owners, effects = self.encoding.owners, self.importances.effects
+        size, total = (
+            np.bincount(owners, sums, self.layout.n_columns)[self.encoding.order] * POOLED_UNIT
+            for sums in self.forest.alone[: len(owners)].T
+        )
+        # With no draws, as in format 1, it is the column's part of its pairs' importances.
+        part = effects.mean / 2 + effects.slots
+        return effects.level / 2 + (total + part) / (size + 1)
 
     def _block_rows(self) -> int:
         n_columns = max(len(self.encoding.owners), self.n_outputs)

@@ -17,13 +17,14 @@ from .._data.targets import TargetScale
 from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
-from .._encoding.terms import Terms
 from .._importance.tally import Tally
+from .._main_effects.effects import MainEffects
+from .._main_effects.terms import Terms
 from .audit import check_model
 from .forest import Forest
 from .leaves import ENTRY, Leaves
 from .model import Model
-from .smoothing import MainEffects, Smoothing
+from .smoothing import Smoothing
 from .soundness import is_array, require
 from .trees import NODE, Trees
 
@@ -52,6 +53,7 @@ SCHEMA: dict[str, Any] = {
     "tree_weights": (np.float64, 1),
     "tree_bags": (np.int64, 1),
     "gains": (np.int64, 1),
+    "alone": (np.int64, 2),
     "paper_sums": (np.int64, 2),
     "pooled_sums": (np.int64, 2),
     "logs": list,  # of (draws, values, tree weight)
@@ -115,6 +117,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "tree_weights": forest.weights,
         "tree_bags": forest.bags,
         "gains": forest.gains,
+        "alone": forest.alone,
         "paper_sums": forest.tally.paper,
         "pooled_sums": forest.tally.pooled,
         "logs": forest.tally.logs,
@@ -175,7 +178,7 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
     tally = Tally(
         space.n_pairs, *get("paper_sums", "pooled_sums", "logs", "logged_bytes", "levels")
     )
-    forest = Forest(trees, leaves, *get("tree_weights", "tree_bags", "gains"), tally)
+    forest = Forest(trees, leaves, *get("tree_weights", "tree_bags", "gains", "alone"), tally)
 
     smoothing, effects, scale = get("smoothing", "main_effects", "target_scale")
     model = Model(

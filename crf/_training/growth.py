@@ -128,7 +128,8 @@ def grow_block(
     log_bytes = len(numbers) * plan.n_candidates * len(y)
     use_sums = tally.can_sum and log_bytes >= BYTES_PER_PAIR * tally.n_pairs
     sums = tally.open_sums() if use_sums else None
-    recorder = Recorder(sums, 2**62 if tally.can_sum else MAX_BYTES)
+    alone = np.zeros((matrix.shape[1], 2), np.int64)
+    recorder = Recorder(sums, 2**62 if tally.can_sum else MAX_BYTES, alone)
     planter = Planter(sample, aligned(baselines), plan, recorder, cancelled)
     if smoothing := plan.smoothing:
         shrinker = Shrinker(np.array([smoothing.amount]), smoothing.priors)
@@ -155,7 +156,7 @@ def grow_block(
         gains += (tree.gains * (_GAIN_ONE / max(tree.gains.sum(), 1e-200))).astype(np.int64)
     bags = np.full(len(numbers), plan.bag, np.int64)
     return Forest(
-        Trees.join(trees), Leaves.join(leaves), np.array(tree_weights), bags, gains, tally
+        Trees.join(trees), Leaves.join(leaves), np.array(tree_weights), bags, gains, alone, tally
     )
 
 

@@ -16,7 +16,6 @@ from .._core.cells import N_BINS
 from .._data.targets import Target
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
-from .._encoding.terms import Terms
 from .._interactions.cells import (
     Bins,
     Contrast,
@@ -25,8 +24,9 @@ from .._interactions.cells import (
     commonest_first,
     even_bins,
 )
+from .._main_effects.fit import FoldedEffects
+from .._main_effects.terms import Terms
 from .growth import Offer
-from .main_effects import FoldedEffects
 
 _MOST_OFFERS = 32
 _LEVEL = 0.05

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from .._core.shrink import Shrinker
 from .._data.targets import Target
+from .._main_effects.fit import N_FOLDS, FoldedEffects
 from .._model.smoothing import Smoothing
 from .._parallel import run_in_threads
 from .calibration import BASELINES, EFFECTS, TILT, TREES, USUAL_WEIGHTS, Calibration
-from .growth import Planter, Sample, TreePlan, tree_seeds
-from .main_effects import N_FOLDS, FoldedEffects
+from .growth import Planter, Sample, TreePlan
 
 # The least is next to nothing. It is not 0, which would also turn the calibration off.
 _AMOUNTS = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
@@ -23,7 +23,9 @@ FEWEST_ROWS = 20  # with fewer, nothing can be chosen
 _ENOUGH_ROWS = 1000  # outside the largest class; further folds are not grown
 _MOST_SCORES = 2**15  # rows times outputs
 _FEWEST_SCORED_ROWS = 300
-_NODES_IN_A_PILOT = 300  # about; the smallest nodes are most of the cost, and hardly sway the choice
+_NODES_IN_A_PILOT = (
+    300  # about; the smallest nodes are most of the cost, and hardly sway the choice
+)
 _LARGEST_PILOT_LEAF = 8
 _AS_GOOD = 5e-4  # of the loss. More smoothing wins such a tie, since its trees are smaller.
 
@@ -37,13 +39,17 @@ def choose_smoothing(
     effects: FoldedEffects | None,
     plan: TreePlan,
     n_jobs: int | None,
-) -> Smoothing:
+) -> Smoothing | None:
+    """None, for plain leaves, if "auto" has too few rows to choose by."""
     priors = target.priors(weights)
     offsets = np.log(priors + 1e-30) if target.n_classes else np.zeros(1)
     amounts = _AMOUNTS[len(target) >= _AMOUNTS] if wanted == "auto" else np.array([float(wanted)])
     held_out = _held_out_rows(target, folds, plan.seed)
-    if sum(map(len, held_out)) < FEWEST_ROWS or np.ptp(target.values) == 0:
-        return Smoothing(float(amounts[0]), priors, 1.0, 0.0, 0.0, offsets)
+    rows = np.concatenate(held_out)
+    if len(rows) < FEWEST_ROWS or np.ptp(target.values[rows]) == 0:
+        return (
+            None if wanted == "auto" else Smoothing(float(wanted), priors, 1.0, 0.0, 0.0, offsets)
+        )
 
     smallest = min(len(target) // _NODES_IN_A_PILOT, _LARGEST_PILOT_LEAF)
     plan = replace(plan, min_split=max(plan.min_split, smallest))
@@ -53,13 +59,16 @@ def choose_smoothing(
         baselines = None
         if effects is not None and len(effects.scores) == 1:
             baselines = effects.scores[0, :, fold].copy()
-        seeds = np.random.default_rng([plan.seed, 2, *task]).integers(2**63, size=(_TREES_IN_A_HALF, 2))
+        seeds = np.random.default_rng([plan.seed, 2, *task]).integers(
+            2**63, size=(_TREES_IN_A_HALF, 2)
+        )
         planter = Planter(sample, baselines, plan, None, cancelled)
         seen = np.flatnonzero(folds != fold)
-        return _mean_values(planter, sample, seen, held_out[fold], Shrinker(amounts, priors), seeds.tolist())
+        return _mean_values(
+            planter, sample, seen, held_out[fold], Shrinker(amounts, priors), seeds.tolist()
+        )
 
     tasks = [(fold, half) for half in range(2) for fold in range(len(held_out))]
-    rows = np.concatenate(held_out)
     values = np.concatenate(run_in_threads(grow_half, tasks, n_jobs))
     halves = values.reshape(2, len(rows), len(amounts), -1).transpose(2, 0, 3, 1)
 

@@ -113,7 +113,7 @@ def _check_warm_start(
         "split": (settings.split == "quadrant") == earlier.forest.trees.quadrant,
         "standardize": settings.standardize == earlier.standardize,
         "smoothing": settings.smoothing
-        in (("auto", earlier.smoothing.amount) if earlier.smoothing else (0,)),
+        in ("auto", earlier.smoothing.amount if earlier.smoothing else 0),
         "main_effects": settings.main_effects or earlier.main_effects is None,
     }
     for name, same in unchanged.items():

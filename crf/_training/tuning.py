@@ -13,15 +13,14 @@ from .._data.table import Table
 from .._data.targets import Target
 from .._data.weights import balance
 from .._encoding.matrix import Encoding
-from .._encoding.terms import Terms
+from .._main_effects.effects import MainEffects
+from .._main_effects.fit import N_FOLDS, fit_main_effects, is_affordable
+from .._main_effects.terms import Terms
 from .._model.model import Model
-from .._model.smoothing import MainEffects
 from .growth import Sample, TreePlan
-from .main_effects import N_FOLDS, fit_main_effects, is_affordable
 from .offers import rows_to_screen, screen_offers, slope_offers
 from .pilot import FEWEST_ROWS, choose_smoothing
 from .settings import Settings
-
 
 
 @dataclass
@@ -70,11 +69,13 @@ def tune(
         return Tuning(plan)
 
     effects = effects if adds_effects else None
-    if earlier is None or earlier.smoothing is None:
+    if earlier is None:
         pilots = sample, target, weights, folds, effects, plan, settings.n_jobs
         smoothing, model = choose_smoothing(settings.smoothing, *pilots), effects and effects.model
     else:
         smoothing, model = earlier.smoothing, earlier.main_effects
+    if smoothing is None:
+        return Tuning(plan)
     # A node smaller than the amount keeps under half of its step, and its children less still.
     # But nodes that pooling takes evidence from are always grown.
     smallest = min(smoothing.amount, SMALLEST_POOLED_SHARE * len(target))

@@ -4,18 +4,23 @@ Tables need pandas (the ``inspection`` extra), and pictures matplotlib (the ``pl
 """
 
 from ._bars import TopPairsDisplay
+from ._effect import pair_effect
+from ._effect_display import PairEffectDisplay
 from ._heatmap import PairHeatmapDisplay
 from ._history import DropoutHistoryDisplay
 from ._plane import PairPlaneDisplay
-from ._ranking import interaction_scores, rank_pairs
+from ._ranking import rank_pairs
+from ._scores import interaction_scores
 from ._text import export_text
 
 __all__ = [
     "DropoutHistoryDisplay",
+    "PairEffectDisplay",
     "PairHeatmapDisplay",
     "PairPlaneDisplay",
     "TopPairsDisplay",
     "export_text",
     "interaction_scores",
+    "pair_effect",
     "rank_pairs",
 ]

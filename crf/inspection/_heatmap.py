@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base import BaseCompositeForest
 from .._checks import check, is_count, is_word
-from .._classifier import CompositeRandomForestClassifier
-from ._common import PLAIN, axes, fitted
+from ._common import PLAIN, axes, wrap
+from ._view import View
 
 _MOST_TICKS = 40
 _MOST_FEATURES = 2000
@@ -52,7 +53,7 @@ class PairHeatmapDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: CompositeRandomForestClassifier,
+        estimator: BaseCompositeForest,
         *,
         importance: str = "pooled",
         max_features: int = 30,
@@ -62,7 +63,7 @@ class PairHeatmapDisplay:
 
         Parameters
         ----------
-        estimator : CompositeRandomForestClassifier
+        estimator : CompositeRandomForestClassifier or CompositeRandomForestRegressor
             A fitted forest.
         importance : {"pooled", "paper"}, default="pooled"
             Which importance to show.
@@ -77,7 +78,7 @@ class PairHeatmapDisplay:
         PairHeatmapDisplay
             The drawn display.
         """
-        model = fitted(estimator)
+        model = View.of(estimator).model
         rules: dict[str, Any] = {
             "importance": (lambda v: is_word(v, "pooled", "paper"), "'pooled' or 'paper'"),
             "max_features": (lambda v: is_count(v, 2, _MOST_FEATURES), f"2 to {_MOST_FEATURES}"),
@@ -126,7 +127,9 @@ class PairHeatmapDisplay:
         self.image_ = ax.imshow(self.values, aspect="auto", interpolation="nearest")
         for axis, names, turn in (ax.yaxis, self.row_names, 0), (ax.xaxis, self.column_names, 90):
             ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
-            axis.set_ticks(ticks, [str(names[at]) for at in ticks], rotation=turn, size=9, **PLAIN)
+            axis.set_ticks(
+                ticks, [wrap(names[at], 40) for at in ticks], rotation=turn, size=9, **PLAIN
+            )
         ax.set_title(self.title, **PLAIN)
         ax.figure.colorbar(self.image_, ax=ax).set_label(self.label, **PLAIN)
         self.ax_, self.figure_ = ax, ax.figure

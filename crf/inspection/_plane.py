@@ -9,12 +9,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base import BaseCompositeForest
 from .._classifier import CompositeRandomForestClassifier
-from .._data.selection import column_positions
-from .._data.table import Table, as_floats
-from .._data.targets import read_labels
-from ._common import PLAIN, axes, fitted, legend
+from .._data.selection import read_pair
+from .._data.table import Table
+from .._data.targets import Outcome, pull_in_wild
+from .._training.settings import Settings
+from ._common import PLAIN, axes, colours, legend, wrap
 from ._units import matrix_axes
+from ._view import View
 
 _MOST_POINTS = 2000
 _MOST_LEVELS = 20
@@ -37,7 +40,8 @@ class PairPlaneDisplay:
 
     For two numeric columns it also shows each class's centre and mean radius (Eq. 9), and the
     best split of these rows that the forest's rule finds on this pair alone. A text column is
-    shown by its categories, which have no centre.
+    shown by its categories, which have no centre. For a regressor the points are coloured by the
+    target, and the two classes are the rows below and above its mean.
 
     Attributes
     ----------
@@ -54,7 +58,9 @@ class PairPlaneDisplay:
         names: list[str],
         ticks: list[list[str] | None],
         geometry: _Geometry | None,
+        numbers: tuple[NDArray[np.float64], str] | None = None,
     ) -> None:
+        self._numbers = numbers
         self._points, self._names, self._ticks, self._geometry = points, names, ticks, geometry
         self._classes, self._y = np.unique(y, return_inverse=True)
         self.centres_ = geometry and geometry.centres
@@ -63,7 +69,7 @@ class PairPlaneDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: CompositeRandomForestClassifier,
+        estimator: BaseCompositeForest,
         X: Any,
         y: Any,
         pair: tuple[Any, Any],
@@ -74,12 +80,12 @@ class PairPlaneDisplay:
 
         Parameters
         ----------
-        estimator : CompositeRandomForestClassifier
+        estimator : CompositeRandomForestClassifier or CompositeRandomForestRegressor
             A fitted forest.
-        X, y : table and classes
+        X, y : table and target
             The rows to show, with the forest's columns. At most 2,000 are drawn as points.
         pair : tuple
-            Two column names or positions.
+            Two column names, as `rank_pairs` gives them, or positions.
         ax : matplotlib.axes.Axes, default=None
             Where to draw; None makes a figure.
 
@@ -88,21 +94,24 @@ class PairPlaneDisplay:
         PairPlaneDisplay
             The drawn display.
         """
-        model = fitted(estimator)
-        table = estimator._read(X)
-        classes, codes = read_labels(y, table.shape[0])
-        if isinstance(pair, str) or len(pair) != 2:
-            raise ValueError(f"pair must be two column names or positions; got {pair!r}.")
-        labels = [model.name(column) for column in range(table.shape[1])]
-        columns = column_positions(pair, labels, table.shape[1], "pair")
+        view = View.of(estimator)
+        table = view.read(X)
+        outcome = Outcome(y, table.shape[0])
+        if view.classes is None:
+            values = pull_in_wild(outcome.numbers())
+            classes, codes = np.arange(2), (values > values.mean()).astype(np.int32)
+        else:
+            classes, codes = outcome.classes()
+        columns = read_pair(pair, table)
         (a, a_ticks), (b, b_ticks) = (_coordinates(table, column) for column in columns)
         known = ~(np.isnan(a) | np.isnan(b))
         if not known.any():
             raise ValueError(f"No row has a value in both columns of {pair!r}.")
         points, codes = np.column_stack([a, b])[known], codes[known]
-        geometry = None if a_ticks or b_ticks else _measure(estimator, points, codes)
-        names = [str(labels[column]) for column in columns]
-        return cls(points, classes[codes], names, [a_ticks, b_ticks], geometry).plot(ax=ax)
+        geometry = None if a_ticks or b_ticks else _measure(view.settings, points, codes)
+        names = [str(view.names[column]) for column in columns]
+        numbers = (values[known], outcome.label) if view.classes is None else None
+        return cls(points, classes[codes], names, [a_ticks, b_ticks], geometry, numbers).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the plane.
@@ -117,19 +126,30 @@ class PairPlaneDisplay:
         PairPlaneDisplay
             This display.
         """
-        ax = axes(ax, (7.5, 5))
+        ax = axes(ax, (8, 5.5))
         shown = np.random.default_rng(0).permutation(len(self._y))[:_MOST_POINTS]
-        colours = [f"C{label}" for label in self._y[shown]]
-        ax.scatter(*self._points[shown].T, s=12, c=colours, alpha=0.5, linewidths=0)
-        labels = list(self._classes[:_MOST_LEGEND_CLASSES])
-        handles = [ax.plot([], [], "o", color=f"C{label}")[0] for label in range(len(labels))]
+        style = {"s": 12, "alpha": 0.6, "linewidths": 0}
+        if self._numbers:
+            palette, (values, name) = ["navy", "gold"], self._numbers
+            low, high = np.quantile(values, [0.01, 0.99])
+            dots = ax.scatter(*self._points[shown].T, c=values[shown], vmin=low, vmax=high, **style)
+            bar = ax.figure.colorbar(dots, ax=ax, location="top", shrink=0.6)
+            bar.set_label(wrap(name, 60), **PLAIN)
+            labels = ["below the mean", "above the mean"] if self._geometry else []
+        else:
+            palette = colours(len(self._classes))
+            ax.scatter(*self._points[shown].T, c=[palette[k] for k in self._y[shown]], **style)
+            labels = list(self._classes[:_MOST_LEGEND_CLASSES])
+        handles = [ax.plot([], [], "o", color=colour)[0] for colour in palette[: len(labels)]]
         for axis, name, ticks in zip((ax.xaxis, ax.yaxis), self._names, self._ticks, strict=True):
-            axis.set_label_text(name, **PLAIN)
+            axis.set_label_text(wrap(name, 45), **PLAIN)
             if ticks:
                 turn = 90 if axis is ax.xaxis and len("".join(ticks)) > 50 else 0
-                axis.set_ticks(range(len(ticks)), ticks, rotation=turn, **PLAIN)
+                axis.set_ticks(
+                    range(len(ticks)), [wrap(tick, 30) for tick in ticks], rotation=turn, **PLAIN
+                )
         if self._geometry:
-            handles.append(_draw_clusters(ax, self._geometry))
+            handles.append(_draw_clusters(ax, self._geometry, palette))
             labels.append("centre and radius")
             if self._geometry.point is not None:
                 handles.append(_draw_split(ax, self._geometry.point, self._geometry.along))
@@ -141,10 +161,7 @@ class PairPlaneDisplay:
 
 def _coordinates(table: Table, column: int) -> tuple[NDArray[Any], list[str] | None]:
     if column not in table.text:
-        values = as_floats(table.numbers[:, [column]]).ravel()
-        if np.isinf(values).any():
-            raise table.infinite(column)
-        return values, None
+        return table.column(column), None
     text = table.text[column]
     common = [code for code, _ in Counter(text.codes.tolist()).most_common()][:_MOST_LEVELS]
     places = np.full(len(text.values), len(common))
@@ -157,8 +174,8 @@ def _coordinates(table: Table, column: int) -> tuple[NDArray[Any], list[str] | N
     return codes + jitter, ticks[: codes.max() + 1]
 
 
-def _measure(estimator: Any, points: NDArray[np.float64], y: NDArray[np.int32]) -> _Geometry:
-    rule = {name: getattr(estimator, name) for name in ("split", "standardize", "radius_prior")}
+def _measure(settings: Settings, points: NDArray[np.float64], y: NDArray[np.int32]) -> _Geometry:
+    rule = {name: getattr(settings, name) for name in ("split", "standardize", "radius_prior")}
     stumps = CompositeRandomForestClassifier(
         _STUMPS,
         max_depth=1,
@@ -168,9 +185,9 @@ def _measure(estimator: Any, points: NDArray[np.float64], y: NDArray[np.int32]) 
         random_state=0,
         **rule,
     ).fit(points, y)
-    model = fitted(stumps)
+    model = View.of(stumps).model
     slots = np.argsort(model.encoding.order)
-    sides = [matrix_axes(model, stumps.classes_)[slot] for slot in slots]
+    sides = [matrix_axes(model)[slot] for slot in slots]
     steps = np.array([side.step * np.isfinite(side.origin) for side in sides])
     scaled = model.encoding.matrix(Table(points))[:, slots]
     members = [y == label for label in stumps.classes_]
@@ -187,8 +204,8 @@ def _measure(estimator: Any, points: NDArray[np.float64], y: NDArray[np.int32]) 
     for end in "ba":
         if steps[side := model.encoding.order[node[end]]]:
             geometry.point[side] = sides[side].to_user(float(node[f"point_{end}"]))
-            normal[side] = node[f"normal_{end}"]
-    if estimator.split == "line":
+            normal[side] += node[f"normal_{end}"]
+    if settings.split == "line":
         geometry.along = np.array([-normal[1], normal[0]]) * np.where(steps, steps, 1)
     return geometry
 
@@ -198,13 +215,13 @@ def _purity(leaves: NDArray[np.intp], y: NDArray[np.int32]) -> float:
     return float(sum(count @ count / count.sum() for count in counts))
 
 
-def _draw_clusters(ax: Any, geometry: _Geometry) -> Any:
+def _draw_clusters(ax: Any, geometry: _Geometry, palette: list[Any]) -> Any:
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     style = {"marker": "X", "markersize": 10, "markeredgecolor": "black"}
     for label, (centre, radius) in enumerate(zip(geometry.centres, geometry.radii, strict=True)):
-        ax.plot(*(centre + radius * circle).T, color=f"C{label}")
-        ax.plot(*centre, color=f"C{label}", **style)
+        ax.plot(*(centre + radius * circle).T, color=palette[label])
+        ax.plot(*centre, color=palette[label], **style)
     return ax.plot([], [], color="grey", **style)[0]
 
 

@@ -8,6 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 
 import crf
 from crf._core.scorer import kernel_names
@@ -18,7 +19,7 @@ from crf.dropout import dropout_mask
 from crf.inspection._units import matrix_axes
 
 from .. import reference
-from ..helpers import forest
+from ..helpers import forest, regressor
 
 PAPER = {name: value for name, value in crf.PAPER.items() if name != "n_estimators"}
 
@@ -32,7 +33,7 @@ def row_counts(fitted, y, number):
 def walk(fitted, X, number, rows):
     """Each split node in order: its rows, its two columns, its point in X's units, its record."""
     model = fitted._model
-    matrix, axes = model.encoding.matrix(Table(X)), matrix_axes(model, fitted.classes_)
+    matrix, axes = model.encoding.matrix(Table(X)), matrix_axes(model)
     waiting = {0: rows}
     for at, node in enumerate(model.forest.trees.tree(number).nodes):
         rows = waiting.pop(at)
@@ -154,7 +155,9 @@ def test_wide_tables_match_the_oracle(rng, two_groups):
 
 def test_line_splits_use_the_winner_or_the_runner_up_near_its_split_point(blobs):
     X, y = blobs
-    fitted = forest(1, max_pairs=None, standardize=False, max_node_samples=None, interactions=False)
+    fitted = forest(
+        1, max_pairs=None, standardize=False, max_node_samples=None, interactions=False, smoothing=0
+    )
     fitted.fit(X, y)
     n_winners = 0
     for rows, pair, point, node in walk(fitted, X, 0, np.arange(len(y))):
@@ -175,6 +178,70 @@ def test_line_splits_use_the_winner_or_the_runner_up_near_its_split_point(blobs)
         centre = reference.split_point(shapes[key])[:: 1 if key == pair else -1]
         assert abs(normal @ (point - centre)) <= 1.501 * (X[rows][:, pair] @ normal).std()
     assert n_winners >= 3
+
+
+@pytest.mark.parametrize("kernel", kernel_names())
+def test_the_regressor_matches_the_oracle(rng, monkeypatch, kernel):
+    monkeypatch.setenv("CRF_KERNEL", kernel)
+    X = rng.normal(size=(80, 4))
+    y = np.round(X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=80), 3)
+    fitted = regressor(3, **PAPER | {"max_pairs": None}).fit(X, y)
+    pairs, local, means, errors = list(combinations(range(4), 2)), [], [], []
+    for number, leaves in enumerate(fitted.apply(X).T):
+        counts, nodes = row_counts(fitted, y, number), []
+        for rows, pair, point, _ in walk(fitted, X, number, np.flatnonzero(counts)):
+            sides = reference.sides_of_the_mean(y[rows], counts[rows])
+            shapes = {p: reference.clusters(X[rows][:, p], sides, counts[rows]) for p in pairs}
+            nodes.append({p: reference.separability(shapes[p]) for p in pairs})
+            if len(rows) > 20:
+                expected = reference.split_point(shapes[tuple(sorted(pair))])
+                assert_allclose(point[np.argsort(pair)], expected, atol=1e-4)
+        local.append(reference.local_importances(nodes, pairs))
+        means.append([np.average(y, weights=counts * (leaves == leaf)) for leaf in leaves])
+        errors.append(((means[-1] - y) ** 2)[counts == 0] / (2 * y.var()))
+    assert_allclose(fitted.predict(X), np.mean(means, axis=0), atol=1e-5)
+    weights = reference.tree_weights([min(e.sum(), len(e)) for e in errors], map(len, errors))
+    assert_allclose(fitted.tree_weights_, weights, rtol=1e-5)
+    expected = reference.global_importances(local, weights)
+    assert_allclose(fitted.pair_importances_[np.triu_indices(4, 1)], expected, atol=2e-3)
+
+
+def test_pooled_importances_match_the_oracle(blobs):
+    X, y = blobs[0][:, :5], blobs[1]
+    settings = {"max_pairs": None, "max_node_samples": None, "interactions": False}
+    fitted = forest(5, min_samples_split=30, **settings).fit(X, y)
+    pairs = list(combinations(range(5), 2))
+    draws = [
+        (pair, len(rows) / len(y), reference.evidence(X[rows][:, pair], y[rows]))
+        for number in range(5)
+        for rows, *_ in walk(fitted, X, number, np.arange(len(y)))
+        for pair in pairs
+    ]
+    expected = reference.pooled_importances(draws, 5)
+    actual = fitted.pooled_pair_importances_
+    assert_allclose([actual[pair] for pair in pairs], [expected[pair] for pair in pairs], atol=2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+def test_smoothed_leaves_match_the_oracle(rng, n_classes):
+    X = rng.normal(size=(200, 3))
+    y = X[:, 0] + X[:, 1] ** 2 + rng.normal(size=200) / 2
+    if n_classes:
+        y = np.digitize(y, [0, 1, 2][: n_classes - 1])
+    fitted = (forest if n_classes else regressor)(1, smoothing=7, main_effects=False).fit(X, y)
+    nodes = [rows for rows, *_ in walk(fitted, X, 0, np.arange(200))]
+    targets = np.eye(n_classes)[y] if n_classes else y[:, None]
+    leaves = fitted.apply(X)[:, 0]
+    paths = [[r for r in nodes if row in r] + [leaves == leaves[row]] for row in range(200)]
+    shrunk = np.array([reference.shrunk_mean([targets[r] for r in path], 7) for path in paths])
+    smoothing = fitted._model.smoothing
+    if n_classes:
+        scores = smoothing.tree_weight * np.log(shrunk / targets.mean(axis=0) + 0.1)
+        expected = softmax(scores + smoothing.bias, axis=1)
+        assert_allclose(fitted.predict_proba(X), expected, atol=5e-3)
+    else:
+        expected = smoothing.tree_weight * (shrunk[:, 0] - y.mean()) + smoothing.bias * y.std()
+        assert_allclose(fitted.predict(X), y.mean() + expected, atol=1e-5)
 
 
 def test_a_pair_that_was_never_drawn_counts_one_in_every_tree(rng):

@@ -41,7 +41,8 @@ def test_a_constant_column_lifts_no_pair(rng, settings):
     y = rng.integers(2, size=1000)
     X = np.hstack([rng.normal(size=(1000, 4)) + y[:, None], np.ones((1000, 2))])
     pooled = forest(100, **settings).fit(X, y).pooled_pair_importances_
-    assert pooled[np.triu_indices(4, 1)].min() > pooled[:, 4:].max()
+    for column in range(4):
+        assert np.delete(pooled[column, :4], column).min() > pooled[column, 4:].max()
 
 
 def test_pairs_that_were_never_drawn_get_no_bonus(rng):

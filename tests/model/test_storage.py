@@ -67,7 +67,7 @@ def test_parameters_in_any_container_are_stored(rng, route):
 def test_loading_aligns_what_compiled_code_reads(rng):
     fitted = forest(2).fit(rng.normal(size=(40, 200)), np.arange(40) % 2)
     grown = through_a_message(fitted)._model.forest
-    arrays = [grown.trees.nodes, grown.leaves.share_start, *grown.tally.logs[0][:2]]
+    arrays = [grown.trees.nodes, grown.leaves.starts, *grown.tally.logs[0][:2]]
     assert not any(array.ctypes.data % 8 for array in arrays)
 
 
@@ -82,7 +82,7 @@ def test_format_1_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", FORESTS)
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     X, y = FORESTS[name][0]()
@@ -137,7 +137,8 @@ def test_mutated_arrays_raise_on_load_or_stay_safe(data):
     model = state["_model"]
     log = model["logs"][0] = list(model["logs"][0])
     places = [
-        (model, key) for key in ("nodes", "node_start", "shares", "share_start", "slot_columns")
+        (model, key)
+        for key in ("nodes", "node_start", "leaf_entries", "leaf_starts", "slot_columns")
     ]
     owner, key = data.draw(st.sampled_from([*places, (log, 0), (log, 1)]))
     array = owner[key] = owner[key].copy()

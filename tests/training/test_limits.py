@@ -90,7 +90,7 @@ def test_ctrl_c_stops_a_tree_that_would_take_hours(n_jobs):
     from crf import CompositeRandomForestClassifier
 
     def growing():
-        return sum(frame.f_code.co_name == "grow_block" for frame in sys._current_frames().values())
+        return sum(frame.f_code.co_name == "grow" for frame in sys._current_frames().values())
 
     def interrupt():
         while not growing():

@@ -45,6 +45,7 @@ struct ShapeScratch {
 struct BlockScores {
     float separability[LANES];  // Eq. 10
     float trace[LANES];         // Pillai's trace: the variance that the classes explain, 0 to 2
+    float alone_a[LANES], alone_b[LANES];  // the same for each column by itself, 0 to 1
     float point_a[LANES], point_b[LANES];  // Eq. 11
     float var_a[LANES], var_b[LANES], cov[LANES];
 };

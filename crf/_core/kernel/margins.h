@@ -13,7 +13,7 @@ struct Cells {
 };
 
 struct Beyond {
-    double chi_square[LANES], freedom[LANES];
+    double chi_square[LANES], freedom[LANES], weight[LANES];  // the last is the summed variance
     double trend[LANES], trend_variance[LANES];  // of the residuals' sum with the scores' product
 };
 
@@ -41,7 +41,7 @@ inline void beyond_margins(const Cells& cells, int n_a, int n_b, double empty, B
             const double used = row_v[k] > 0;
             per_row[k] = used / (row_v[k] + (1 - used));
             out.chi_square[k] -= row_r[k] * row_r[k] * per_row[k];
-            out.freedom[k] -= used;
+            out.freedom[k] -= used, out.weight[k] += row_v[k];
             out.trend[k] -= row_t[k] * row_r[k] * per_row[k];
             out.trend_variance[k] -= row_t[k] * row_t[k] * per_row[k];
         }

@@ -95,7 +95,10 @@ inline void explain(const Cloud& cloud, const Shape* shapes, BlockScores* out) {
     const V var_a = GET(var_a) + aa, var_b = GET(var_b) + bb, cov = GET(cov) + ab;
     const V unit_a = inverse_root(var_a), unit_b = inverse_root(var_b);
     const V rho = V(0.999f) * cov * unit_a * unit_b;  // under 1, for collinear columns
-    const V trace = aa * unit_a * unit_a + bb * unit_b * unit_b - (rho + rho) * ab * unit_a * unit_b;
+    const V alone_a = aa * unit_a * unit_a, alone_b = bb * unit_b * unit_b;
+    const V trace = alone_a + alone_b - (rho + rho) * ab * unit_a * unit_b;
+    SET(alone_a, alone_a);
+    SET(alone_b, alone_b);
     SET(trace, trace / larger(V(1.f) - rho * rho, V(1e-3f)));
     SET(var_a, where_at_most(V(NO_VARIANCE), var_a, var_a));
     SET(var_b, where_at_most(V(NO_VARIANCE), var_b, var_b));

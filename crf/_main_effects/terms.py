@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from .._core import curves
 from .._data.table import Table
-from .categories import Categories
-from .matrix import Encoding
+from .._encoding.categories import Categories
+from .._encoding.matrix import Encoding
 
 _SAMPLE_ROWS = 4096
 _KNOTS = (6, 32)  # the fewest and the most
+_KNOTS_POWER = (0.31, 0.36)  # of the number of rows: to predict, and to test
 _TAIL = 0.002  # the share of rows beyond each end knot, so that no outlier tilts a curve
 _MOST_CATEGORIES = 2**12  # rarer ones share the last value
 
@@ -28,16 +29,23 @@ class Terms:
     starts: NDArray[np.int64]  # of each term's knots or categories among all, and the end
 
     @classmethod
-    def learn(cls, encoding: Encoding, matrix: NDArray[np.float32]) -> Terms:
+    def learn(
+        cls, encoding: Encoding, matrix: NDArray[np.float32], to_the_ends: bool = False
+    ) -> Terms:
+        """`to_the_ends` adds knots at the extremes, for a fit that must leave no row behind."""
         rows = np.arange(len(matrix))
         if len(rows) > _SAMPLE_ROWS:
             rows = np.random.default_rng(0).choice(len(rows), _SAMPLE_ROWS, replace=False)
         ordered = matrix[rows, : len(encoding.order) + len(encoding.gap_slots)].T.copy()
         ordered.sort(axis=1)
+        power = _KNOTS_POWER[to_the_ends]
         # Knots crowd towards the ends, where quantiles lie far apart.
-        steps = np.linspace(0, 1, int(np.clip(len(matrix) ** 0.31, *_KNOTS)))
+        steps = np.linspace(0, 1, int(np.clip(len(matrix) ** power, *_KNOTS)))
         steps = _TAIL + (1 - 2 * _TAIL) * (steps + np.sin(steps * np.pi / 2) ** 2) / 2
         knots = ordered[:, np.round(steps * (len(rows) - 1)).astype(int)]
+        if to_the_ends:
+            numbers = matrix[:, : len(knots)]
+            knots = np.column_stack([numbers.min(axis=0), knots, numbers.max(axis=0)])
         varies = knots[:, 0] < knots[:, -1]
         knots = knots[varies]
         is_new = np.diff(knots, axis=1, prepend=-np.inf) > 0
@@ -47,6 +55,13 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def take(self, which: NDArray[np.intp]) -> Terms:
+        """Some of the terms, in their order."""
+        sizes, n_curves = np.diff(self.starts), len(self.columns)
+        kept = np.isin(np.arange(n_curves), which)
+        knots = self.knots[np.repeat(kept, sizes[:n_curves])]
+        return Terms(self.columns[kept], knots, np.cumsum([0, *sizes[which]], dtype=np.int64))
 
     def text_codes(
         self, categories: list[Categories], table: Table

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from .._core import curves
 from .._data.targets import Target
-from .._encoding.terms import Terms
-from .._model.smoothing import MainEffects
+from .effects import MainEffects
+from .terms import Terms
 
 N_FOLDS = curves.N_FOLDS
 _SWEEPS = 8
@@ -53,6 +53,7 @@ def fit_main_effects(
     target: Target,
     weights: NDArray[np.float32],
     folds: NDArray[np.int32],
+    n_sweeps: int = _SWEEPS,
 ) -> FoldedEffects:
     n_fitted = target.n_classes if target.n_classes > 2 else 1
     seen = weights[:, None] * (folds[:, None] != np.arange(N_FOLDS))
@@ -63,7 +64,7 @@ def fit_main_effects(
     knots = terms.standard_knots()
     likelihood = _Classes(target, weights, scores) if target.n_classes else _Numbers(target, scores)
     pulls = np.empty((len(target), 2, N_FOLDS), np.float32)
-    for _ in range(_SWEEPS):
+    for _ in range(n_sweeps):
         evidence = np.zeros((len(terms), 4))
         for k in range(n_fitted):
             slopes, curvatures = likelihood.pulls(k, seen)

@@ -1,0 +1,1 @@
+"""The model without interactions: a sum of one function per column."""

@@ -1,0 +1,141 @@
+"""The interaction test, as a table."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._checks import OPTIONAL_COUNT, check
+from .._data.reading import read_table
+from .._data.selection import read_groups, read_pair
+from .._data.study import Study
+from .._data.table import Table
+from .._interactions.scan import Strip, scan, strips_of_groups, strips_of_pairs
+from .._interactions.test import InteractionTest
+from .._training.settings import RULES
+from ._common import check_size, pair_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LITTLE_INFORMATION = 0.15  # of the rows
+_FEW_GROUPS = 30
+
+
+def interaction_scores(
+    X: Any,
+    y: ArrayLike,
+    *,
+    pairs: tuple[Any, Any] | None = None,
+    pair_list: Any = None,
+    top: int | None = None,
+    task: str = "auto",
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> pd.DataFrame:
+    """Test what each pair of columns adds beyond the main effects of all columns.
+
+    Without interactions, the log-odds or the mean is a sum of one function per column. A pair is
+    tested for a pattern in that model's residuals over its 4 x 4 cells, and for a trend with the
+    product of its two columns. A column that repeats another is left out, with a warning.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        The table; text columns and missing cells are allowed.
+    y : array-like of shape (n_samples,)
+        Classes or numbers. Beyond 32 classes, only the rows of the 32 largest are used.
+    pairs : tuple of two lists, default=None
+        Two groups of columns: ``(left, right)`` tests each left column with each right one. To
+        name single pairs, use `pair_list`.
+    pair_list : list of (column, column), default=None
+        Test just these pairs, and adjust for just these.
+    top : int, default=None
+        How many pairs to return; None for all.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" takes `y` as a number if it has fractions, or more than 20 different whole numbers.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Sampling weights, as a survey has. They are not counts of repeated rows.
+    groups : array-like of shape (n_samples,), default=None
+        The person or site of each row. Without it, all rows must be independent.
+    n_jobs : int, default=None
+        The number of threads; -1 for all cores.
+    verbose : int or bool, default=0
+        Show a progress bar.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Strongest first: `feature_a`, `feature_b`, `score` (minus the base-10 logarithm of the
+        p-value), `p_value`, `p_adjusted` (family-wise, by Bonferroni), `effect` (the standard
+        deviation of the interaction beyond noise, in log-odds or the units of `y`) and `q_value`
+        (the false discovery rate). ``attrs["informative_rows"]`` is how many rows' worth of doubt
+        about the class the main effects leave.
+    """
+    check(RULES | {"top": OPTIONAL_COUNT}, {"top": top, "n_jobs": n_jobs, "verbose": verbose})
+    if pairs is not None and pair_list is not None:
+        raise ValueError("Give pairs, which is two groups of columns, or pair_list, but not both.")
+    table = read_table(X)
+    sides, listed = read_groups(pairs, table), read_pair_list(pair_list, table)
+    if listed is None:
+        check_size(top, len(sides[0]) * len(sides[-1]) // (3 - len(sides)))
+    test, strips = prepare_test(Study.read(table, y, task, sample_weight, groups), sides, listed)
+    found = scan(test, strips, top, n_jobs, bool(verbose))
+    names = [table.name(column) for column in range(table.shape[1])]
+    result = pair_frame(names, found.kept.a, found.kept.b, found.columns())
+    result.attrs["informative_rows"] = test.informative_rows
+    return result
+
+
+def read_pair_list(pair_list: Any, table: Table) -> list[tuple[int, int]] | None:
+    """Each pair once, as it was first given."""
+    if pair_list is None:
+        return None
+    if hasattr(pair_list, "columns"):  # a ranking, or its first two columns
+        pair_list = pair_list.to_numpy()[:, :2].tolist()
+    pairs: dict[frozenset[int], tuple[int, int]] = {}
+    for each in pair_list:
+        pair = read_pair(each, table, "Each item of pair_list")
+        if pair[0] == pair[1]:
+            raise ValueError(f"pair_list pairs column {table.name(pair[0])!r} with itself.")
+        pairs.setdefault(frozenset(pair), pair)
+    if not pairs:
+        raise ValueError("pair_list is empty.")
+    return list(pairs.values())
+
+
+def prepare_test(
+    study: Study, sides: list[NDArray[np.int32]], listed: list[tuple[int, int]] | None
+) -> tuple[InteractionTest, list[Strip]]:
+    """Fit the main effects, and warn of what limits the test on this table."""
+    test, table = InteractionTest(study), study.table
+    if test.informative_rows < _LITTLE_INFORMATION * test.n_rows:
+        _warn(
+            f"The main effects nearly decide the class, so only about {test.informative_rows:,} of "
+            f"the {test.n_rows:,} rows carry information. An interaction could go unseen."
+        )
+    if study.groups is not None and (n_groups := study.groups.max() + 1) < _FEW_GROUPS:
+        _warn(
+            f"With only {n_groups} groups the test can find little. If they are a few sites with "
+            "many independent rows, give the site as a text column of X instead."
+        )
+    if listed is not None:
+        return test, strips_of_pairs(listed, table.shape[1])
+    found = [test.columns.copies(side) for side in sides]
+    if copies := {copy: first for each in found for copy, first in each.items()}:
+        named = [
+            f"{table.name(copy)!r} repeats {table.name(first)!r}" for copy, first in copies.items()
+        ]
+        more = f", and {len(named) - 5:,} more" if len(named) > 5 else ""
+        _warn(f"Identical columns are tested once: {', '.join(named[:5])}{more}.")
+    kept = [side[~np.isin(side, list(each))] for side, each in zip(sides, found, strict=True)]
+    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], test.n_rows)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=4)
