@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from .._core import curves
 from .._data.table import Table
 from .._encoding.categories import Categories
+from .._encoding.matrix import Encoding
 from .terms import Terms
 
 
@@ -31,3 +33,23 @@ class MainEffects:
         for term, codes in terms.text_codes(categories, table):
             out += self.values[terms.starts[term] + codes]
         return out
+
+    def by_term(
+        self, encoding: Encoding, table: Table, matrix: NDArray[np.float32]
+    ) -> Iterator[tuple[int, NDArray[np.float64]]]:
+        """Each term's column in the user's table, and its part of the rows' scores."""
+        terms = self.terms
+        for term, column in enumerate(terms.columns):
+            out = np.zeros((len(matrix), len(self.intercepts)))
+            curves.add_curves(
+                matrix,
+                terms.columns[term : term + 1],
+                terms.starts[term:],
+                terms.knots,
+                self.values,
+                out,
+            )
+            yield int(encoding.owners[column]), out
+        text = terms.text_codes(encoding.categories, table)
+        for each, (term, codes) in zip(encoding.categories, text, strict=True):
+            yield each.column, self.values[terms.starts[term] + codes]

@@ -115,10 +115,8 @@ def _contrasts(
     else:
         priors = target.priors(weights)
         kept = np.argsort(priors, kind="stable")[-_MOST_CLASSES:]
-        if scores.shape[1] < target.n_classes:  # only the second of two classes has a score
-            scores = scores * (kept == 1)
-        else:
-            scores = scores[:, kept]
+        # Only the second of two classes has a score.
+        scores = scores * (kept == 1) if scores.shape[1] == 1 else scores[:, kept]
         places = np.full(target.n_classes, -1)
         places[kept] = np.arange(len(kept))
         parts = class_contrasts(places[y], softmax(scores + np.log(priors[kept] + 1e-30), axis=1))

@@ -55,7 +55,7 @@ def choose_smoothing(
     plan = replace(plan, min_split=max(plan.min_split, smallest))
 
     def grow_half(task: tuple[int, int], cancelled: NDArray[np.uint8]) -> NDArray[np.float32]:
-        fold, half = task
+        fold = task[0]
         baselines = None
         if effects is not None and len(effects.scores) == 1:
             baselines = effects.scores[0, :, fold].copy()

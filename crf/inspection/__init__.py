@@ -6,6 +6,8 @@ Tables need pandas (the ``inspection`` extra), and pictures matplotlib (the ``pl
 from ._bars import TopPairsDisplay
 from ._effect import pair_effect
 from ._effect_display import PairEffectDisplay
+from ._explain import explain
+from ._explanation import Explanation
 from ._heatmap import PairHeatmapDisplay
 from ._history import DropoutHistoryDisplay
 from ._plane import PairPlaneDisplay
@@ -15,10 +17,12 @@ from ._text import export_text
 
 __all__ = [
     "DropoutHistoryDisplay",
+    "Explanation",
     "PairEffectDisplay",
     "PairHeatmapDisplay",
     "PairPlaneDisplay",
     "TopPairsDisplay",
+    "explain",
     "export_text",
     "interaction_scores",
     "pair_effect",

@@ -1,0 +1,26 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+CROWD_ROWS: int
+
+def node_depths(nodes: NDArray[np.void], node_start: NDArray[np.int64]) -> tuple[int, int]: ...
+
+class Explainer:
+    def __init__(
+        self,
+        trees: Any,
+        leaves: Any,
+        players: NDArray[np.int32],
+        n_players: int,
+        n_outputs: int,
+        rows: NDArray[np.float32],
+    ) -> None: ...
+    def add(
+        self,
+        rows: NDArray[np.float32],
+        out: NDArray[np.float64],
+        with_pairs: bool,
+        cancelled: NDArray[np.uint8],
+    ) -> list[tuple[bytes, bytes]]: ...
