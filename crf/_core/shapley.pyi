@@ -3,8 +3,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-CROWD_ROWS: int
-
 def node_depths(nodes: NDArray[np.void], node_start: NDArray[np.int64]) -> tuple[int, int]: ...
 
 class Explainer:
@@ -14,8 +12,8 @@ class Explainer:
         leaves: Any,
         players: NDArray[np.int32],
         n_players: int,
-        n_outputs: int,
-        rows: NDArray[np.float32],
+        outputs: range,
+        background: NDArray[np.float32],
     ) -> None: ...
     def add(
         self,

@@ -9,21 +9,20 @@ from .vector cimport Node
 
 
 cdef extern from "shapley.h" namespace "crf" nogil:
-    enum:
-        CROWD
-
     ctypedef struct Value:
         pass
 
-    cdef cppclass Background:
+    cdef cppclass Game:
         const Node* nodes
         const int64_t* node_start
         const int64_t* entry_start
         const Value* entries
         const int32_t* players
+        const float* background
+        int64_t n_trees, n_rows, n_columns
+        int32_t n_players, first_output, n_outputs
         bint quadrant
-        int32_t n_players, n_outputs, n_rows
-        void learn(const float*, int64_t, int64_t) except +
+        void seat_players() except +
 
     cdef cppclass PairSums:
         vector[int64_t] keys
@@ -33,13 +32,11 @@ cdef extern from "shapley.h" namespace "crf" nogil:
     cdef cppclass Sharer:
         bint with_pairs
         PairSums pairs
-        void prepare(const Background*, int) except +
-        void add_tree(int64_t, const float*, double*) except +
+        void prepare(const Game*) except +
+        int64_t add_tree(int64_t, const float*, double*) except +
 
 
-CROWD_ROWS = CROWD
-
-cdef int64_t NODES_PER_POLL = 1 << 16
+cdef int64_t LEAVES_PER_POLL = 1 << 19
 
 
 def node_depths(const Node[::1] nodes, const int64_t[::1] node_start):
@@ -58,29 +55,28 @@ def node_depths(const Node[::1] nodes, const int64_t[::1] node_start):
 
 @cython.final
 cdef class Explainer:
-    """Some trees against at most CROWD_ROWS background rows. Results are sums over both."""
+    """Some trees against some background rows. Results are sums over both, for `outputs`."""
     cdef:
-        Background background
+        Game game
         const Node[::1] nodes
         const int64_t[::1] node_start, entry_start
         const Entry[::1] entries
         const int32_t[::1] players
-        int most_players
+        const float[:, ::1] background
 
-    def __init__(self, trees, leaves, players, n_players, n_outputs, const float[:, ::1] rows):
+    def __init__(self, trees, leaves, players, n_players, outputs, background):
         self.nodes, self.node_start, self.players = trees.nodes, trees.node_start, players
-        self.entries, self.entry_start = leaves.entries, leaves.starts
-        self.most_players = min(n_players, 2 * node_depths(self.nodes, self.node_start)[0])
-        self.background.nodes = &self.nodes[0]
-        self.background.node_start = &self.node_start[0]
-        self.background.entry_start = &self.entry_start[0]
-        self.background.entries = <const Value*>&self.entries[0]
-        self.background.players = &self.players[0]
-        self.background.quadrant = trees.quadrant
-        self.background.n_players, self.background.n_outputs = n_players, n_outputs
-        self.background.n_rows = rows.shape[0]
+        self.entries, self.entry_start, self.background = leaves.entries, leaves.starts, background
+        self.game.nodes, self.game.node_start = &self.nodes[0], &self.node_start[0]
+        self.game.entries = <const Value*>&self.entries[0]
+        self.game.entry_start, self.game.players = &self.entry_start[0], &self.players[0]
+        self.game.background = &self.background[0, 0]
+        self.game.n_trees, self.game.quadrant = len(trees), trees.quadrant
+        self.game.n_rows, self.game.n_columns = background.shape
+        self.game.n_players = n_players
+        self.game.first_output, self.game.n_outputs = outputs.start, len(outputs)
         with nogil:
-            self.background.learn(&rows[0, 0], rows.shape[1], self.nodes.shape[0])
+            self.game.seat_players()
 
     def add(
         self, const float[:, ::1] rows, double[:, :, ::1] out, bint with_pairs,
@@ -90,15 +86,14 @@ cdef class Explainer:
         cdef Sharer sharer
         cdef int64_t row, tree, work = 0
         found = []
-        sharer.prepare(&self.background, self.most_players)
+        sharer.prepare(&self.game)
         sharer.with_pairs = with_pairs
         for row in range(rows.shape[0]):
             with nogil:
                 sharer.pairs.clear()
                 for tree in range(self.node_start.shape[0] - 1):
-                    sharer.add_tree(tree, &rows[row, 0], &out[row, 0, 0])
-                    work += self.node_start[tree + 1] - self.node_start[tree]
-                    if work > NODES_PER_POLL:
+                    work += sharer.add_tree(tree, &rows[row, 0], &out[row, 0, 0])
+                    if work > LEAVES_PER_POLL:
                         work = 0
                         with gil:
                             poll(cancelled[0])

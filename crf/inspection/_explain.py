@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy import sparse
 
 from .._base import BaseCompositeForest
 from .._checks import FLAG, check
-from .._core.shapley import CROWD_ROWS, Explainer, node_depths
+from .._core.shapley import Explainer, node_depths
 from .._data.table import Table, as_floats
 from .._model.model import Model
 from .._parallel import BAR_STEPS, count_threads, run_in_threads, show_progress
@@ -22,9 +21,10 @@ from ._view import View
 
 MAX_VALUES = 2**28
 MAX_BACKGROUND_ROWS = 10_000
-MAX_DEPTH = 500  # the walk is recursive
+MAX_DEPTH = 500  # two players a node must fit the seats of crf/_core/kernel/shapley.h
 _USUAL_BACKGROUND_ROWS = 100
 _FEW_ROWS = 10
+_BLOCK_ROWS = 256
 
 
 def explain(
@@ -140,40 +140,36 @@ def _tree_values(
     verbose: bool,
 ) -> tuple[NDArray[np.float64], list[RowPairs]]:
     """Sums over the trees and the background rows."""
-    forest, shape = model.forest, (model.layout.n_columns, model.n_outputs)
-    values = np.zeros((len(matrix), *shape))
-    found = [(np.zeros(0, np.int64), np.zeros((0, model.n_outputs)))] * len(matrix)
+    forest, n_columns = model.forest, model.layout.n_columns
+    # With two classes, smoothed leaves hold only the second's log-odds.
+    outputs = range(int(forest.leaves.entries["output"].min()), model.n_outputs)
+    explainer = Explainer(
+        forest.trees, forest.leaves, model.encoding.owners, n_columns, outputs, others
+    )
+    values = np.zeros((len(matrix), n_columns, model.n_outputs))
 
-    def work(explainer: Explainer, rows: range, cancelled: NDArray[np.uint8]) -> None:
-        some = slice(rows.start, rows.stop)
-        added = explainer.add(matrix[some], values[some], pairs, cancelled)
-        for row, (keys, sums) in zip(rows, added if pairs else (), strict=False):
-            new = np.frombuffer(keys, np.int64), np.frombuffer(sums).reshape(-1, model.n_outputs)
-            found[row] = _merge(found[row], new)
-
-    n_threads = count_threads(n_jobs)
-    step = -(-len(matrix) // (n_threads * (BAR_STEPS if verbose else 1)))
-    blocks = [range(start, min(start + step, len(matrix))) for start in range(0, len(matrix), step)]
-    crowds = range(0, len(others), CROWD_ROWS)
-    for number, first in enumerate(crowds):
-        crowd = others[first : first + CROWD_ROWS]
-        explainer = Explainer(forest.trees, forest.leaves, model.encoding.owners, *shape, crowd)
-        for start in range(0, len(blocks), n_threads):
-            run_in_threads(
-                partial(work, explainer), some := blocks[start : start + n_threads], n_jobs
+    def work(rows: slice, cancelled: NDArray[np.uint8]) -> list[RowPairs]:
+        sums = np.zeros((len(matrix[rows]), n_columns, len(outputs)))
+        added = explainer.add(matrix[rows], sums, pairs, cancelled)
+        values[rows, :, outputs.start :] = sums
+        widths = (0, 0), (outputs.start, 0)
+        return [
+            (
+                np.frombuffer(keys, np.int64),
+                np.pad(np.frombuffer(parts).reshape(-1, len(outputs)), widths),
             )
-            if verbose:
-                done = (number * len(matrix) + some[-1].stop) // len(crowds)
-                show_progress(done, len(matrix), "rows")
+            for keys, parts in (added if pairs else ())
+        ]
+
+    n_threads, found = count_threads(n_jobs), []
+    step = min(-(-len(matrix) // (n_threads * (BAR_STEPS if verbose else 1))), _BLOCK_ROWS)
+    blocks = [slice(start, start + step) for start in range(0, len(matrix), step)]
+    for start in range(0, len(blocks), n_threads):
+        for each in run_in_threads(work, blocks[start : start + n_threads], n_jobs):
+            found += each
+        if verbose:
+            show_progress(min((start + n_threads) * step, len(matrix)), len(matrix), "rows")
     return values, found
-
-
-def _merge(old: RowPairs, new: RowPairs) -> RowPairs:
-    keys, places = np.unique(np.concatenate([old[0], new[0]]), return_inverse=True)
-    sums = np.zeros((len(keys), new[1].shape[1]))
-    sums[places[: len(old[0])]] = old[1]
-    sums[places[len(old[0]) :]] += new[1]
-    return keys, sums
 
 
 def _cells(table: Table) -> NDArray[Any]:

@@ -96,6 +96,17 @@ def test_values_equal_the_enumeration(seed, n_classes, settings, n_background):
     assert_allclose(centred(totals, scale), outputs(fitted, X[:2], scale), atol=1e-5)
 
 
+@pytest.mark.parametrize(("n_columns", "n_classes"), [(50, 20), (200, 2)])
+def test_values_add_up_in_deep_trees_of_many_columns(n_columns, n_classes):
+    """Each row has a column of its own, so that trees peel off a row or two at a time."""
+    X, y = np.eye(n_columns), np.arange(n_columns) % n_classes
+    fitted = forest(2, smoothing=0).fit(X, y)
+    found = explain(fitted, X)
+    assert_allclose(
+        found.values.sum(axis=1) + found.base_values, fitted.predict_proba(X), atol=1e-6
+    )
+
+
 def test_a_stored_forest_of_format_1_is_explained():
     fitted, X = pickle.loads((FIXTURES / "forest-1.pickle").read_bytes()), forest_table()[0]
     found = explain(fitted, X)

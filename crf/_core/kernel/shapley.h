@@ -1,87 +1,92 @@
 // Exact interventional Shapley values of trees that split on two columns.
 //
 // player  one of the user's columns, with all of its views
-// crowd   the background rows that reach a node together, as bits
+// fork    a point where a player's origin is still open and changes the side
+// prong   one way on from a fork: 2 * fork if the player comes from the row, plus 1 if not
 //
-// A row and the background walk down together. Where a player's origin is still open and changes
-// the side, the walk branches: the player comes from the row in one branch, and from the
-// background in the other. Each leaf then shares its value out among the players on its way.
+// A row and a background row walk down together, and fork as they go. Each leaf that they reach
+// shares its value out among the players on its way. The walks advance a level at a time and no
+// step branches on the data, which is several times faster than a recursion.
 #pragma once
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <vector>
 
 #include "walk.h"
 
 namespace crf {
 
-constexpr int CROWD = 128;
-
-struct Crowd {
-    uint64_t low = 0, high = 0;
-    explicit operator bool() const { return low | high; }
-    Crowd operator&(Crowd other) const { return {low & other.low, high & other.high}; }
-    Crowd operator|(Crowd other) const { return {low | other.low, high | other.high}; }
-    Crowd operator^(Crowd other) const { return {low ^ other.low, high ^ other.high}; }
-    Crowd operator~() const { return {~low, ~high}; }
-    void add(int row, bool is_in) { (row < 64 ? low : high) |= uint64_t(is_in) << row % 64; }
-    int size() const {
-        const auto nibbles = [](uint64_t x) {
-            x -= x >> 1 & 0x5555555555555555;
-            return (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333);
-        };
-        const uint64_t x = nibbles(low) + nibbles(high), half = 0x0f0f0f0f0f0f0f0f;
-        return int(((x & half) + (x >> 4 & half)) * 0x0101010101010101 >> 56);
-    }
-};
-
 struct Value {  // the layout of Entry in common.pxd
     int32_t output;
     float value;
 };
 
-// The trees and at most CROWD background rows. Threads share it.
-struct Background {
+// The trees and the background rows. Threads share it.
+struct Game {
     const Node* nodes;
     const int64_t *node_start, *entry_start;
     const Value* entries;
     const int32_t* players;  // of each matrix column
+    const float* background;
+    int64_t n_trees, n_rows, n_columns;
+    int32_t n_players, first_output, n_outputs;  // leaves add to no output before the first
     bool quadrant;
-    int32_t n_players, n_outputs, n_rows;
-    std::vector<float> sorted;  // by column
-    std::vector<Crowd> lowest;  // by column: the rows with its 0, 1, 2... lowest values
-    std::vector<Crowd> right;   // by node
 
-    void learn(const float* rows, int64_t n_columns, int64_t n_nodes) {
-        sorted.resize(n_columns * n_rows), lowest.resize(n_columns * (n_rows + 1));
-        std::vector<int> order(n_rows);
-        for (int64_t c = 0; c < n_columns; c++) {
-            const auto value = [=](int row) { return rows[row * n_columns + c]; };
-            std::iota(order.begin(), order.end(), 0);
-            std::sort(order.begin(), order.end(), [=](int i, int j) { return value(i) < value(j); });
-            Crowd* sets = &lowest[c * (n_rows + 1)];
-            for (int k = 0; k < n_rows; k++) {
-                sorted[c * n_rows + k] = value(order[k]);
-                (sets[k + 1] = sets[k]).add(order[k], true);
-            }
-        }
-        right.resize(n_nodes);
-        for (int64_t at = 0; at < n_nodes; at++)
-            for (int row = 0; row < n_rows; row++)
-                right[at].add(row, goes_right(nodes + at, rows + row * n_columns, quadrant));
+    // A player's seat is its place among the players on the way from the root.
+    struct Seats {
+        int32_t player[2], seat[2];
+    };
+    std::vector<Seats> seats;  // by node
+    int32_t n_seats = 0;
+
+    void seat_players() {
+        seats.resize(node_start[n_trees]);
+        std::vector<int32_t> seat_of(n_players, -1);
+        for (int64_t tree = 0; tree < n_trees; tree++)
+            if (node_start[tree + 1] > node_start[tree]) seat_below(node_start[tree], 0, 0, seat_of);
     }
 
-    // The rows that go right with their own value of one column, and `other` from the node's
-    // second column. The side rises or falls with that value, so a search finds them.
-    Crowd right_with(int32_t column, float point, float normal, float other, float other_normal) const {
-        if (quadrant && other > 0) return ~Crowd();
-        const float gain = quadrant ? 1.f : normal, rest = quadrant ? 0.f : other_normal * other;
-        const float *first = &sorted[int64_t(column) * n_rows], *at = first;
-        const auto is_before = [=](float value) { return (gain * (value - point) + rest > 0) == (gain < 0); };
-        for (int n = n_rows; n > 1; n -= n / 2) at += is_before(at[n / 2 - 1]) * (n / 2);
-        const Crowd before = lowest[int64_t(column) * (n_rows + 1) + (at - first) + is_before(*at)];
-        return gain < 0 ? before : ~before;
+   private:
+    void seat_below(int64_t root, int32_t at, int32_t taken, std::vector<int32_t>& seat_of) {
+        if (at < 0) return;
+        const Node& node = nodes[root + at];
+        const int32_t a = players[node.a], b = players[node.b], before = taken;
+        for (const int32_t player : {a, b})
+            if (seat_of[player] < 0) seat_of[player] = taken++;
+        seats[root + at] = {{a, b}, {seat_of[a], seat_of[b]}};
+        n_seats = std::max(n_seats, taken);
+        seat_below(root, node.left, taken, seat_of), seat_below(root, node.right, taken, seat_of);
+        for (const int32_t player : {a, b})
+            if (seat_of[player] >= before) seat_of[player] = -1;
+    }
+};
+
+// What a walk does at a node, for each case of: the sides under the four choices of origin (4 bits),
+// the origins of the two players (2 bits each), and whether they are one player.
+struct Moves {
+    enum { OPEN, ROW, BACK };
+    enum { LEFT, RIGHT, AGAIN };
+    struct Move {
+        uint8_t forks, player, to[2];
+    } of[512] = {};
+
+    Moves() {
+        for (int key = 0; key < 512; key++) {
+            const int a = key >> 4 & 3, b = key >> 6 & 3, same = key >> 8;
+            // The side, if it is the same whichever way the open players go.
+            const auto side = [=](int a, int b) {
+                int seen = 0;
+                for (int i : {ROW, BACK})
+                    for (int j : {ROW, BACK})
+                        if ((!a || a == i) && (!b || b == j) && (!same || i == j))
+                            seen |= 1 << (key >> (2 * (i == BACK) + (j == BACK)) & 1);
+                return uint8_t(seen == 3 ? AGAIN : seen >> 1);
+            };
+            const bool by_b = a || (!b && !same && side(OPEN, ROW) != AGAIN && side(OPEN, BACK) != AGAIN);
+            if (side(a, b) != AGAIN) of[key] = {0, 0, {side(a, b), LEFT}};
+            else if (by_b) of[key] = {1, 1, {side(a, ROW), side(a, BACK)}};
+            else of[key] = {1, 0, {side(ROW, b), side(BACK, b)}};
+        }
     }
 };
 
@@ -114,116 +119,183 @@ class PairSums {
     }
 };
 
-// One thread's walk.
+// One thread's walks.
 class Sharer {
-    enum Origin : int8_t { OPEN, ROW, BACK };
-    struct Sides {  // who goes right, by the origins of the node's columns a and b
-        Crowd row_row, row_back, back_row;
-        int64_t visit = -1;
+    static constexpr int TOGETHER = 25;       // background rows; their walks stay in the cache
+    static constexpr int FEW_OUTPUTS = 16;    // with more, a leaf's own entries are the shorter list
+
+    template <int WORDS>
+    struct Walk {
+        uint64_t origins[WORDS];  // two bits for each seat
+        int32_t at, prong, count;  // `count` is p * n_counts + q, for p players from the row
+        int32_t other;             // the background row
     };
-    const Background* back;
-    const Node* nodes;
-    const Crowd* right;
-    const int64_t* leaves;
-    const float* row;
-    double* out;
-    int64_t visit = 0;
-    std::vector<Sides> sides;
-    std::vector<Origin> origins;
-    std::vector<int32_t> own, borrowed;  // the players from the row, and from the background
-    int p = 0, q = 0, n_weights = 0;
-    std::vector<double> weights;
+    struct End {
+        int32_t leaf, prong, count;
+    };
+    struct Fork {
+        int32_t prong, player;
+    };
+    template <class T>
+    static T* room(std::vector<T>& list, size_t size) {
+        if (list.size() < size) list.resize(2 * size);
+        return list.data();
+    }
 
-    // i! j! / (i + j + 1)!
-    double weight(int i, int j) const { return i < 0 || j < 0 ? 0 : weights[i * n_weights + j]; }
+    const Game* game;
+    const Moves moves;
+    int n_counts;
+    size_t n_ends, n_forks;
+    std::vector<double> weights, totals;
+    std::vector<uint64_t> levels[2];
+    std::vector<End> ends;
+    std::vector<Fork> forks, way;
 
-    void share(int64_t leaf, int n_rows) {
-        const double gain = n_rows * weight(p - 1, q), loss = n_rows * weight(p, q - 1);
-        const int64_t width = back->n_outputs;
-        const Value *first = back->entries + leaves[leaf], *last = back->entries + leaves[leaf + 1];
-        for (const Value* entry = first; entry < last; entry++) {
-            double* column = out + entry->output;
-            const double more = gain * entry->value, less = loss * entry->value;
-            for (int i = 0; i < p; i++) column[own[i] * width] += more;
-            for (int i = 0; i < q; i++) column[borrowed[i] * width] -= less;
-        }
-        if (!with_pairs) return;
-        const double parts[] = {weight(p - 2, q), -weight(p - 1, q - 1), weight(p, q - 2)};
-        for (int i = 1; i < p + q; i++)
-            for (int j = 0; j < i; j++) {
-                const int64_t a = i < p ? own[i] : borrowed[i - p], b = j < p ? own[j] : borrowed[j - p];
-                double* sums = pairs.at(std::min(a, b) * back->n_players + std::max(a, b), width);
-                const double part = n_rows * parts[(i >= p) + (j >= p)];
-                for (const Value* entry = first; entry < last; entry++) sums[entry->output] += part * entry->value;
+    // p! q! / (p + q + 1)!, for a count less `fewer_p` and `fewer_q`. It is 0 below none.
+    double weight(int count, int fewer_p, int fewer_q) const {
+        return weights[count + (2 - fewer_p) * n_counts + 2 - fewer_q];
+    }
+
+    template <int WORDS>
+    void walk(int64_t root, const float* row, int32_t first, int32_t last) {
+        using Walker = Walk<WORDS>;
+        const auto level = [&](int side, size_t size) {
+            return reinterpret_cast<Walker*>(room(levels[side], size * sizeof(Walker) / 8));
+        };
+        const Node* nodes = game->nodes + root;
+        const Game::Seats* seats = game->seats.data() + root;
+        const float* background = game->background;
+        const int64_t stride = game->n_columns;
+        const bool quadrant = game->quadrant;
+        const int32_t counts = n_counts;
+        size_t n = 0, e = 0, f = 1;
+        for (Walker* start = level(0, TOGETHER); first < last; first++) start[n++] = {{}, 0, 0, 0, first};
+        for (int side = 0; n; side ^= 1) {
+            const Walker *from = level(side, n), *stop = from + n;
+            Walker* to = level(side ^ 1, 2 * n + 1);
+            End* end = room(ends, e + 2 * n + 1);
+            Fork* fork = room(forks, f + n + 1);
+            for (n = 0; from < stop; from++) {
+                const Walker here = *from;
+                const Node& node = nodes[here.at];
+                const Game::Seats& seat = seats[here.at];
+                const float* other = background + here.other * stride;
+                float a = row[node.a] - node.point_a, other_a = other[node.a] - node.point_a;
+                float b = row[node.b] - node.point_b, other_b = other[node.b] - node.point_b;
+                int key;
+                if (quadrant) {
+                    key = (a > 0) * 3 | (other_a > 0) * 12 | (b > 0) * 5 | (other_b > 0) * 10;
+                } else {
+                    a *= node.normal_a, other_a *= node.normal_a, b *= node.normal_b, other_b *= node.normal_b;
+                    key = (a + b > 0) | (a + other_b > 0) << 1 | (other_a + b > 0) << 2 | (other_a + other_b > 0) << 3;
+                }
+                const auto word = [](uint32_t at) { return WORDS > 1 ? at / 32 : 0; };
+                const auto origin = [&](uint32_t at) { return int(here.origins[word(at)] >> at % 32 * 2 & 3); };
+                key |= origin(seat.seat[0]) << 4 | origin(seat.seat[1]) << 6 | (seat.seat[0] == seat.seat[1]) << 8;
+                const Moves::Move move = moves.of[key];
+                const int32_t links[] = {node.left, node.right, here.at};
+                const uint32_t chosen = seat.seat[move.player];
+                const int32_t does = move.forks, prong = 2 * int32_t(f);
+                fork[f] = {here.prong, seat.player[move.player]};
+                f += does;
+
+                // Both ways are written to both lists, and the counts keep those that are real.
+                Walker next = here;
+                next.origins[word(chosen)] |= uint64_t(does * Moves::ROW) << chosen % 32 * 2;
+                next.at = links[move.to[0]], next.count += does * counts;
+                next.prong += does * (prong - here.prong);
+                to[n] = next, end[e] = {~next.at, next.prong, next.count};
+                n += next.at >= 0, e += next.at < 0;
+                next = here;
+                next.origins[word(chosen)] |= uint64_t(Moves::BACK) << chosen % 32 * 2;
+                next.at = links[move.to[1]], next.count += 1, next.prong = prong + 1;
+                to[n] = next, end[e] = {~next.at, next.prong, next.count};
+                n += does & (next.at >= 0), e += does & (next.at < 0);
             }
-    }
-
-    template <class FromRow, class FromBack>
-    void branch(int32_t player, FromRow from_row, FromBack from_back) {
-        origins[player] = ROW, own[p++] = player;
-        from_row();
-        origins[player] = BACK, p--, borrowed[q++] = player;
-        from_back();
-        origins[player] = OPEN, q--;
-    }
-
-    void pass(const Node& node, Crowd crowd, Crowd to_right) {
-        if (const Crowd some = crowd & ~to_right) descend(node.left, some);
-        if (const Crowd some = crowd & to_right) descend(node.right, some);
-    }
-
-    // The side depends on this one player alone.
-    void settle(const Node& node, int32_t player, Crowd crowd, Crowd if_row, Crowd if_back) {
-        if (origins[player] != OPEN) return pass(node, crowd, origins[player] == ROW ? if_row : if_back);
-        pass(node, crowd & ~(if_row ^ if_back), if_row);
-        if (const Crowd some = crowd & (if_row ^ if_back))
-            branch(player, [&] { pass(node, some, if_row); }, [&] { pass(node, some, if_back); });
-    }
-
-    void descend(int32_t at, Crowd crowd) {
-        if (at < 0) return share(~at, crowd.size());
-        const Node& node = nodes[at];
-        Sides& to = sides[at];
-        if (to.visit != visit) {
-            const float a = row[node.a] - node.point_a, b = row[node.b] - node.point_b;
-            to = {goes_right(&node, row, back->quadrant) ? ~Crowd() : Crowd(),
-                  back->right_with(node.b, node.point_b, node.normal_b, a, node.normal_a),
-                  back->right_with(node.a, node.point_a, node.normal_a, b, node.normal_b), visit};
         }
-        const int32_t a = back->players[node.a], b = back->players[node.b];
-        if (a == b) return settle(node, a, crowd, to.row_row, right[at]);
-        const auto from_row = [&](Crowd some) { settle(node, b, some, to.row_row, to.row_back); };
-        const auto from_back = [&](Crowd some) { settle(node, b, some, to.back_row, right[at]); };
-        if (origins[a] != OPEN) return origins[a] == ROW ? from_row(crowd) : from_back(crowd);
-        if (origins[b] == ROW) return settle(node, a, crowd, to.row_row, to.back_row);
-        if (origins[b] == BACK) return settle(node, a, crowd, to.row_back, right[at]);
-        const Crowd sways = crowd & ((to.row_row ^ to.back_row) | (to.row_back ^ right[at]));
-        from_row(crowd & ~sways);
-        if (sways) branch(a, [&] { from_row(sways); }, [&] { from_back(sways); });
+        n_ends = e, n_forks = f;
+    }
+
+    // Each prong sums what the leaves beyond it give a player from the row, and one from the other.
+    template <int WIDTH>
+    void share_by_prongs(const int64_t* leaves, double* out) {
+        const int64_t width = WIDTH ? WIDTH : game->n_outputs;
+        totals.assign(4 * n_forks * width, 0.0);
+        double* sums = totals.data();
+        for (const End *end = ends.data(), *stop = end + n_ends; end < stop; end++) {
+            const double gain = weight(end->count, 1, 0), loss = weight(end->count, 0, 1);
+            const Value* entry = game->entries + leaves[end->leaf];
+            for (int64_t k = WIDTH == 1 ? 1 : leaves[end->leaf + 1] - leaves[end->leaf]; k--; entry++) {
+                double* own = sums + 2 * (end->prong * width + (WIDTH == 1 ? 0 : entry->output - game->first_output));
+                own[0] += gain * entry->value, own[1] += loss * entry->value;
+            }
+        }
+        for (size_t f = n_forks - 1; f > 0; f--) {
+            const double *from_row = sums + 4 * f * width, *from_other = from_row + 2 * width;
+            double *above = sums + 2 * forks[f].prong * width, *own = out + forks[f].player * width;
+            for (int64_t k = 0; k < width; k++) own[k] += from_row[2 * k] - from_other[2 * k + 1];
+            for (int64_t k = 0; k < 2 * width; k++) above[k] += from_row[k] + from_other[k];
+        }
+    }
+
+    void share_by_leaves(const int64_t* leaves, double* out) {
+        const int64_t width = game->n_outputs;
+        for (const End *end = ends.data(), *stop = end + n_ends; end < stop; end++) {
+            const Value *first = game->entries + leaves[end->leaf], *last = game->entries + leaves[end->leaf + 1];
+            const auto add = [&](double* sums, double part) {
+                for (const Value* entry = first; entry < last; entry++)
+                    sums[entry->output - game->first_output] += part * entry->value;
+            };
+            const int count = end->count;
+            const double own[] = {weight(count, 1, 0), -weight(count, 0, 1)};
+            const double joint[] = {weight(count, 2, 0), -weight(count, 1, 1), weight(count, 0, 2)};
+            way.clear();
+            for (int32_t prong = end->prong; prong; prong = forks[prong / 2].prong) {
+                const int64_t player = forks[prong / 2].player;
+                add(out + player * width, own[prong % 2]);
+                if (!with_pairs) continue;
+                for (const Fork& earlier : way) {
+                    const int64_t other = earlier.player;
+                    const int64_t key = std::min(player, other) * game->n_players + std::max(player, other);
+                    add(pairs.at(key, width), joint[prong % 2 + earlier.prong % 2]);
+                }
+                way.push_back({prong, int32_t(player)});
+            }
+        }
     }
 
    public:
+    static constexpr int MOST_SEATS = 1024;
     bool with_pairs = false;
     PairSums pairs;
 
-    // No walk has more than `most_players` on its way.
-    void prepare(const Background* background, int most_players) {
-        back = background, n_weights = most_players + 1;
-        origins.assign(back->n_players, OPEN), own.resize(n_weights), borrowed.resize(n_weights);
-        weights.resize(size_t(n_weights) * n_weights);
-        for (int i = 0; i < n_weights; i++)
-            for (int j = 0; j < n_weights; j++)
-                weights[i * n_weights + j] = j ? weight(i, j - 1) * j / (i + j + 1) : 1.0 / (i + 1);
+    void prepare(const Game* played) {
+        game = played, n_counts = game->n_seats + 3;
+        weights.assign(size_t(n_counts) * n_counts, 0.0);
+        for (int p = 0; p <= game->n_seats; p++) {
+            double* line = &weights[(p + 2) * n_counts + 2];
+            for (int q = 0; q <= game->n_seats; q++) line[q] = q ? line[q - 1] * q / (p + q + 1) : 1.0 / (p + 1);
+        }
     }
 
-    // Add one tree's part for one row to `values`, which is (players, outputs), and to `pairs`.
-    void add_tree(int64_t tree, const float* values_of_row, double* values) {
-        const int64_t start = back->node_start[tree], n_nodes = back->node_start[tree + 1] - start;
-        nodes = back->nodes + start, right = back->right.data() + start;
-        leaves = back->entry_start + start + tree;
-        row = values_of_row, out = values, visit++;
-        if (sides.size() < size_t(n_nodes)) sides.resize(n_nodes);
-        if (n_nodes) descend(0, back->lowest[back->n_rows]);
+    // Add one tree's part for one row to `out`, which is (players, outputs), and to `pairs`.
+    // Gives the number of leaves that were reached.
+    int64_t add_tree(int64_t tree, const float* row, double* out) {
+        const int64_t root = game->node_start[tree], *leaves = game->entry_start + root + tree;
+        const int64_t n_nodes = game->node_start[tree + 1] - root;
+        const bool single = game->n_outputs == 1 && leaves[n_nodes + 1] - leaves[0] == n_nodes + 1;
+        int64_t reached = 0;
+        for (int32_t first = 0; n_nodes && first < game->n_rows; first += TOGETHER) {
+            const int32_t last = int32_t(std::min<int64_t>(first + TOGETHER, game->n_rows));
+            if (game->n_seats <= 32) walk<1>(root, row, first, last);
+            else if (game->n_seats <= 64) walk<2>(root, row, first, last);
+            else walk<MOST_SEATS / 32>(root, row, first, last);
+            if (with_pairs || game->n_outputs > FEW_OUTPUTS) share_by_leaves(leaves, out);
+            else if (single) share_by_prongs<1>(leaves, out);
+            else share_by_prongs<0>(leaves, out);
+            reached += n_ends;
+        }
+        return reached;
     }
 };
 
