@@ -1,4 +1,4 @@
-"""Accuracy beside other forests: the tabular suite, messy tables, and pair interactions."""
+"""Accuracy beside other forests: on clean tables, and on pair interactions."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import ydf
 from interpret.glassbox import ExplainableBoostingClassifier
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     ExtraTreesClassifier,
-    HistGradientBoostingClassifier,
     RandomForestClassifier,
 )
 from sklearn.pipeline import make_pipeline
@@ -25,25 +23,6 @@ from crf import PAPER, CompositeRandomForestClassifier
 from . import tables
 
 
-class SparseOblique:
-    """YDF's sparse oblique forest, in the settings that it recommends for accuracy."""
-
-    def __init__(self, random_state: int) -> None:
-        template = ydf.RandomForestLearner.hyperparameter_templates()["benchmark_rank1v1"]
-        self.learner = ydf.RandomForestLearner(
-            "y", num_trees=100, num_threads=1, random_seed=random_state, **template
-        )
-
-    def fit(self, X: pd.DataFrame, y: Any) -> SparseOblique:
-        self.model = self.learner.train(X.add_prefix("x").assign(y=y), verbose=0)
-        self.classes_ = np.array(self.model.label_classes(), dtype=int)
-        return self
-
-    def predict_proba(self, X: pd.DataFrame) -> Any:
-        shares = self.model.predict(X.add_prefix("x"))
-        return shares if shares.ndim == 2 else np.column_stack([1 - shares, shares])
-
-
 def _encoded(model: Any) -> Any:
     text = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     columns = make_column_selector(dtype_exclude="number")
@@ -52,8 +31,8 @@ def _encoded(model: Any) -> Any:
 
 MODELS: dict[str, Callable[[int], Any]] = {
     "crf": lambda seed: CompositeRandomForestClassifier(random_state=seed),
-    "crf, bootstrap": lambda seed: CompositeRandomForestClassifier(
-        bootstrap=True, random_state=seed
+    "crf, plain leaves": lambda seed: CompositeRandomForestClassifier(
+        smoothing=0, random_state=seed
     ),
     "crf.PAPER": lambda seed: CompositeRandomForestClassifier(random_state=seed, **PAPER),
     "crf, no offers": lambda seed: CompositeRandomForestClassifier(
@@ -61,10 +40,6 @@ MODELS: dict[str, Callable[[int], Any]] = {
     ),
     "ExtraTrees": lambda seed: ExtraTreesClassifier(random_state=seed),
     "RandomForest": lambda seed: _encoded(RandomForestClassifier(random_state=seed)),
-    "HistGradientBoosting": lambda seed: _encoded(
-        HistGradientBoostingClassifier(random_state=seed)
-    ),
-    "YDF oblique": SparseOblique,
     "EBM": lambda seed: ExplainableBoostingClassifier(outer_bags=4, n_jobs=1, random_state=seed),
 }
 
@@ -90,13 +65,8 @@ def compare(sets: Iterable[tuple[str, Any, Any]], models: list[str], seed: int) 
 
 def suite(folder: Path, seed: int) -> None:
     sets = ((name, *tables.numeric(folder, name, 6000)) for name in tables.SUITE)
-    models = ["crf", "ExtraTrees", "RandomForest", "YDF oblique", "crf, bootstrap", "crf.PAPER"]
+    models = ["crf", "ExtraTrees", "RandomForest", "crf, plain leaves", "crf.PAPER"]
     compare(sets, models, seed)
-
-
-def messy(folder: Path, seed: int) -> None:
-    sets = ((name, *tables.read_csv(folder, name)) for name in ("votes", "pima_missing"))
-    compare(sets, ["crf", "RandomForest", "HistGradientBoosting"], seed)
 
 
 def interactions(folder: Path, seed: int) -> None:
@@ -107,4 +77,4 @@ def interactions(folder: Path, seed: int) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tables.main(__doc__, suite, messy, interactions)
+    tables.main(__doc__, suite, interactions)

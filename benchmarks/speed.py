@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,17 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
-from crf import PAPER, CompositeRandomForestClassifier
+from crf import PAPER, CompositeRandomForestClassifier, CompositeRandomForestRegressor
 from crf._core.scorer import kernel_names
 
-from . import activations, tables
-from .measure import cost, seconds, seconds_per_root
+from . import activations, real_tables, tables
+from .measure import cost, seconds
 
 PEERS = {"ExtraTrees": ExtraTreesClassifier, "RandomForest": RandomForestClassifier}
 
@@ -61,8 +62,23 @@ def _compare(name: str, X: Any, y: Any, n_trees: int, repeats: int, seed: int, *
 
 
 def narrow(folder: Path, seed: int) -> None:
+    table, y = real_tables.load("spambase")
+    _compare("spambase", table.to_numpy(), y, 100, 3, seed)
     for name in "letter", "shuttle":
         _compare(name, *tables.numeric(folder, name), 100, 2, seed)
+
+
+def noisy(_: Path, seed: int) -> None:
+    X, y = tables.noisy(400_000, seed)
+    rows = {}
+    for model in (
+        CompositeRandomForestClassifier(random_state=seed),
+        LGBMClassifier(n_jobs=1, verbose=-1),
+    ):
+        spent, peak = cost(partial(model.fit, X[:300_000], y[:300_000]))
+        loss = log_loss(y[300_000:], model.predict_proba(X[300_000:]))
+        rows[type(model).__name__] = [loss, spent, peak, len(pickle.dumps(model)) / 1e6]
+    tables.show(pd.DataFrame(rows, ["log loss", "fit s", "peak MB", "stored MB"]).T, 3)
 
 
 def million(_: Path, seed: int) -> None:
@@ -73,33 +89,32 @@ def million(_: Path, seed: int) -> None:
 def layers(folder: Path, seed: int) -> None:
     X, y = activations.workload(folder)
     _compare("activations", X, y, 100, 1, seed, pairs=activations.LAYERS)
+
+
+def variants(folder: Path, seed: int) -> None:
+    X, y = activations.workload(folder)
     make = partial(CompositeRandomForestClassifier, pairs=activations.LAYERS, random_state=seed)
     models = {"1 thread": make(), "2 threads": make(n_jobs=2), "PAPER": make(**PAPER)}
-    costs = defaultdict(list)
-    for _ in range(3):  # in turns, so that a slow spell of the machine falls on all alike
-        for name, model in models.items():
-            costs[name].append(cost(partial(_fit, model, X, y)))
-        for kernel in kernel_names()[:-1]:
-            with mock.patch.dict(os.environ, CRF_KERNEL=kernel):
-                costs[f"{kernel} kernel"].append(cost(partial(_fit, make(), X, y)))
-    tables.show(pd.DataFrame({name: _best(runs) for name, runs in costs.items()}).T)
-    print(f"Twice the input plus 64 bytes a pair: {(2 * X.nbytes + 64 * 800**2) / 1e6:.0f} MB")
-    roots = 100 * 800 * _roots_per_candidate(models["1 thread"], X, y)
-    print(f"Its {roots / 1e9:.1f} billion square roots alone: {roots * seconds_per_root():.2f} s")
+    costs = {name: _best([cost(partial(_fit, model, X, y))]) for name, model in models.items()}
+    for kernel in kernel_names()[:-1]:
+        with mock.patch.dict(os.environ, CRF_KERNEL=kernel):
+            costs[f"{kernel} kernel"] = _best([cost(partial(_fit, make(), X, y))])
+    tables.show(pd.DataFrame(costs).T)
 
 
-def _roots_per_candidate(forest: Any, X: Any, y: Any) -> int:
-    """In the first tree: one for each row that a node scores, and one for each pair of classes."""
-    leaves = forest.apply(X)[:, 0]
-    counts = {~leaf: np.bincount(y[leaves == leaf], minlength=10) for leaf in np.unique(leaves)}
-    total = 0
-    for at, node in reversed(list(enumerate(forest._model.forest.trees.tree(0).nodes))):
-        counts[at] = counts[node["left"]] + counts[node["right"]]
-        sizes = counts[at][counts[at] > 0]
-        if sizes.sum() > forest.max_node_samples:
-            sizes = np.minimum(sizes, max(8, forest.max_node_samples // len(sizes)))
-        total += sizes[sizes > 1].sum() + len(sizes) * (len(sizes) - 1) // 2
-    return total
+def twins(_: Path, seed: int) -> None:
+    """How the classifier's and the regressor's costs grow with ten times the rows."""
+    rows = {}
+    for n_rows in 10_000, 100_000:
+        X = tables.noisy(n_rows, seed)[0]
+        y = X[:, 0] + X[:, 1] * X[:, 2] + np.random.default_rng(seed + 1).normal(size=n_rows)
+        rows[n_rows] = [
+            *cost(partial(CompositeRandomForestClassifier(random_state=seed).fit, X, y > 0)),
+            *cost(partial(CompositeRandomForestRegressor(random_state=seed).fit, X, y)),
+        ]
+    frame = pd.DataFrame(rows, ["classifier s", "classifier MB", "regressor s", "regressor MB"]).T
+    frame.loc["ratio"] = frame.iloc[1] / frame.iloc[0]
+    tables.show(frame)
 
 
 def growth(_: Path, seed: int) -> None:
@@ -124,4 +139,4 @@ def growth(_: Path, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    tables.main(__doc__, narrow, layers, million, growth)
+    tables.main(__doc__, narrow, noisy, layers, variants, million, twins, growth)

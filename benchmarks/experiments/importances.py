@@ -36,6 +36,9 @@ class Ranking:
         """One random order for the whole run: pruning anew each epoch would erase every weight."""
         return _in_order_of(self.last.setdefault(ours.shape, self.rng.random(ours.shape)), ours)
 
+    def fixed(self, ours: Any, *_: Any) -> Any:
+        return self.last.setdefault(ours.shape, ours)
+
     def magnitude(self, ours: Any, *_: Any) -> Any:
         dense = (m.weight for m in self.model.modules() if isinstance(m, nn.Linear))
         weight = next(weight for weight in dense if weight.T.shape == ours.shape)

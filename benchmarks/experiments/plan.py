@@ -29,6 +29,7 @@ CONTROLS = {
     "tuned dropout + F": Method(RATES, masks={}, ranking="f_statistic"),
 }
 ALL = METHODS | CONTROLS | {"random, as paper": Method(masks={"recipe": "paper"}, ranking="random")}
+ALL["paper, 20 trees"] = Method(masks={"recipe": "paper", "forest": {"n_estimators": 20}})
 ALL["dropout + ours"] = replace(METHODS["dropout"], masks={})
 OURS = ["tuned dropout", "tuned dropout + ours"]
 
@@ -111,8 +112,27 @@ def pairs(base: Cell) -> Runs:
 
 def full(base: Cell) -> Runs:
     """Where the paper reports its largest gain, on all 12,000 training rows."""
-    methods = _named("none", "dropout", "paper", "random, as paper", *OURS)
+    methods = _named("none", "dropout", "paper", "paper, 20 trees", "random, as paper", *OURS)
     return _grid(replace(base, train_rows=None), "DNN1", ["mnist-rotated-image*"], methods)
+
+
+def ablations(base: Cell) -> Runs:
+    """Why the paper's recipe loses. With 20 trees, which lose as 100 do."""
+    small = {"recipe": "paper", "forest": {"n_estimators": 20}}
+    methods = _named("none", "dropout") | {
+        "paper": Method(masks=small),
+        "output layer unmasked": Method(masks=small, place="hidden"),
+        "rescaled": Method(masks=small | {"rescale": True}),
+        "first mask held": Method(masks=small, ranking="fixed"),
+        "random masks": Method(masks=small, ranking="random"),
+    }
+    yield from _grid(base, "DNN1", ["mnist-rotated-image*"], methods)
+    kept = {
+        f"{name}, mask kept at test time": methods[name] for name in ("paper", "first mask held")
+    }
+    yield from _grid(
+        replace(base, scored_on="test, masked"), "DNN1", ["mnist-rotated-image*"], kept
+    )
 
 
 def kappa(base: Cell) -> Runs:
@@ -142,6 +162,7 @@ TABLES = {
         clean,
         pairs,
         full,
+        ablations,
         kappa,
         sizes,
     )

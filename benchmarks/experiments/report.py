@@ -24,6 +24,7 @@ TITLES = {
     "clean": "DNN1 on clean data",
     "pairs": "DNN1 on a table made for pairs",
     "full": "DNN1 on all training rows",
+    "ablations": "The paper's recipe, one change at a time",
     "kappa": "Kappa, with DNN1 (Table A.2)",
     "sizes": "Training rows, with CNN1 (Fig. 3c)",
     "tune-rates": "Choosing dropout's rates (first dense layer, later ones), on validation data",

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crf.dropout.torch import DeterministicDropout
+from crf.dropout.torch import DeterministicDropout, MaskedLinear
 
 from . import data, networks
 from .importances import Ranking
 
 VALIDATION_ROWS = 5000
-_PLACES = {"first": slice(1), "later": slice(1, None), "all": slice(None)}
+_PLACES = {"first": slice(1), "later": slice(1, None), "hidden": slice(1, -1), "all": slice(None)}
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,10 @@ def run(cell: Cell, path: Path, pretrained: Path | None = None) -> dict[str, Any
     if cell.network == "CNN3" and pretrained:
         networks.load_pretrained(model, pretrained)
     history = train(model, x, y, cell)
-    return {"accuracy": accuracy(model, *held), "dropped": history}
+    return {
+        "accuracy": accuracy(model, *held, masked=cell.scored_on == "test, masked"),
+        "dropped": history,
+    }
 
 
 def train(model: nn.Module, x: Tensor, y: Tensor, cell: Cell) -> dict[str, list[float]]:
@@ -98,7 +101,9 @@ def _adapter(model: nn.Module, method: Method, seed: int) -> DeterministicDropou
 
 
 @torch.no_grad()
-def accuracy(model: nn.Module, x: Tensor, y: Tensor) -> float:
+def accuracy(model: nn.Module, x: Tensor, y: Tensor, masked: bool = False) -> float:
     model.eval()
+    for module in model.modules():
+        module.training = masked and isinstance(module, MaskedLinear)
     guesses = torch.cat([model(batch).argmax(dim=1) for batch in x.split(256)])
     return round(100 * float((guesses == y).float().mean()), 2)

@@ -25,7 +25,7 @@ class Effects:
     level: float  # of the nodes; evidence is kept relative to it
     mean: float
     slots: NDArray[np.float64]
-    sizes: NDArray[np.float64]  # the summed shares of each slot's draws
+    doubts: NDArray[np.float64]  # the variance of each slot's effect
     variance: float
 
 
@@ -78,8 +78,8 @@ class Chunk:
         )
         _, excess, weight = self._shrinkage()
         prior = weight - size
-        columns = 1 / (effects.sizes[self.left] + 1) + 1 / (effects.sizes[self.right] + 1)
-        doubt = (prior + prior**2 * columns) * effects.variance + excess**2 * prior / weight
+        columns = effects.doubts[self.left] + effects.doubts[self.right]
+        doubt = prior * effects.variance + prior**2 * columns + excess**2 * prior / weight
         return np.sqrt(own + doubt) / weight
 
     def _shrinkage(self) -> tuple[NDArray[np.float64], ...]:
@@ -160,7 +160,9 @@ class Importances:
         # Take out each column's luck in the partners that it was drawn with.
         slots -= by_slot(slots)[3] / (size + 1)
         level = 2 * self.tally.levels * POOLED_UNIT / size.sum()
-        return Effects(level, mean, slots, size, max(variance, 0.0))
+        # A strong column scatters most, since it is weak in the nodes below its own splits.
+        scatter = np.maximum(squares - total**2 / (size + 1), 0) + max(variance, 0)
+        return Effects(level, mean, slots, scatter / (size + 1) ** 2, max(variance, 0.0))
 
     def matrix(self, estimate: str) -> NDArray[Any]:
         """The `Chunk` method of this name for every pair, in the user's order of columns."""

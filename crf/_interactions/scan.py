@@ -91,9 +91,8 @@ class Findings:
         at_least = np.cumsum(self.counts[::-1])[::-1]
         edges = 10.0 ** (-np.arange(_N_STEPS) / _STEPS_PER_SCORE)
         rates = np.where(self.counts > 0, edges * self.n_tests / np.maximum(at_least, 1), 1)
-        ranks = np.append(at_least, 0)[steps + 1] + 1
         # All pairs in the last step are kept before any weaker one, so their places are their ranks.
-        ranks = np.where(steps == _N_STEPS - 1, np.arange(1, len(steps) + 1), ranks)
+        ranks = np.where(steps == _N_STEPS - 1, np.arange(1, len(steps) + 1), 1)
         own = np.minimum(np.minimum.accumulate(rates)[steps], p_values * self.n_tests / ranks)
         return np.minimum.accumulate(own[::-1])[::-1]
 

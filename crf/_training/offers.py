@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtri, softmax
 
 from .._core.cells import N_BINS
+from .._data.table import Table
 from .._data.targets import Target
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
@@ -24,7 +25,7 @@ from .._interactions.cells import (
     commonest_first,
     even_bins,
 )
-from .._main_effects.fit import FoldedEffects
+from .._main_effects.fit import N_FOLDS, FoldedEffects, fit_main_effects, is_affordable
 from .._main_effects.terms import Terms
 from .growth import Offer
 
@@ -98,6 +99,28 @@ def screen_offers(
     views += [[start + view for view in each.choices()] for each, start in encoding.text_views()]
     strongest = sorted(found, key=found.__getitem__, reverse=True)[:_MOST_OFFERS]
     return [(views[a], views[b]) for a, b in strongest if views[a] and views[b]]
+
+
+def interacting_columns(table: Table, target: Target) -> NDArray[np.intp]:
+    """The columns of a numeric table that are in an interacting pair, if a screen is cheap."""
+    everything = np.arange(table.shape[1], dtype=np.int32)
+    n_rows = rows_to_screen(
+        "auto", PairSpace(len(everything), len(everything), True, everything), target
+    )
+    if not n_rows or not np.ptp(target.values):
+        return np.zeros(0, np.intp)
+    encoding, weights = Encoding.without_target(table), np.ones(len(target), np.float32)
+    matrix = encoding.matrix(table)
+    terms = Terms.learn(encoding, matrix)
+    if len(terms) < 2:
+        return np.zeros(0, np.intp)
+    codes, effects = terms.codes(encoding, table, matrix), None
+    if is_affordable(len(terms), target):
+        folds = target.folds(N_FOLDS, np.random.default_rng(0))
+        effects = fit_main_effects(terms, codes, target, weights, folds)
+    rows = np.linspace(0, len(target) - 1, n_rows).astype(np.intp)
+    offers = screen_offers(terms, codes, target, weights, effects, encoding, [everything], rows)
+    return np.unique(np.array(offers, np.intp))
 
 
 def _contrasts(

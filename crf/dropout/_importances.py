@@ -9,11 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from .._classifier import CompositeRandomForestClassifier
-from .._data.targets import read_labels
+from .._data.table import Table
+from .._data.targets import Outcome, Target, TargetScale
+from .._regressor import CompositeRandomForestRegressor
+from .._training.offers import interacting_columns
 from ._recipe import Recipe, read_recipe
 
 _N_BLANKS = 8
 _ENOUGH = 0.02  # an input that adds this much is kept, however strong the others are
+_DOUBT = 2.5  # rows' worth. Few rows cannot show that an input is useless, so it is kept.
 
 
 def connection_importances(
@@ -22,6 +26,7 @@ def connection_importances(
     y: ArrayLike,
     *,
     recipe: str = "tuned",
+    task: str = "auto",
     random_state: int | np.random.RandomState | None = None,
     n_jobs: int | None = None,
     **ingredients: Any,
@@ -35,10 +40,12 @@ def connection_importances(
     outputs : array-like of shape (n_samples, n_outputs)
         What it gives, after its activation function.
     y : array-like of shape (n_samples,) or (n_samples, n_classes)
-        Class labels, plain or one-hot.
+        Numbers, or class labels, plain or one-hot.
     recipe : {"tuned", "paper"}, default="tuned"
         "paper" is Eq. 12-13 from ``crf.PAPER`` on every row. "tuned" pools the importances of a
         small forest on a sample of rows, and may be retuned in later releases.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" takes `y` as a number if it has fractions, or more than 20 different whole numbers.
     random_state : int or RandomState, default=None
         The seed.
     n_jobs : int, default=None
@@ -51,35 +58,35 @@ def connection_importances(
     ndarray of shape (n_inputs, n_outputs)
         Importances, ready for `dropout_mask`.
     """
-    if unused := sorted({"kappa", "rescale", "prune"}.intersection(ingredients)):
+    if unused := sorted({"kappa", "sparsity", "rescale", "prune"}.intersection(ingredients)):
         raise TypeError(f"{unused} shape masks, not importances.")
-    settings = read_recipe(recipe, None, ingredients)
-    left, right, labels = np.asarray(inputs), np.asarray(outputs), class_labels(y)
+    settings = read_recipe(recipe, None, None, ingredients)
+    left, right, labels = np.asarray(inputs), np.asarray(outputs), row_targets(y)
     if left.ndim != 2 or right.ndim != 2 or not len(left) == len(right) == len(labels):
         raise ValueError(
             "inputs and outputs must be 2-D, with one row for each label; got shapes "
             f"{left.shape} and {right.shape} for {len(labels)} labels."
         )
     check_finite(left, right)
+    is_number = np.size(y) == len(labels) and Outcome(labels, len(labels)).is_number(task)
     rng = check_random_state(random_state)
     if settings.max_rows and len(labels) > settings.max_rows:
         rows = np.sort(rng.choice(len(labels), settings.max_rows, replace=False))
         left, right, labels = left[rows], right[rows], labels[rows]
-    return estimate(left, right, labels, settings, rng.randint(2**31), n_jobs)
+    return estimate(left, right, labels, is_number, settings, rng.randint(2**31), n_jobs)
 
 
-def class_labels(y: ArrayLike) -> NDArray[Any]:
-    """One label a row, from plain or one-hot (perhaps smoothed) labels."""
+def row_targets(y: ArrayLike) -> NDArray[Any]:
+    """One value a row, from numbers, plain labels or one-hot (perhaps smoothed) labels."""
     labels = np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] > 1:
         if labels.min() >= 0 and np.allclose(labels.sum(axis=1), 1, atol=0.02):
             return labels.argmax(axis=1)
     elif labels.ndim and labels.size == len(labels):
-        read_labels(labels.ravel(), len(labels))
         return labels.ravel()
     raise ValueError(
-        f"y must hold one class a row, plain or one-hot, but has shape {labels.shape} and is "
-        "neither. Regression and multi-label targets are not supported."
+        f"y must hold one number or one class a row, plain or one-hot, but has shape "
+        f"{labels.shape}. Regression on several targets and multi-label targets are not supported."
     )
 
 
@@ -93,6 +100,7 @@ def estimate(
     inputs: NDArray[Any],
     outputs: NDArray[Any],
     y: NDArray[Any],
+    is_number: bool,
     recipe: Recipe,
     seed: int,
     n_jobs: int | None,
@@ -100,13 +108,16 @@ def estimate(
     n_in, n_out = inputs.shape[1], outputs.shape[1]
     if callable(recipe.importance):
         importances = np.asarray(recipe.importance(inputs, outputs, y), dtype=np.float64)
-        if importances.shape != (n_in, n_out):
-            raise ValueError(f"importance gave shape {importances.shape}, not {(n_in, n_out)}.")
+        if importances.shape != (n_in, n_out) or not np.isfinite(importances).all():
+            raise ValueError(
+                f"importance must give finite numbers of shape {(n_in, n_out)}; got shape {importances.shape}."
+            )
         return importances
     # Paired with a constant input, an output shows what it separates by itself.
     blanks = np.zeros((len(y), _N_BLANKS * (recipe.importance == "added")), inputs.dtype)
     n_left = n_in + blanks.shape[1]
-    forest = CompositeRandomForestClassifier(
+    make = CompositeRandomForestRegressor if is_number else CompositeRandomForestClassifier
+    forest = make(
         pairs=(range(n_left), range(n_left, n_left + n_out)),
         random_state=seed,
         n_jobs=n_jobs,
@@ -120,4 +131,18 @@ def estimate(
     added = pooled[:n_in]
     added -= pooled[n_in:].mean(axis=0)
     # Capped, or Eq. 14 would drop the weakest inputs even where all are useful.
-    return np.minimum(added, np.clip(added.mean() / 2, 0, _ENOUGH), out=added)
+    cap = np.clip(added.mean() / 2, 0, _ENOUGH) if recipe.sparsity is None else added.max()
+    added += _DOUBT / len(y)
+    # Class centres cannot show an input that matters only together with another.
+    added[_hidden_causes(inputs, y, is_number)] = cap
+    return np.minimum(added, cap, out=added)
+
+
+def _hidden_causes(inputs: NDArray[Any], y: NDArray[Any], is_number: bool) -> NDArray[np.intp]:
+    if is_number:
+        values = y.astype(np.float64)
+        target = TargetScale.of(values, np.ones(len(y))).target(values)
+    else:
+        classes, codes = Outcome(y, len(y)).classes()
+        target = Target(codes, len(classes))
+    return interacting_columns(Table(inputs), target)

@@ -41,3 +41,11 @@ def dropout_mask(importances: ArrayLike, kappa: float = 0.5) -> NDArray[np.bool_
     if not 1e-100 < (size := max(-low, high)) < 1e100:
         values = values / size
     return values >= values.mean() - kappa * values.std()
+
+
+def sparse_mask(importances: NDArray[np.float64], sparsity: float) -> NDArray[np.bool_]:
+    """Drop this share of the connections, weakest first, and keep at least one."""
+    keep = np.ones(importances.size, bool)
+    n_dropped = min(round(sparsity * keep.size), keep.size - 1)
+    keep[np.argsort(importances, axis=None, kind="stable")[:n_dropped]] = False
+    return keep.reshape(importances.shape)

@@ -22,7 +22,8 @@ class Recipe:
     kappa: float
     rescale: bool
     prune: bool
-    place: slice  # among the dense layers, when the user names none
+    place: slice  # among the dense layers, in running order, when the user names none
+    sparsity: float | None = None  # if given, it takes the place of kappa
 
     def default_layers(self, dense: Sequence[str]) -> list[str]:
         if not (names := list(dense[self.place])):
@@ -66,13 +67,21 @@ _RULES: dict[str, _checks.Rule] = {
     ),
     "max_rows": _checks.OPTIONAL_COUNT,
     "kappa": (is_number, "a finite number"),
+    "sparsity": (lambda v: is_number(v, 0, 1) and v < 1, "a share from 0 to under 1"),
     "rescale": _checks.FLAG,
     "prune": _checks.FLAG,
 }
 
 
-def read_recipe(name: str, kappa: float | None, overrides: Mapping[str, Any]) -> Recipe:
-    changes: dict[str, Any] = dict(overrides) | ({} if kappa is None else {"kappa": kappa})
+def read_recipe(
+    name: str, kappa: float | None, sparsity: float | None, overrides: Mapping[str, Any]
+) -> Recipe:
+    cut = {
+        key: value for key, value in (("kappa", kappa), ("sparsity", sparsity)) if value is not None
+    }
+    if len(cut) > 1:
+        raise ValueError("kappa and sparsity exclude each other: both say how much to drop.")
+    changes: dict[str, Any] = dict(overrides) | cut
     if unknown := sorted(set(changes) - set(_INGREDIENTS)):
         raise TypeError(f"Unknown settings {unknown}; a recipe's ingredients are {_INGREDIENTS}.")
     _checks.check(_RULES, changes | {"recipe": name})

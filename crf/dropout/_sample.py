@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from ._importances import class_labels
+from ._importances import row_targets
 
 Activations = dict[str, tuple[NDArray[np.floating], NDArray[np.floating]]]
+Batch = tuple[Any, NDArray[Any]]
+
+_PROBE_ROWS = 500
+_MOST_STREAMED_ROWS = 50_000  # of a loader with no length, which may never end
+
+
+@dataclass
+class Seen:
+    activations: Activations
+    y: NDArray[Any]
+    probes: list[Batch]  # a few of the batches, to judge new masks by
 
 
 def map_inputs(function: Callable[[Any], Any], x: Any) -> Any:
@@ -19,8 +31,15 @@ def map_inputs(function: Callable[[Any], Any], x: Any) -> Any:
     if isinstance(x, Mapping):
         return {key: map_inputs(function, value) for key, value in x.items()}
     if isinstance(x, tuple | list):
-        return type(x)(map_inputs(function, value) for value in x)
+        return getattr(x, "_make", type(x))(map_inputs(function, value) for value in x)
     return function(x)
+
+
+def first_array(x: Any) -> Any:
+    """The main one of a model's inputs or outputs."""
+    if isinstance(x, Mapping):
+        return first_array(x.get("logits", list(x.values())))
+    return first_array(x[0]) if isinstance(x, tuple | list) else x
 
 
 def take_rows(x: Any, rows: NDArray[np.intp]) -> Any:
@@ -29,37 +48,58 @@ def take_rows(x: Any, rows: NDArray[np.intp]) -> Any:
 
 def array_batches(
     x: Any, y: NDArray[Any], most: int | None, size: int, rng: np.random.Generator
-) -> Iterator[tuple[Any, NDArray[Any]]]:
-    labels = class_labels(y)
+) -> Iterator[Batch]:
     lengths: set[int] = set()
     map_inputs(lambda values: lengths.add(len(values)), x)
-    if lengths != {len(labels)}:
-        raise ValueError(f"The inputs have {sorted(lengths)} rows, but y has {len(labels)}.")
-    rows = np.sort(rng.permutation(len(labels))[:most])
+    if lengths != {len(y)}:
+        raise ValueError(f"The inputs have {sorted(lengths)} rows, but y has {len(y)}.")
+    rows = np.sort(rng.permutation(len(y))[:most])
     for start in range(0, len(rows), size):
-        yield take_rows(x, rows[start : start + size]), labels[rows[start : start + size]]
+        yield take_rows(x, rows[start : start + size]), y[rows[start : start + size]]
 
 
-def split_batch(batch: Any) -> tuple[Any, Any]:
-    if not isinstance(batch, tuple | list) or len(batch) < 2:
-        raise ValueError("Give inputs and labels, or an iterable of (inputs, labels) batches.")
+def loader_batches(
+    batches: Iterable[Any],
+    unpack: Callable[[Any], Any],
+    to_numpy: Callable[[Any], NDArray[Any]],
+    sized: bool,
+) -> Iterator[Batch]:
+    n_rows = 0
+    for x, y in map(unpack, batches):
+        yield x, to_numpy(y)
+        n_rows += len(y)
+        if not sized and n_rows >= _MOST_STREAMED_ROWS:
+            return
+
+
+def split_batch(batch: Any, most_items: int = 3) -> tuple[Any, Any]:
+    if not isinstance(batch, tuple | list) or not 2 <= len(batch) <= most_items:
+        size = f" of {len(batch)} items" if isinstance(batch, tuple | list | Mapping) else ""
+        raise ValueError(
+            f"Give inputs and labels, or an iterable of (inputs, labels) batches. A batch is a "
+            f"{type(batch).__name__}{size}: say which parts are which with unpack=, a function "
+            "from a batch to (inputs, labels)."
+        )
     return batch[0], batch[1]
 
 
 def collect(
-    batches: Iterable[tuple[Any, NDArray[Any]]],
+    batches: Iterable[Batch],
     capture: Callable[[Any, int], Activations],
     most: int | None,
     rng: np.random.Generator,
-) -> tuple[Activations, NDArray[Any]]:
+) -> Seen:
     """Run `capture(x, n_rows)` on the rows that may be among the `most` with the lowest
     random keys. So data sorted by class is sampled fairly, and most of it is never run."""
     kept: list[list[NDArray[Any]]] = []  # each entry: keys, labels, then inputs and outputs
     names: list[str] = []
+    probes: list[tuple[float, Batch]] = []
     limit, n_kept = 1.0, 0
     for x, y in batches:
-        labels = class_labels(y)
+        labels = row_targets(y)
         keys = rng.random(len(labels))
+        probes = sorted([*probes, (keys[0], (x, labels))], key=lambda probe: probe[0])
+        del probes[-(-_PROBE_ROWS // max(len(probe[1][1]) for probe in probes)) :]
         if not len(rows := np.flatnonzero(keys <= limit)):
             continue
         seen = capture(x if len(rows) == len(keys) else take_rows(x, rows), len(rows))
@@ -72,7 +112,8 @@ def collect(
     if not kept:
         raise ValueError("The data holds no rows.")
     _, labels, *sides = _lowest(kept, most)
-    return {name: (sides[2 * i], sides[2 * i + 1]) for i, name in enumerate(names)}, labels
+    activations = {name: (sides[2 * i], sides[2 * i + 1]) for i, name in enumerate(names)}
+    return Seen(activations, labels, [batch for _, batch in probes])
 
 
 def _lowest(kept: list[list[NDArray[Any]]], most: int | None) -> list[NDArray[Any]]:
@@ -81,15 +122,34 @@ def _lowest(kept: list[list[NDArray[Any]]], most: int | None) -> list[NDArray[An
     return joined if len(rows) == len(joined[0]) else [array[rows] for array in joined]
 
 
-def per_unit(values: NDArray[Any], unit_axis: int, n_rows: int, layer: str) -> NDArray[Any]:
-    """Average over positions (pixels, time steps), leaving (rows, units)."""
+def real_steps(*sequences: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Of shape (rows, steps): False for padding, which is a run of zeros at either end.
+
+    The first is a layer's input, as (rows, steps, units). The others count if they match it.
+    """
+    if sequences[0].ndim != 3:
+        return None
+    real = np.ones(sequences[0].shape[:2], bool)
+    for each in sequences:
+        if each.shape[:2] == real.shape:
+            filled = each.reshape(*real.shape, -1).any(axis=2)
+            real &= (filled.cumsum(axis=1) > 0) & (filled[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
+    return real | ~real.any(axis=1, keepdims=True)
+
+
+def per_unit(
+    values: NDArray[Any], real: NDArray[np.bool_] | None, n_rows: int, layer: str
+) -> NDArray[Any]:
+    """Average (rows, ..., units) over pixels or real time steps."""
     if values.ndim < 2 or len(values) != n_rows:
         raise ValueError(
             f"Layer {layer!r} saw shape {values.shape} for {n_rows} labels. Its first axis must "
             "be the batch, so that each row has one label."
         )
-    others = tuple(axis for axis in range(1, values.ndim) if axis != unit_axis % values.ndim)
-    return values.mean(axis=others)  # always a copy, which in-place activations cannot change
+    if real is not None and real.shape == values.shape[:-1]:
+        return values.mean(axis=1, where=real[..., None])
+    # Always a copy, which in-place activations cannot change.
+    return values.mean(axis=tuple(range(1, values.ndim - 1)))
 
 
 def probabilities(logits: NDArray[Any]) -> NDArray[Any]:

@@ -2,51 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from .. import _checks
+from .._checks import check
+from .._data.targets import Outcome
 from .._training.settings import RULES
 from ._importances import check_finite, estimate
-from ._mask import dropout_mask
+from ._mask import dropout_mask, sparse_mask
 from ._recipe import Recipe
-from ._sample import Activations
+from ._sample import Seen
 
 Masks = dict[str, NDArray[np.bool_]]
+# The model's outputs on a batch's inputs, in evaluation mode, if these masks were pruned.
+Predict = Callable[[Any, Masks], NDArray[Any]]
+
+_FIRST_UPDATES = 4
+_MUCH = 0.1  # of accuracy, or of R squared
 
 
 class Schedule:
     """Each update's randomness follows from the seed and its number, so runs resume exactly."""
 
-    def __init__(self, recipe: Recipe, random_state: Any, n_jobs: int | None) -> None:
-        _checks.check(RULES, {"random_state": random_state, "n_jobs": n_jobs})
-        self.recipe = recipe
-        self.n_jobs = n_jobs
+    def __init__(self, recipe: Recipe, task: str, random_state: Any, n_jobs: int | None) -> None:
+        check(RULES, {"random_state": random_state, "n_jobs": n_jobs})
+        Outcome([0], 1).is_number(task)
+        self.recipe, self.task, self.n_jobs = recipe, task, n_jobs
         # Not NumPy's global generator, which the user's own shuffling may rely on.
         source = np.random.RandomState() if random_state is None else random_state
         self.seed = int(check_random_state(source).randint(2**31))
         self.history: list[dict[str, Any]] = []
+        self.importances: dict[str, NDArray[np.float64]] = {}
 
     def generator(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, step])
 
-    def choose(self, activations: Activations, y: NDArray[Any], rng: np.random.Generator) -> Masks:
-        masks = {}
-        for name, (inputs, outputs) in activations.items():
+    def is_due(self, step: int, masks: Masks) -> bool:
+        """What an input adds soon settles, so it is scored again only as the updates double."""
+        settles = self.recipe.importance == "added" and not all(m.all() for m in masks.values())
+        return not settles or step < _FIRST_UPDATES or step.bit_count() == 1
+
+    def choose(
+        self, seen: Seen, predict: Predict, rng: np.random.Generator
+    ) -> tuple[Masks, dict[str, NDArray[np.float64]]]:
+        """New masks and their importances. It changes nothing, and warns if they would do harm."""
+        y = np.concatenate([labels for _, labels in seen.probes])
+        before = np.concatenate([predict(x, {}) for x, _ in seen.probes])
+        is_number = self._is_number(seen.y, before)
+        masks, scores, recipe = {}, {}, self.recipe
+        for name, (inputs, outputs) in seen.activations.items():
             try:
                 check_finite(inputs, outputs)
                 seed = int(rng.integers(2**31))
-                importances = estimate(inputs, outputs, y, self.recipe, seed, self.n_jobs)
-                masks[name] = dropout_mask(importances, self.recipe.kappa)
+                scores[name] = estimate(
+                    inputs, outputs, seen.y, is_number, recipe, seed, self.n_jobs
+                )
+                if recipe.sparsity is None:
+                    masks[name] = dropout_mask(scores[name], recipe.kappa)
+                else:
+                    masks[name] = sparse_mask(scores[name], recipe.sparsity)
                 if not masks[name].any():
-                    raise ValueError(f"kappa={self.recipe.kappa} would drop every connection.")
+                    raise ValueError(f"kappa={recipe.kappa} would drop every connection.")
             except ValueError as error:
                 raise ValueError(f"Layer {name!r}: {error}") from error
-        return masks
+        if recipe.prune:
+            after = np.concatenate([predict(x, masks) for x, _ in seen.probes])
+            _warn_of_harm(y, before, after, is_number, list(masks))
+        return masks, scores
+
+    def _is_number(self, y: NDArray[Any], outputs: NDArray[Any]) -> bool:
+        """The model's own outputs settle what whole numbers leave open."""
+        if (
+            self.task == "auto"
+            and y.dtype.kind in "iuf"
+            and outputs.ndim <= 2
+            and not np.any(y % 1)
+        ):
+            width = outputs[0].size
+            if width == 1 or 0 <= y.min() <= y.max() < width:
+                return width == 1 and len(np.unique(y)) > 2
+        return Outcome(y, len(y)).is_number(self.task)
 
     def gain(self, mask: NDArray[np.bool_]) -> float:
         """What a kept weight is multiplied by in training."""
@@ -54,7 +94,38 @@ class Schedule:
 
     def record(self, step: int, old: Mapping[str, NDArray[np.bool_]], new: Masks) -> None:
         for name, mask in new.items():
-            dropped, changed = float(np.mean(~mask)), float(np.mean(mask != old[name]))
+            dropped, changed = float(np.mean(~mask)), float(np.mean(mask != old.get(name, True)))
             self.history.append(
                 {"update": step, "layer": name, "dropped": dropped, "changed": changed}
             )
+
+
+def _warn_of_harm(
+    y: NDArray[Any], before: NDArray[Any], after: NDArray[Any], is_number: bool, names: list[str]
+) -> None:
+    if y.dtype.kind not in "biuf":
+        return
+    old, new = (outputs.reshape(len(outputs), -1) for outputs in (before, after))
+    if len(old) != len(y) or (is_number and old.shape[1] > 1):
+        return
+    if is_number:
+        scores = [
+            max(1 - np.mean((each[:, 0] - y) ** 2) / (y.var() + 1e-300), 0) for each in (old, new)
+        ]
+        untrained = 0.0
+    else:
+        middle = 0.5 * (old.min() >= 0 and old.max() <= 1)  # of one probability, or of one logit
+        scores = [
+            np.mean((each.argmax(axis=1) if each.shape[1] > 1 else each[:, 0] > middle) == y)
+            for each in (old, new)
+        ]
+        untrained = np.unique(y, return_counts=True)[1].max() / len(y)
+    # What a constant guess would score is no loss, so an untrained network raises no alarm.
+    if scores[0] - max(scores[1], untrained) > _MUCH * min(1, 2 * (1 - untrained)):
+        warnings.warn(
+            f"Pruning {names} cuts the network's {'R squared' if is_number else 'accuracy'} on "
+            f"{len(y)} training rows from {scores[0]:.1%} to {scores[1]:.1%}. Train on until it "
+            "recovers, or drop less with a larger kappa, a smaller sparsity or prune=False.",
+            UserWarning,
+            stacklevel=6,
+        )

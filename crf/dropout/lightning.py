@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from .._extras import needs_extra
 
 with needs_extra("lightning"):
     from lightning.pytorch import Callback, LightningModule, Trainer
+    from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from .torch import DeterministicDropout as Controller
+from .torch._capture import can_restart
 
 __all__ = ["DeterministicDropout"]
 
@@ -20,7 +23,8 @@ __all__ = ["DeterministicDropout"]
 class DeterministicDropout(Callback):
     """Update the masks at the start of each training epoch, and keep them in checkpoints.
 
-    The module's ``forward`` must take a batch's inputs.
+    The module's ``forward`` must take a batch's inputs. Batches pass the module's or the data
+    module's transfer hooks first, as in training.
 
     Parameters
     ----------
@@ -34,7 +38,7 @@ class DeterministicDropout(Callback):
 
     def __init__(self, layers: Any = None, *, data: Any = None, **settings: Any) -> None:
         self._layers, self._data, self._settings = layers, data, settings
-        self._module: LightningModule | None = None
+        self._module: Any = None
         self._controller: Controller | None = None
         self._updated_epoch = -1
 
@@ -44,21 +48,48 @@ class DeterministicDropout(Callback):
         return self._controller.masks if self._controller else {}
 
     @property
+    def importances(self) -> dict[str, NDArray[np.float64]]:
+        """Each layer's last scores by name, of shape (in, out)."""
+        return self._controller.importances if self._controller else {}
+
+    @property
     def history(self) -> list[dict[str, Any]]:
         """A dict per update and layer: "update", "layer", the shares "dropped" and "changed"."""
         return self._controller.history if self._controller else []
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if pl_module is not self._module:
-            self._controller = Controller(pl_module, self._layers, **self._settings)
-            self._module = pl_module
+            self._module, self._controller = pl_module, None
         self._updated_epoch = -1
+
+    def _attached(self) -> Controller:
+        # Not in `setup`, which runs before the module's own `setup` and `configure_model`.
+        if self._module is None:
+            raise RuntimeError("Load the state through the trainer: fit(..., ckpt_path=...).")
+        self._controller = self._controller or Controller(
+            self._module, self._layers, **self._settings
+        )
+        return self._controller
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # A checkpoint from the middle of an epoch already holds that epoch's masks.
-        if self._controller and trainer.current_epoch != self._updated_epoch:
-            self._controller.update(trainer.train_dataloader if self._data is None else self._data)
+        if trainer.current_epoch != self._updated_epoch:
+            data = trainer.train_dataloader if self._data is None else self._data
+            if not can_restart(data):
+                raise ValueError(
+                    "The loader can be read only once, and the masks would use it up. Give the "
+                    "callback data=, a loader or a list of batches that can start again."
+                )
+            self._attached()._update(data, None, partial(_transferred, trainer))
             self._updated_epoch = trainer.current_epoch
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        # Lightning skips the epoch's start when it resumes from an epoch's last step.
+        self.on_train_epoch_start(trainer, pl_module)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._controller:  # an average of the weights may just have replaced them
+            self._controller._prune()
 
     def state_dict(self) -> dict[str, Any]:
         if self._controller is None:
@@ -66,7 +97,13 @@ class DeterministicDropout(Callback):
         return self._controller.state_dict() | {"epoch": self._updated_epoch}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if self._controller is None:
-            raise RuntimeError("Load the state through the trainer: fit(..., ckpt_path=...).")
-        self._controller.load_state_dict(state_dict)
+        self._attached().load_state_dict(state_dict)
         self._updated_epoch = state_dict["epoch"]
+
+
+def _transferred(trainer: Any, batch: Any) -> Any:
+    owner = trainer.datamodule
+    if owner is None or not is_overridden("on_before_batch_transfer", owner):
+        owner = trainer.lightning_module
+    batch = owner.on_before_batch_transfer(trainer.precision_plugin.convert_input(batch), 0)
+    return trainer.strategy.batch_to_device(batch)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from .._data.cells import spelling
 from .._data.reading import read_table
@@ -165,9 +165,10 @@ def _summarise(
         return [observed, observed - reach, observed + reach, expected]
 
     # Wilson's interval, for as many plain rows as would give this variance.
-    spread, z = observed * (1 - observed), 1.959964
+    spread, z = observed * (1 - observed), np.array(ndtri(0.975))
     n_rows = np.bincount(cells).astype(np.float64)
     if study.groups is not None or np.ptp(weights):
+        z = stdtrit(np.fmax(freedom, 1), 0.975)
         n_rows = np.minimum(
             np.where(variances > 1e-15, spread / np.fmax(variances, 1e-15), n_units), n_rows
         )

@@ -262,7 +262,102 @@ def test_a_failed_update_changes_nothing():
     model = add_masks(network())
     model.get_layer("c").bias.assign(np.full(3, np.inf, "f4"))
     before = model.get_weights()
-    for y, cause in (Y, "Layer 'c': Non-finite"), (X[:, 0], "continuous"):
+    for y, cause in (Y, "Layer 'c': Non-finite"), (X[:, :2], "several targets"):
         with pytest.raises(ValueError, match=cause):
             update(model, y=y, layers=["a", "c"])
     assert all(map(np.array_equal, model.get_weights(), before))
+
+
+def test_adapted_layers_and_lambdas_survive_conversion():
+    norm, lookup = L.Normalization(), L.IntegerLookup(output_mode="one_hot")
+    x = [5 + 9 * X, Y[:, None] * 7]
+    norm.adapt(x[0])
+    lookup.adapt(x[1])
+    inputs = [keras.Input((10,)), keras.Input((1,), dtype="int64")]
+    doubled = L.Lambda(lambda values: 2 * values)(norm(inputs[0]))
+    plain = keras.Model(
+        inputs, L.Dense(3)(L.Concatenate()([doubled, keras.ops.cast(lookup(inputs[1]), "float32")]))
+    )
+    for copy in add_masks(plain), remove_masks(add_masks(plain)):
+        assert_allclose(array(copy(x)), array(plain(x)), atol=1e-6)
+
+
+def test_a_plain_weights_file_is_refused_with_the_way_to_load_it(tmp_path):
+    network().save_weights(path := tmp_path / "plain.weights.h5")
+    model = add_masks(network())
+    with pytest.raises(ValueError, match="load a plain model's weights into it first"):
+        model.load_weights(path)
+
+
+def test_a_frozen_layer_is_refused_by_name():
+    model = add_masks(network())
+    model.get_layer("a").trainable = False
+    with pytest.raises(ValueError, match=r"\['a'\] are frozen"):
+        update(model)
+    assert model.get_layer("a").mask.all()
+
+
+class HeadFirst(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.head, self.body = (
+            MaskedDense(3, "softmax", name="head"),
+            MaskedDense(7, "relu", name="body"),
+        )
+
+    def call(self, x, training=None):
+        return self.head(self.body(x, training=training), training=training)
+
+
+def test_the_first_layer_is_the_first_to_run():
+    assert list(update(HeadFirst()).masks) == ["body"]
+    inputs = keras.Input((10,))
+    inner = keras.Sequential([keras.Input((10,)), L.Dense(7, "relu", name="inner")])
+    assert list(update(add_masks(keras.Model(inputs, L.Dense(3)(inner(inputs))))).masks) == [
+        "inner"
+    ]
+
+
+@pytest.mark.parametrize("use_ema", [False, True])
+def test_pruned_weights_are_zero_whatever_the_optimizer(use_ema, tmp_path):
+    model, masks = add_masks(network()), DeterministicDropout(X, Y, sparsity=0.6, random_state=0)
+    model.compile(keras.optimizers.Adam(0.01, use_ema=use_ema), "sparse_categorical_crossentropy")
+    zeros = []
+    watch = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: zeros.append(np.mean(array(watch.model.get_layer("a").kernel) == 0))
+    )
+    saver = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
+    model.fit(X, Y, epochs=2, verbose=0, callbacks=[saver, masks, watch])
+    saved = keras.saving.load_model(tmp_path / "model.keras").get_layer("a")
+    assert_array_equal(array(saved.kernel) != 0, saved.mask)
+    assert zeros == [entry["dropped"] for entry in masks.history] == [0.6, 0.6]
+    assert_array_equal(array(remove_masks(model).get_layer("a").kernel) != 0, masks.masks["a"])
+    assert masks.importances["a"].shape == (10, 16)
+
+
+def test_harm_to_a_trained_network_is_reported():
+    model = fit(add_masks(network()), epochs=20)
+    worst_first = {"importance": lambda *_: np.arange(160.0).reshape(10, 16), "sparsity": 0.3}
+    with pytest.warns(UserWarning, match=r"Pruning \['a'\] cuts the network's accuracy"):
+        update(model, **worst_first)
+
+
+@pytest.mark.parametrize("padding", [0, -1])
+def test_padding_is_not_averaged_in(padding):
+    x = np.stack([X, 3 * X, 0 * X + padding], axis=1)
+    layers = (
+        L.Masking(padding),
+        MaskedDense(4, "relu", name="a"),
+        L.GlobalAveragePooling1D(),
+        L.Dense(3),
+    )
+    assert_allclose(
+        captured(keras.Sequential([keras.Input((3, 10)), *layers]), "a", x)[0], 2 * X, atol=1e-6
+    )
+
+
+def test_whole_numbers_are_a_number_for_one_output_and_batches_can_be_unpacked():
+    y = np.round(3 * X[:, 4])
+    model = keras.Sequential([keras.Input((10,)), MaskedDense(8, "relu", name="a"), L.Dense(1)])
+    found = update(model, [{"x": X, "y": y}], None, unpack=lambda batch: (batch["x"], batch["y"]))
+    assert found._schedule._is_number(y, array(model(X))) and found.masks["a"][4].all()

@@ -37,6 +37,16 @@ def test_the_tuned_recipe_drops_noisy_inputs_and_keeps_useful_ones(layer):
     assert dropout_mask(connection_importances(inputs[:, :6], outputs, y, random_state=0), 0).all()
 
 
+@pytest.mark.parametrize("target", ["classes", "fractions", "whole numbers"])
+def test_inputs_that_matter_only_together_are_kept(rng, target):
+    inputs = rng.normal(size=(1500, 20))
+    outputs = np.maximum(inputs @ rng.normal(size=(20, 8)), 0)
+    y = 2 * np.sign(inputs[:, 0] * inputs[:, 1]) + 2 * inputs[:, 2] + rng.normal(size=1500)
+    y = {"classes": y > 0, "fractions": y, "whole numbers": np.round(100 * y)}[target]
+    mask = dropout_mask(connection_importances(inputs, outputs, y, random_state=0), kappa=0)
+    assert mask[:3].all() and mask[3:].mean() < 0.5
+
+
 def test_all_forms_of_labels_agree(layer):
     inputs, outputs, y = layer
     expected = connection_importances(inputs, outputs, y, random_state=0, max_rows=200)
@@ -48,7 +58,6 @@ def test_all_forms_of_labels_agree(layer):
 def test_refusals(layer):
     inputs, outputs, y = layer
     for target, cause in (
-        (inputs[:, 0], "continuous"),
         (inputs[:, :2], "Regression"),
         (y[1:], "one row"),
     ):
@@ -76,8 +85,8 @@ def test_sampling_from_batches_is_fair_and_runs_few_rows(rng):
         return {"layer": (x[:, None], -x[:, None])}
 
     batches = ((batch, batch // 2000) for batch in np.split(rows, 200))
-    activations, y = collect(batches, capture, 1000, rng)
-    inputs, outputs = activations["layer"]
+    found = collect(batches, capture, 1000, rng)
+    (inputs, outputs), y = found.activations["layer"], found.y
     assert_array_equal(inputs[:, 0] // 2000, y)
     assert_array_equal(inputs, -outputs)
     assert len(np.unique(inputs)) == 1000 and sum(seen) < 6000

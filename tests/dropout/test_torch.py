@@ -336,7 +336,11 @@ def test_a_failed_update_changes_nothing():
     masks.update(X, Y)
     model[4].bias.data[0] = torch.inf
     before, old = copy.deepcopy(model), masks.masks
-    for y, cause in (Y, "Layer '4': Non-finite"), (X[:, 0], "continuous"), (Y[1:], "y has 191"):
+    for y, cause in (
+        (Y, "Layer '4': Non-finite"),
+        (X[:, :2], "several targets"),
+        (Y[1:], "y has 191"),
+    ):
         with pytest.raises(ValueError, match=cause):
             masks.update(X.flip(1), y)
     assert same_weights(model, before) and model.training and not model[0]._forward_hooks

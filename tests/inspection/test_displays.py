@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from crf.inspection import (
     DropoutHistoryDisplay,
+    PairEffectDisplay,
     PairHeatmapDisplay,
     PairPlaneDisplay,
     TopPairsDisplay,
@@ -16,7 +17,7 @@ from crf.inspection import (
     rank_pairs,
 )
 
-from ..helpers import forest, mixed_frame, xor_table
+from ..helpers import forest, mixed_frame, regressor, xor_table
 
 NAMES = ["cost $ in $", "a_b^c", "größe", "<b>"]
 
@@ -126,11 +127,75 @@ def test_exported_rules_predict_as_the_tree_does(blobs, split):
         assert scope["label"] == expected
 
 
+@pytest.mark.parametrize("split", ["line", "quadrant"])
+def test_exported_rules_of_one_column_reproduce_apply(rng, split):
+    x = rng.normal(size=60)
+    for seed in range(30):
+        fitted = forest(1, split=split, random_state=seed).fit(x[:, None], np.sin(4 * x) > 0)
+        numbers = iter(range(99))
+        text = export_text(fitted, max_depth=None, digits=8)
+        source = re.sub("class .*", lambda _, numbers=numbers: f"leaf = {next(numbers)}", text)
+        for value, expected in zip(x, fitted.apply(x[:, None])[:, 0], strict=True):
+            exec(source, scope := {"x0": value})
+            assert scope["leaf"] == expected
+
+
+def test_exported_rules_of_text_reproduce_apply(rng):
+    X = pd.DataFrame(
+        {"sex": rng.choice(["male", "female"], 300), "town": rng.choice(list("abcdefg"), 300)}
+    )
+    y = (X["sex"] == "male") ^ X["town"].isin(list("abc"))
+    for column in X:
+        fitted = regressor(1, smoothing=0).fit(X[[column]], y * 1.0)
+        numbers = iter(range(999))
+        text = export_text(fitted, max_depth=None)
+        source = re.sub("value .*", lambda _, numbers=numbers: f"leaf = {next(numbers)}", text)
+        source = re.sub(
+            r" is (not )?(?:one of \{(.*)\}|(\w+)):", r" \1in '\2\3'.split(', '):", source
+        )
+        for value, expected in zip(X[column], fitted.apply(X[[column]])[:, 0], strict=True):
+            exec(source, scope := {column: value})
+            assert scope["leaf"] == expected
+
+
 def test_exported_rules_name_categories_and_stop_at_max_depth(rng):
     fitted = forest().fit(*mixed_frame(rng))
     text = "\n".join(export_text(fitted, tree) for tree in range(20))
     assert all(
-        part in text for part in ("[colour is red]", "score1(colour)", "[size is missing]", "...")
+        part in text for part in ("if colour is ", "score1(colour) = {", "is missing", "...")
     )
     with pytest.raises(ValueError, match="tree must be an integer from 0 to 19"):
         export_text(fitted, 20)
+
+
+def test_plane_takes_integer_labels_long_names_and_many_classes(rng):
+    X, y = (
+        pd.DataFrame(rng.normal(size=(240, 3)) + [0, 10, 20], columns=[2, 0, 1]),
+        np.arange(240) % 12,
+    )
+    display = PairPlaneDisplay.from_estimator(forest().fit(X, y), X, y, (0, 1))
+    assert_allclose(display.centres_.mean(axis=0), X[[0, 1]].mean())
+    assert len({tuple(colour) for colour in display.ax_.collections[0].get_facecolors()}) == 12
+    X = X.add_prefix("a name that goes on and on, as survey questions will often do ")
+    display = PairPlaneDisplay.from_estimator(regressor().fit(X, y), X, y, X.columns[:2])
+    assert "above the mean" in drawn_text(display)
+    label = display.ax_.yaxis.label.get_window_extent()
+    assert 0 <= label.y0 < label.y1 <= display.figure_.bbox.height
+
+
+def test_effect_lines_are_the_observed_values_and_names_stay_text(rng):
+    X = pd.DataFrame({NAMES[0]: rng.normal(size=600), NAMES[1]: rng.choice(["$a$", "_b"], 600)})
+    display = PairEffectDisplay.from_data(X, X[NAMES[0]] * (X[NAMES[1]] == "_b"), NAMES[:2])
+    drawn = [bars.lines[0].get_ydata() for bars in display.ax_.containers]
+    assert_allclose(np.array(drawn, float).T.ravel(), display.effect["observed"])
+    assert all(part in drawn_text(display) for part in (*NAMES[:2], "$a$", "_b", " to "))
+
+
+def test_effect_of_many_levels_and_classes_is_a_heat_map(rng):
+    X = pd.DataFrame(rng.integers(7, size=(3000, 2)))
+    y = np.where(X[0] == X[1], "same", rng.choice(["one", "other"], 3000))
+    display = PairEffectDisplay.from_data(X, y, (0, 1))
+    assert_array_equal(display.ax_.images[0].get_array() > 0.3, np.eye(7))
+    assert "y = same" in drawn_text(display)
+    with pytest.raises(ValueError, match="label must be one of"):
+        PairEffectDisplay(display.effect, label="none").plot()

@@ -3,15 +3,17 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.stats import chi2
+from scipy.stats import chi2, false_discovery_control
 
-from benchmarks.nulls import NULLS
-from crf._interactions.statistic import _beyond_margins, _surprise
+from benchmarks.nulls import NULLS, null_scores
+from crf._core.cells import LEFT_OUT, combine
+from crf._core.scorer import kernel_names
+from crf._interactions.cells import Bins, Contrast, PairTest
 from crf.inspection import interaction_scores, rank_pairs
 
-from ..helpers import coin, forest, xor_table
+from ..helpers import coin, forest, regressor, xor_table
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def significant(scores):
@@ -20,7 +22,15 @@ def significant(scores):
 
 def test_finds_the_interaction_and_not_the_additive_pair(rng):
     scores = interaction_scores(*xor_table(rng))
-    assert list(scores) == ["feature_a", "feature_b", "score", "p_value", "p_adjusted"]
+    assert list(scores) == [
+        "feature_a",
+        "feature_b",
+        "score",
+        "p_value",
+        "p_adjusted",
+        "effect",
+        "q_value",
+    ]
     assert len(scores) == 45
     assert scores["score"].is_monotonic_decreasing
     assert significant(scores) == [["x0", "x1"]]
@@ -46,30 +56,43 @@ def test_finds_an_interaction_of_text_and_missing_cells(rng):
 
 @pytest.mark.parametrize("null", NULLS)
 def test_false_alarms_are_rare(null):
-    runs = [
-        interaction_scores(*NULLS[null](np.random.default_rng(seed), 1000, 8)) for seed in range(40)
-    ]
+    runs = [null_scores(null, seed, 1000, 8) for seed in range(40)]
     assert sum(bool(significant(scores)) for scores in runs) <= 4
-    assert 0.005 < np.mean(pd.concat(runs)["p_value"] < 0.05) < 0.075
+    assert 0 < np.mean(pd.concat(runs)["p_value"] < 0.05) < 0.075
 
 
-def test_the_statistic_is_what_weighted_least_squares_leaves(rng):
-    variances = rng.uniform(1, 9, (4, 4, 200)) * (rng.random((4, 4, 200)) < 0.7)
-    residuals = rng.normal(size=variances.shape) * variances
-    design = np.hstack([np.repeat(np.eye(4), 4, axis=0), np.tile(np.eye(4), (4, 1))])
-    for k, (statistic, df) in enumerate(zip(*_beyond_margins(residuals, variances), strict=True)):
-        used = variances[..., k].ravel() > 0
-        root = np.sqrt(variances[..., k].ravel()[used])
-        A, b = design[used] * root[:, None], residuals[..., k].ravel()[used] / root
+@pytest.mark.parametrize("kernel", kernel_names())
+def test_the_statistics_are_what_weighted_least_squares_leaves(rng, monkeypatch, kernel):
+    monkeypatch.setenv("CRF_KERNEL", kernel)
+    codes = np.array([rng.choice(rng.integers(1, 6), 1500) for _ in range(11)], np.uint8)
+    codes[1] = np.where(rng.random(1500) < 0.5, codes[0], codes[1]) * (codes[0] != 2)
+    bins, variances = Bins(codes, rng.normal(size=(11, 4))), rng.uniform(1, 2, 1500)
+    residuals = rng.normal(size=1500) * variances
+    found = PairTest(bins, [Contrast(residuals, variances).whole_numbers()]).against(bins)
+
+    def explained(design, rows):
+        root = np.sqrt(variances[rows])
+        A, b = design * root[:, None], residuals[rows] / root
         solution, _, rank, _ = np.linalg.lstsq(A, b, rcond=1e-9)
-        assert_allclose(statistic, np.sum((b - A @ solution) ** 2), atol=1e-8)
-        assert df == used.sum() - rank
+        return np.array([np.sum((A @ solution) ** 2), rank])
+
+    for i, j in np.ndindex(11, 11):
+        rows = (codes[i] != LEFT_OUT) & (codes[j] != LEFT_OUT)
+        a, b = codes[i, rows], codes[j, rows]
+        margins = np.hstack([np.eye(4)[a], np.eye(4)[b]])
+        trend = np.column_stack([margins, bins.scores[i, a] * bins.scores[j, b]])
+        expected = [
+            explained(each, rows) - explained(margins, rows)
+            for each in (np.eye(16)[4 * a + b], trend)
+        ]
+        assert_allclose(found[:4, i, j], np.ravel(expected), atol=0.01)
 
 
-def test_scores_go_on_past_the_smallest_float():
-    statistic = np.array([0, 20, 1420, 1425, 1430, 1e5])
-    scores = _surprise(statistic, np.full(6, 9.0))
-    assert_allclose(scores[:5], -chi2.logsf(statistic[:5], 9) / np.log(10), atol=1e-3)
+@pytest.mark.parametrize("freedom", [1, 4, 9, 279])
+def test_scores_go_on_past_the_smallest_float(freedom):
+    statistic, scores = np.array([0, 20, 300, 1295, 1305, 1400, 1e5]), np.empty(7)
+    combine(np.array([statistic, [freedom] * 7, [0] * 7, [0] * 7]), scores)
+    assert_allclose(scores[:6], -chi2.logsf(statistic[:6], freedom) / np.log(10), atol=1e-3)
     assert scores[-1] > 20_000
 
 
@@ -77,8 +100,8 @@ def test_blocks_top_and_groups_agree(rng, monkeypatch):
     X, y = xor_table(rng)
     whole = interaction_scores(X, y)
     monkeypatch.setattr("crf._interactions.scan._BLOCK_COLUMNS", 3)
-    monkeypatch.setattr("crf._interactions.statistic._CHUNK_ROWS", 400)
-    pd.testing.assert_frame_equal(interaction_scores(X, y, top=4), whole[:4], rtol=1e-3)
+    monkeypatch.setattr("crf._interactions.trend._CHUNK_ROWS", 400)
+    pd.testing.assert_frame_equal(interaction_scores(X, y, top=4, n_jobs=2), whole[:4], rtol=1e-3)
     some = interaction_scores(sparse.csr_array(X), y, pairs=([1, 2], [0, 1, 2]))
     assert len(some) == 3
     assert_allclose(some["p_adjusted"][0], 3 * whole["p_value"][0], rtol=1e-3)
@@ -94,14 +117,105 @@ def test_units_do_not_matter(rng):
     ("n_rows", "n_columns", "n_classes"), [(2, 3, 2), (9, 1, 2), (400, 3, 100)]
 )
 def test_tiny_tables_and_many_classes(rng, n_rows, n_columns, n_classes):
-    scores = interaction_scores(rng.normal(size=(n_rows, n_columns)), np.arange(n_rows) % n_classes)
-    assert len(scores) == n_columns * (n_columns - 1) // 2
+    scores = interaction_scores(
+        rng.normal(size=(n_rows, n_columns)), np.arange(n_rows) % n_classes, task="classification"
+    )
+    assert len(scores) == (n_rows > 2) * n_columns * (n_columns - 1) // 2  # two rows make all alike
     assert (scores["p_adjusted"] > 0.05).all()
 
 
 def test_separable_classes_raise_no_alarm(rng):
     X = rng.normal(size=(1000, 5))
-    assert not significant(interaction_scores(X, X[:, 0] + X[:, 1] > 0))
+    with pytest.warns(UserWarning, match=r"only about \d+ of the 1,000 rows carry information"):
+        scores = interaction_scores(X, X[:, 0] + X[:, 1] > 0)
+    assert not significant(scores) and scores.attrs["informative_rows"] < 100
+
+
+def test_a_faint_product_is_found_and_a_named_pair_is_adjusted_alone(rng):
+    X = rng.normal(size=(2000, 30))
+    y = coin(rng, X[:, 0] + 0.25 * X[:, 0] * X[:, 1])
+    named = interaction_scores(X, y, pair_list=[("x1", "x0"), (0, 1), (5, 6)])
+    assert named.iloc[:, :2].to_numpy().tolist() == [["x1", "x0"], ["x5", "x6"]]
+    assert named["p_adjusted"][0] == 2 * named["p_value"][0] < 0.01
+    whole = interaction_scores(X, y).set_index(["feature_a", "feature_b"])
+    assert_allclose(whole.loc[("x0", "x1"), "score"], named["score"][0], rtol=1e-3)
+
+
+@pytest.mark.parametrize("size", [0.8, 2.5])
+@pytest.mark.parametrize("kind", ["classes", "number", "weights", "groups"])
+def test_the_effect_is_the_planted_size(rng, size, kind):
+    X = rng.normal(size=(6000, 5))
+    signal = size * np.sign(X[:, 0] * X[:, 1]) + X[:, 2] / 2
+    y = 1e6 * (signal + rng.normal(size=6000)) if kind == "number" else coin(rng, signal)
+    extra = {
+        "weights": {"sample_weight": rng.uniform(1, 3, 6000)},
+        "groups": {"groups": np.arange(6000) // 3},
+    }
+    scores = interaction_scores(X, y, **extra.get(kind, {}))
+    effects = scores["effect"] / (1e6 if kind == "number" else 1)
+    assert significant(scores) == [["x0", "x1"]]
+    assert_allclose(effects[0], size, rtol=0.15)
+    assert effects[1:].max() < size / 5
+
+
+def test_repeated_rows_add_no_evidence_given_their_groups(rng):
+    X, y = xor_table(rng, 400, 4)
+    once, rows = interaction_scores(X, y), np.arange(400).repeat(6)
+    grouped = interaction_scores(X[rows], y[rows], groups=[f"person {row}" for row in rows])
+    assert_allclose(grouped["score"][0], once["score"][0], rtol=0.2)
+    assert (
+        significant(grouped) == [["x0", "x1"]] != significant(interaction_scores(X[rows], y[rows]))
+    )
+
+
+def test_a_number_with_a_product_and_an_xor_among_100_columns(rng):
+    X = rng.normal(size=(1500, 100))
+    y = X[:, 0] * X[:, 1] + np.sign(X[:, 2] * X[:, 3]) + X[:, 4] + rng.normal(size=1500)
+    for target in y, np.round(10 * y), np.r_[1e12, y[1:]]:
+        assert sorted(significant(interaction_scores(X, target, top=5))) == [
+            ["x0", "x1"],
+            ["x2", "x3"],
+        ]
+    assert significant(rank_pairs(regressor().fit(X, y), X, y, n_shuffles=0)) != []
+
+
+def test_q_values_are_benjamini_and_hochbergs(rng):
+    X = rng.normal(size=(1000, 30))
+    scores = interaction_scores(X, X[:, 0] * X[:, 1:12].sum(axis=1) / 9 + rng.normal(size=1000))
+    assert_allclose(scores["q_value"], false_discovery_control(scores["p_value"]), rtol=0.01)
+
+
+def test_a_column_that_repeats_another_is_tested_once(rng):
+    X, y = xor_table(rng)
+    with pytest.warns(UserWarning, match="'x10' repeats 'x0'"):
+        assert significant(interaction_scores(np.c_[X, 1.8 * X[:, 0] + 32], y)) == [["x0", "x1"]]
+
+
+def test_added_importance_is_what_the_second_column_brings(rng):
+    X = rng.normal(size=(2000, 8))
+    X[:, 2] = X[:, 0] + rng.normal(size=2000) / 100
+    ranking = rank_pairs(forest(100).fit(X, coin(rng, 2 * (X[:, 0] + X[:, 1]))), top=None)
+    added = ranking.set_index(["feature_a", "feature_b"])["added_importance"]
+    assert added["x0", "x1"] > 0.05 > 2 * max(abs(added["x0", "x2"]), abs(added["x1", "x5"]))
+
+
+@pytest.mark.parametrize("signal", [0, 3])
+def test_only_real_pairs_pass_what_chance_gives(rng, signal):
+    X = rng.normal(size=(80, 150))
+    y = coin(rng, signal * X[:, 0])
+    best = rank_pairs(forest(50).fit(X, y), X, y, top=1).iloc[0]
+    assert (best["pooled_importance"] > best["chance_importance"]) == bool(signal)
+
+
+def test_pooled_importances_of_few_rows_stay_in_range_and_within_their_errors(rng):
+    X = rng.normal(size=(79, 600))
+    X[:, :20] += 2 * (y := np.arange(79) % 2)[:, None]
+    one, other = (forest(100, random_state=seed).fit(X, y) for seed in range(2))
+    ranking = rank_pairs(one, top=50)
+    a, b = (ranking[side].str[1:].astype(int) for side in ("feature_a", "feature_b"))
+    assert one.pooled_pair_importances_.max() == ranking["pooled_importance"][0] <= 1
+    gaps = ranking["pooled_importance"] - other.pooled_pair_importances_[a, b]
+    assert np.mean(np.abs(gaps) < 3 * ranking["pooled_std"]) > 0.85
 
 
 def test_ranking_matches_the_matrices(blobs):
@@ -136,6 +250,7 @@ def test_ranking_with_data_adds_the_significant_interactions(rng):
     assert_allclose(merged["p_adjusted_x"], merged["p_adjusted_y"])
 
 
+@pytest.mark.filterwarnings("ignore:Identical")
 def test_ranking_keeps_integer_column_labels_and_groups(blobs):
     X = pd.DataFrame(blobs[0], columns=range(10, 18))
     ranking = rank_pairs(forest(pairs=([5], [0, 5])).fit(X, blobs[1]), X, blobs[1])

@@ -98,10 +98,18 @@ def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     assert again.apply(X).shape[1] == 9
 
 
+def test_a_stored_regressor_predicts_the_same():
+    loaded = skops.io.load(
+        FIXTURES / "regressor-2.skops", trusted=["crf.CompositeRandomForestRegressor"]
+    )
+    with np.load(FIXTURES / "regressor-2.npz") as expected:
+        assert_allclose(loaded.predict(forest_table()[0]), expected["predictions"])
+
+
 def test_an_unfitted_estimator_of_format_1_fits(blobs):
     loaded = pickle.loads((FIXTURES / "unfitted-1.pickle").read_bytes())
     assert loaded.fit(*blobs).apply(blobs[0]).shape == (300, 7)
-    assert loaded.score(*blobs) == 1
+    assert loaded.smoothing_ == 0 and loaded.score(*blobs) == 1
 
 
 def load(state):

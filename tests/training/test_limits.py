@@ -51,6 +51,12 @@ cap(200)  # all probabilities at once would be 1.6 GB
 y = np.arange(200_000) % 1000
 assert fitted.score(y[:, None], y) == 1
 """,
+    "the strongest of 4.5 million pairs": """
+X = rng.integers(3, size=(200, 3000), dtype=np.int8)
+interaction_scores(X[:, :300] + rng.random((200, 300)), X[:, 0] % 2, top=1)  # the libraries' buffers
+cap(100)  # the scores of all pairs would be 108 MB
+assert len(interaction_scores(X, rng.integers(2, size=200), top=10)) == 10
+""",
     "past each limit": """
 cap(200)
 with pytest.raises(ValueError, match="rows; the limit.*sample"):

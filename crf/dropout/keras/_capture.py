@@ -12,7 +12,15 @@ import numpy as np
 from keras import layers as L
 from numpy.typing import NDArray
 
-from .._sample import Activations, check_calls, map_inputs, per_unit, probabilities
+from .._sample import (
+    Activations,
+    check_calls,
+    first_array,
+    map_inputs,
+    per_unit,
+    probabilities,
+    real_steps,
+)
 from ._layers import named_layers, to_numpy, unit_axis
 
 _ACTIVATIONS = (L.Activation, L.ReLU, L.LeakyReLU, L.PReLU, L.ELU, L.Softmax)
@@ -41,6 +49,31 @@ def _watched(layer: Any, after: Callable[[Any, Any], None]) -> Iterator[None]:
             vars(layer)["call"] = own
 
 
+def running_order(model: keras.Model, x: Any) -> list[str]:
+    ran: dict[str, None] = {}
+    with ExitStack() as stack:
+        for name, layer in named_layers(model).items():
+            if isinstance(layer, L.Dense):
+                stack.enter_context(
+                    _watched(layer, functools.partial(lambda name, *_: ran.setdefault(name), name))
+                )
+        predict(model, x, {})
+    return list(ran)
+
+
+def predict(model: keras.Model, x: Any, masks: Mapping[str, NDArray[np.bool_]]) -> NDArray[Any]:
+    """The main output, as it would be with these masks pruned."""
+    kernels = {name: layer.kernel for name, layer in named_layers(model).items() if name in masks}
+    pruned = [(kernel, to_numpy(kernel.value) * masks[name]) for name, kernel in kernels.items()]
+    with keras.StatelessScope(pruned) if pruned else ExitStack():
+        return to_numpy(first_array(model(map_inputs(_tensor, x), training=False)))
+
+
+def _tensor(values: Any) -> Any:
+    """Text stays as it is, for lookup layers."""
+    return values if values.dtype.kind in "OSU" else keras.ops.convert_to_tensor(values)
+
+
 class Capture:
     """Follows each linear layer's output, by value, until an activation layer takes it."""
 
@@ -51,10 +84,11 @@ class Capture:
         self.calls = dict.fromkeys(layers, 0)
         self.inputs: dict[str, NDArray[Any]] = {}
         self.outputs: dict[str, NDArray[Any]] = {}
+        self.real: dict[str, NDArray[np.bool_] | None] = {}
         self.trails: dict[str, list[NDArray[Any]]] = {}
 
     def run(self, x: Any) -> Activations:
-        x = map_inputs(keras.ops.convert_to_tensor, x)
+        self.x, x = first_array(x), map_inputs(_tensor, x)
         if not self.model.built:  # building calls each layer again
             self.model(x, training=False)
         with ExitStack() as stack:
@@ -80,7 +114,11 @@ class Capture:
         return {name: (self.inputs[name], self.outputs[name]) for name in self.layers}
 
     def _pool(self, name: str, values: Any) -> NDArray[Any]:
-        return per_unit(to_numpy(values), unit_axis(self.layers[name]), self.n_rows, name)
+        array = np.moveaxis(to_numpy(values), unit_axis(self.layers[name]), -1)
+        if name not in self.real:  # the layer's input comes first
+            flags = getattr(values, "_keras_mask", None)
+            self.real[name] = real_steps(array, self.x if flags is None else to_numpy(flags))
+        return per_unit(array, self.real[name], self.n_rows, name)
 
     def _after_layer(self, name: str, inputs: Any, output: Any) -> None:
         self.calls[name] += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import keras
@@ -65,10 +66,12 @@ def _rebuild(model: keras.Model, classes: Mapping[Any, Any]) -> keras.Model:
             "Only a built Sequential or Functional model can be converted. In a subclassed "
             "model, use MaskedDense directly."
         )
-    # Every layer is rebuilt: on JAX, training a copy would delete the arrays of shared ones.
+    # Layers with variables are rebuilt: on JAX, training a copy would delete shared arrays.
     copies: dict[Any, Any] = {}
 
     def copy(layer: Any) -> Any:
+        if not getattr(layer, "variables", None):
+            return layer  # which keeps a vocabulary or a lambda as it is
         if layer not in copies:
             config = layer.get_config()
             if isinstance(layer, Masked):
@@ -83,8 +86,26 @@ def _rebuild(model: keras.Model, classes: Mapping[Any, Any]) -> keras.Model:
             "there directly, or choose others with layers=."
         )
     for old, new in copies.items():
-        sources, targets = getattr(old, "weights", []), getattr(new, "weights", [])
-        # A layer's own weights come before its mask, which only one side may have.
-        for source, target in zip(sources, targets, strict=old not in classes):
-            target.assign(to_numpy(source.value).copy())
+        # A masked layer's only child is its mask, which the other side may not have.
+        sides = (
+            [each] if old in classes else [each, *named_layers(each).values()]
+            for each in (old, new)
+        )
+        for source, target in zip(*sides, strict=True):
+            _copy_state(source, target)
+        if isinstance(old, Masked) and isinstance(new, Masked):
+            _copy_state(old.holder, new.holder)
     return rebuilt
+
+
+def _copy_state(source: Any, target: Any) -> None:
+    """As saving and loading would, since a layer may derive more state from its variables."""
+    store: dict[str, Any] = {}
+    source.save_own_variables(store)
+    target.load_own_variables(
+        {k: to_numpy(getattr(v, "value", v)).copy() for k, v in store.items()}
+    )
+    if hasattr(source, "save_assets"):
+        with TemporaryDirectory() as folder:
+            source.save_assets(folder)
+            target.load_assets(folder)

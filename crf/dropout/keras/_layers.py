@@ -34,6 +34,8 @@ class _Holder(keras.layers.Layer):
 class Masked(keras.layers.Layer):
     """What the masked layers share."""
 
+    _prunes = False
+
     def _add_holder(self, format_version: int) -> None:
         check_version(format_version, FORMAT_VERSION, "masked layer")
         if reason := objection(self):
@@ -48,10 +50,22 @@ class Masked(keras.layers.Layer):
     def _active_kernel(self, training: bool | None) -> Any:
         return ops.multiply(self.kernel, self.holder.values) if training else self.kernel
 
-    def _install(self, keep: NDArray[np.bool_], gain: float, prune: bool) -> None:
-        self.holder.values.assign(keep * np.float32(gain))
-        if prune:
-            self.kernel.assign(to_numpy(self.kernel.value) * keep)
+    def _prune(self) -> None:
+        """Momentum moves a weight that has no gradient, so this runs before any use of them."""
+        if self._prunes:
+            self.kernel.assign(to_numpy(self.kernel.value) * self.mask)
+
+    def save_own_variables(self, store: Any) -> None:
+        self._prune()
+        super().save_own_variables(store)
+
+    def load_own_variables(self, store: Any) -> None:
+        if self.built and not len(store.keys()):
+            raise ValueError(
+                f"The file has no weights for the masked layer {self.name!r}. Keras files them "
+                "by class, so load a plain model's weights into it first, and then call add_masks."
+            )
+        super().load_own_variables(store)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"format_version": FORMAT_VERSION}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -15,7 +15,15 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader
 
-from .._sample import Activations, check_calls, map_inputs, per_unit, probabilities
+from .._sample import (
+    Activations,
+    check_calls,
+    first_array,
+    map_inputs,
+    per_unit,
+    probabilities,
+    real_steps,
+)
 
 _ACTIVATIONS = {
     *("relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "selu", "celu", "gelu", "silu"),
@@ -67,6 +75,51 @@ def borrowed_batches(loader: Any) -> Iterator[Any]:
             generator.set_state(state)
 
 
+def has_length(loader: Any) -> bool:
+    return isinstance(getattr(loader, "dataset", loader), Sized)
+
+
+def can_restart(loader: Any) -> bool:
+    source = loader.dataset if isinstance(loader, DataLoader) else loader
+    if isinstance(source, Iterator):
+        return False
+    # A data set may only hand on an iterator that it was given.
+    held = getattr(source, "__dict__", {}).values()
+    return has_length(loader) or not any(isinstance(each, Iterator) for each in held)
+
+
+def call(model: nn.Module, x: Any) -> Any:
+    x = map_inputs(partial(_like, next(model.parameters())), x)
+    if isinstance(x, Mapping):
+        return model(**x)
+    return model(*(x if isinstance(x, tuple | list) else [x]))
+
+
+def running_order(model: nn.Module, x: Any) -> list[str]:
+    ran: dict[str, None] = {}
+    with ExitStack() as hooks:
+        for name, layer in model.named_modules():
+            if isinstance(layer, nn.Linear):
+                hook = layer.register_forward_hook(lambda *_, name=name: ran.setdefault(name))
+                hooks.enter_context(hook)
+        call(model, x)
+    return list(ran)
+
+
+def predict(model: nn.Module, x: Any, masks: Mapping[str, NDArray[np.bool_]]) -> NDArray[Any]:
+    """The main output, as it would be with these masks pruned."""
+    weights: dict[str, Any] = {name: model.get_submodule(name).weight for name in masks}
+    own = {name: weight.data for name, weight in weights.items()}
+    try:
+        for name, weight in weights.items():
+            keep = torch.from_numpy(masks[name].T).to(weight.device)
+            weight.data = own[name] * keep.reshape(*keep.shape, *[1] * (weight.ndim - 2))
+        return np.atleast_1d(to_numpy(first_array(call(model, x))))
+    finally:
+        for name, weight in weights.items():
+            weight.data = own[name]
+
+
 class Capture(TorchFunctionMode):
     """One forward pass. It follows each layer's output until an activation function takes it."""
 
@@ -79,11 +132,11 @@ class Capture(TorchFunctionMode):
         self.inputs: dict[str, NDArray[Any]] = {}
         self.outputs: dict[str, NDArray[Any]] = {}
         self.trails: dict[str, list[Tensor]] = {}
+        self.real: dict[str, NDArray[np.bool_] | None] = {}
         self.awaited: set[str] = set()
 
     def run(self, x: Any) -> Activations:
-        weight = next(self.model.parameters())
-        x = map_inputs(partial(_like, weight), x)
+        self.x = first_array(x)
         modules = list(self.model.modules())
         with ExitStack() as hooks:
             for name, layer in self.layers.items():
@@ -93,10 +146,7 @@ class Capture(TorchFunctionMode):
                     hook = partial(self._after_named, name)
                     hooks.enter_context(self.named[name].register_forward_hook(hook))
             with self:
-                if isinstance(x, Mapping):
-                    result = self.model(**x)
-                else:
-                    result = self.model(*(x if isinstance(x, tuple | list) else [x]))
+                result = call(self.model, x)
         check_calls(self.calls)
         for name, trail in self.trails.items():
             if result is trail[0]:
@@ -107,7 +157,10 @@ class Capture(TorchFunctionMode):
 
     def _pool(self, name: str, values: Tensor, side: int) -> NDArray[Any]:
         layer = self.layers[name]
-        pooled = per_unit(to_numpy(values), -1 if layer.weight.ndim == 2 else 1, self.n_rows, name)
+        array = np.moveaxis(to_numpy(values), -1 if layer.weight.ndim == 2 else 1, -1)
+        if side:
+            self.real[name] = real_steps(array, to_numpy(self.x)) if array.ndim == 3 else None
+        pooled = per_unit(array, self.real[name], self.n_rows, name)
         if pooled.shape[1] != layer.weight.shape[side]:
             raise ValueError(f"The activation of layer {name!r} changes the number of units.")
         return pooled
@@ -145,5 +198,5 @@ class Capture(TorchFunctionMode):
 
 
 def _like(weight: Tensor, values: Any) -> Tensor:
-    tensor = torch.as_tensor(values, device=weight.device)
-    return tensor.to(weight.dtype) if tensor.is_floating_point() else tensor
+    tensor = torch.as_tensor(values)  # cast before it moves, since some devices have no float64
+    return (tensor.to(weight.dtype) if tensor.is_floating_point() else tensor).to(weight.device)

@@ -4,43 +4,44 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._recipe import Recipe
 
 
 class Masked(nn.Module):
-    """The mask is a buffer outside `state_dict`, so checkpoints fit the plain model too."""
-
-    weight: Tensor
-    mask: Tensor
+    """The mask is neither parameter nor buffer, so checkpoints and averages fit the plain model."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._add_mask()
 
-    def _add_mask(self) -> None:
+    def _add_mask(self: Any) -> None:
         shape = (*self.weight.shape[:2], *[1] * (self.weight.ndim - 2))
-        self.register_buffer("mask", self.weight.new_ones(shape), persistent=False)
+        self.mask = self.weight.new_ones(shape)
 
     def _active_weight(self) -> Tensor:
-        return self.weight * self.mask if self.training else self.weight
+        weight: Tensor = self.weight  # type: ignore[assignment]
+        return weight * self.mask.to(weight) if self.training else weight
 
 
 class MaskedLinear(Masked, nn.Linear):
-    """`torch.nn.Linear` that multiplies its weight by the buffer `mask` in training mode."""
+    """`torch.nn.Linear` that multiplies its weight by its `mask` in training mode."""
 
     def forward(self, input: Tensor) -> Tensor:
         return nn.functional.linear(input, self._active_weight(), self.bias)
 
 
 class _MaskedConv(Masked):
-    def forward(self: Any, input: Tensor) -> Tensor:
-        return self._conv_forward(input, self._active_weight(), self.bias)
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self._active_weight(), self.bias)  # type: ignore[operator]
 
 
 class MaskedConv1d(_MaskedConv, nn.Conv1d):
@@ -70,9 +71,13 @@ def find_module(model: nn.Module, key: str | nn.Module) -> tuple[str, nn.Module]
     raise ValueError(f"The model has no layer {key!r}.")
 
 
-def choose_layers(model: nn.Module, layers: Any, recipe: Recipe) -> dict[str, Any]:
+def choose_layers(
+    model: nn.Module, layers: Any, recipe: Recipe, order: list[str] | None = None
+) -> dict[str, Any]:
+    """`order` lists the dense layers as they run. Without it, a default choice is provisional."""
+    check_unsharded(model)
     if layers is None:
-        layers = _default_layers(model, recipe)
+        layers = _default_layers(model, recipe, order)
     elif isinstance(layers, str) or not isinstance(layers, Iterable):
         layers = [layers]
     chosen = dict(find_module(model, key) for key in layers)
@@ -84,12 +89,17 @@ def choose_layers(model: nn.Module, layers: Any, recipe: Recipe) -> dict[str, An
     return chosen
 
 
-def _default_layers(model: nn.Module, recipe: Recipe) -> list[str]:
+def _default_layers(model: nn.Module, recipe: Recipe, order: list[str] | None) -> list[str]:
     dense = {name: layer for name, layer in model.named_modules() if isinstance(layer, nn.Linear)}
-    names = recipe.default_layers(list(dense))
+    names = recipe.default_layers(list(dense) if order is None else order)
     refused = {name: why for name in names if (why := _objection(model, dense[name]))}
     if len(refused) == len(names):
-        return names
+        usable = [name for name in dense if not _objection(model, dense[name])]
+        return (
+            usable[:1]
+            if usable and order is None and not isinstance(model, nn.Sequential)
+            else names
+        )
     for name, why in refused.items():
         warnings.warn(f"Layer {name!r} is left unmasked: {why}.", UserWarning, stacklevel=4)
     return [name for name in names if name not in refused]
@@ -108,9 +118,20 @@ def _objection(model: nn.Module, layer: Any) -> str | None:
         return "it is a subclass, whose own forward would be lost"
     if layer.weight.is_meta:
         return "its weight is on the meta device"
+    if not layer.weight.requires_grad:
+        return "it is frozen, so a pruned weight could never grow back"
     if getattr(layer, "groups", 1) != 1:
         return "a grouped convolution does not join every pair of channels"
     return None
+
+
+def check_unsharded(model: nn.Module) -> None:
+    for name, module in model.named_modules():
+        if any(
+            kind.__name__ in ("FSDPModule", "FullyShardedDataParallel")
+            for kind in type(module).__mro__
+        ):
+            raise ValueError(f"Module {name!r} is sharded by FSDP, which masks do not support.")
 
 
 def attach(layer: Any) -> bool:
@@ -122,15 +143,41 @@ def attach(layer: Any) -> bool:
     return True
 
 
-def detach(layer: Any) -> None:
-    del layer.mask
-    layer.__class__ = next(plain for plain, masked in _MASKED.items() if masked is type(layer))
+def detach(layer: Any, to_plain: bool) -> None:
+    _pruned_layers().discard(layer)
+    layer.mask.fill_(1)
+    if to_plain:
+        del layer.mask
+        layer.__class__ = next(plain for plain, masked in _MASKED.items() if masked is type(layer))
 
 
 @torch.no_grad()
-def install(layer: Masked, keep: Tensor, gain: float, prune: bool) -> None:
+def install(layer: Any, keep: Tensor, gain: float, prunes: bool) -> None:
     """Copy an (in, out) mask in place, which compiled graphs and inference mode both survive."""
-    layer.mask.copy_(keep.T.reshape(layer.mask.shape))
-    if prune:
-        layer.weight.mul_(layer.mask)
-    layer.mask.mul_(gain)
+    with torch.inference_mode(False):
+        layer.mask = layer.mask.to(layer.weight.data)
+    layer.mask.copy_(keep.T.reshape(layer.mask.shape)).mul_(gain)
+    (_pruned_layers().add if prunes else _pruned_layers().discard)(layer)
+
+
+def prune(layer: Any) -> None:
+    layer.weight.data.mul_(layer.mask.to(layer.weight.data))
+
+
+@cache
+def _pruned_layers() -> WeakSet[nn.Module]:
+    """Momentum moves a weight that has no gradient, so these are pruned again after each step."""
+    layers: WeakSet[nn.Module] = WeakSet()
+
+    def prune_again(optimizer: Any, *_: Any) -> None:
+        own = (
+            {id(each) for group in optimizer.param_groups for each in group["params"]}
+            if layers
+            else ()
+        )
+        for layer in list(layers):
+            if id(layer.weight) in own:
+                prune(layer)
+
+    register_optimizer_step_post_hook(prune_again)
+    return layers

@@ -1,0 +1,249 @@
+"""The PyTorch and Lightning adapters in training code that is less tidy than the examples."""
+
+import copy
+from collections import namedtuple
+from itertools import cycle
+
+import lightning.pytorch as lightning
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from numpy.testing import assert_array_equal
+from torch import nn
+from torch.distributed.fsdp import fully_shard
+from torch.optim.swa_utils import AveragedModel
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+
+from crf.dropout.lightning import DeterministicDropout as LightningDropout
+from crf.dropout.torch import DeterministicDropout
+from crf.dropout.torch._capture import _like
+
+from .test_torch import (
+    BODIES,
+    DEVICE,
+    Custom,
+    Lit,
+    X,
+    Y,
+    assert_close,
+    captured,
+    network,
+    same_weights,
+    sgd,
+    train,
+)
+
+LOADER = DataLoader(TensorDataset(X, Y), 32)
+
+
+def test_a_frozen_layer_is_refused_by_name():
+    model = network()
+    masks = DeterministicDropout(model)
+    model[0].requires_grad_(False)
+    for job in lambda: masks.update(X, Y), lambda: DeterministicDropout(model):
+        with pytest.raises(ValueError, match=r"Layer '0'.*frozen"):
+            job()
+    assert same_weights(model, network())
+
+
+class HeadFirst(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head, self.body = nn.Linear(7, 3, device=DEVICE), nn.Linear(10, 7, device=DEVICE)
+
+    def forward(self, x):
+        return self.head(self.body(x).relu())
+
+
+def test_the_first_layer_is_the_first_to_run():
+    masks, resumed = DeterministicDropout(model := HeadFirst()), DeterministicDropout(HeadFirst())
+    masks.update(X, Y)
+    resumed.load_state_dict(masks.state_dict())
+    assert list(masks.masks) == list(resumed.masks) == ["body"]
+    assert type(model.head) is nn.Linear
+
+
+@pytest.mark.parametrize("make", [sgd, lambda model: torch.optim.AdamW(model.parameters())])
+def test_pruned_weights_are_zero_whatever_the_optimizer(make):
+    model = network()
+    average = AveragedModel(model)  # made before the masks
+    masks, optimizer = DeterministicDropout(model, sparsity=0.6, random_state=0), make(model)
+    for _ in range(3):
+        train(model, masks, optimizer)
+        average.update_parameters(model)
+    keep = masks.masks["0"]
+    assert masks.history[-1]["dropped"] == 0.6
+    assert_array_equal(model.state_dict()["0.weight"].T.cpu() != 0, keep)
+    assert masks.importances["0"][keep].min() >= masks.importances["0"][~keep].max()
+    model.load_state_dict(average.module.state_dict())
+    masks.remove()
+    assert_array_equal(model[0].weight.T.cpu() != 0, keep)
+    optimizer.zero_grad()
+    model(X).sum().backward()
+    optimizer.step()
+    assert np.mean(model[0].weight.detach().cpu().numpy() == 0) < 0.1
+
+
+def test_sparsity_excludes_kappa():
+    with pytest.raises(ValueError, match="exclude each other"):
+        DeterministicDropout(network(), kappa=0, sparsity=0.5)
+
+
+def test_the_default_scores_again_only_as_the_updates_double():
+    masks, scored = DeterministicDropout(network(), random_state=0), []
+    for step in range(10):
+        before = masks.importances.get("0")
+        masks.update(X, Y)
+        scored += [step] * (masks.importances["0"] is not before)
+    assert scored == [0, 1, 2, 3, 4, 8] and len(masks.history) == 10
+
+
+@pytest.mark.filterwarnings("error")
+def test_harm_to_a_trained_network_is_reported_before_anything_changes():
+    model = network()
+    train(model, DeterministicDropout(model, sparsity=0), sgd(model), epochs=10)
+    before = copy.deepcopy(model)
+    worst_first = {"importance": lambda *_: np.arange(160.0).reshape(10, 16), "sparsity": 0.3}
+    with pytest.raises(UserWarning, match=r"Pruning \['0'\] cuts the network's accuracy"):
+        DeterministicDropout(model, **worst_first).update(X, Y)
+    assert same_weights(model, before)
+
+
+def test_padding_is_not_averaged_in():
+    x = torch.stack([X, 3 * X, 0 * X], dim=1)
+    assert_close(captured(Custom(BODIES["logits"]), "fc", x)[0], 2 * X)
+    model = nn.Sequential(nn.Embedding(4, 5), nn.Linear(5, 3)).to(DEVICE)
+    tokens = torch.stack([Y + 1, 0 * Y], dim=1)
+    assert_close(captured(model, "1", tokens)[0], model[0](Y + 1))
+
+
+@pytest.mark.parametrize(("n_outputs", "task"), [(1, "regression"), (50, "classification")])
+def test_the_models_outputs_say_what_whole_numbers_are(n_outputs, task):
+    y = (X[:, 4] * (2 if n_outputs == 1 else 8) + 25).round().clamp(0, 49)
+    model = nn.Sequential(nn.Linear(10, 8), nn.ReLU(), nn.Linear(8, n_outputs)).to(DEVICE)
+    auto, told = (
+        DeterministicDropout(model, task=each, prune=False, random_state=0)
+        for each in ("auto", task)
+    )
+    auto.update(X, y)
+    told.update(X, y)
+    assert_array_equal(auto.importances["0"], told.importances["0"])
+    assert auto.masks["0"][4].all()
+
+
+def test_batches_of_other_forms():
+    model, twos = Custom(BODIES["logits"]), torch.full((192, 1), 2.0, device=DEVICE)
+    inputs = namedtuple("Inputs", "x scale")(X, twos)
+    forms = {
+        "dict": ({"x": X, "scale": twos, "y": Y}, lambda batch: (inputs, batch["y"])),
+        "tuple of 3": ((X, twos, Y), lambda batch: (batch[:2], batch[2])),
+    }
+    expected = DeterministicDropout(model, prune=False, random_state=0)
+    expected.update([namedtuple("Batch", "inputs y")(inputs, Y)])
+    for name, (batch, unpack) in forms.items():
+        with pytest.raises(ValueError, match=f"A batch is a {name}.*unpack="):
+            DeterministicDropout(model).update([batch])
+        masks = DeterministicDropout(model, prune=False, random_state=0, unpack=unpack)
+        masks.update([batch])
+        assert_array_equal(masks.importances["fc"], expected.importances["fc"])
+
+
+def test_a_masked_model_can_be_scripted():
+    model = nn.Sequential(
+        nn.Unflatten(1, (10, 1)), nn.Conv1d(10, 4, 1), nn.Flatten(), nn.Linear(4, 3)
+    ).to(DEVICE)
+    DeterministicDropout(model, ["1", "3"], prune=False).update(X, Y)
+    assert torch.allclose(torch.jit.script(model)(X), model(X))
+
+
+def test_inputs_are_cast_before_they_move(monkeypatch):
+    moved, to = [], torch.Tensor.to
+    monkeypatch.setattr(
+        torch.Tensor, "to", lambda self, where: moved.append((self.dtype, where)) or to(self, where)
+    )
+    _like(torch.zeros(1, device="meta"), np.zeros(3))
+    assert moved[-1] == (torch.float32, torch.device("meta"))
+
+
+def test_a_sharded_model_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        masks = DeterministicDropout(model := network().cpu())
+        fully_shard(model, mesh=dist.init_device_mesh("cpu", (1,)))
+        for job in lambda: masks.update(X, Y), lambda: DeterministicDropout(model):
+            with pytest.raises(ValueError, match="sharded by FSDP"):
+                job()
+    finally:
+        dist.destroy_process_group()
+
+
+def fit(module, loader, *callbacks, ckpt_path=None, **options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    saves = any(isinstance(each, lightning.callbacks.ModelCheckpoint) for each in callbacks)
+    trainer = lightning.Trainer(
+        callbacks=list(callbacks),
+        devices=1,
+        enable_checkpointing=saves,
+        **{"max_epochs": 1} | quiet | options,
+    )
+    trainer.fit(module, loader, ckpt_path=ckpt_path)
+
+
+class Late(Lit):
+    def __init__(self):
+        lightning.LightningModule.__init__(self)
+
+    def configure_model(self):
+        self.net = network()
+
+    def on_before_batch_transfer(self, batch, dataloader_idx):
+        return {"x": batch[0] + 1, "y": batch[1]}
+
+    def transfer_batch_to_device(self, batch, device, dataloader_idx):
+        return batch["x"].to(device) * 2, batch["y"].to(device)
+
+    def on_after_batch_transfer(self, batch, dataloader_idx):
+        return batch[0] - 5, batch[1]
+
+
+def test_lightning_finds_late_layers_and_runs_the_transfer_hooks():
+    seen = []
+    fit(
+        Late(),
+        LOADER,
+        LightningDropout(importance=lambda x, *_: seen.append(x) or np.ones((10, 16))),
+    )
+    assert_close(seen[0], 2 * X - 3)
+
+
+def test_lightning_resumes_from_an_epochs_last_step(tmp_path):
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, "saved", every_n_train_steps=6)
+    fit(Lit(), LOADER, LightningDropout(random_state=0), saver)
+    fit(unbroken := Lit(), LOADER, LightningDropout(random_state=0), max_epochs=3)
+    fit(
+        resumed := Lit(),
+        LOADER,
+        masks := LightningDropout(),
+        max_epochs=3,
+        ckpt_path=tmp_path / "saved.ckpt",
+    )
+    assert len(masks.history) == 3 and same_weights(resumed, unbroken)
+
+
+class Stream(IterableDataset):
+    def __init__(self, batches=None):
+        self.batches = batches
+
+    def __iter__(self):
+        yield from self.batches or cycle([(X, Y)])
+
+
+def test_lightning_refuses_a_loader_that_can_be_read_once_and_samples_an_endless_one():
+    batches = iter(LOADER)
+    with pytest.raises(ValueError, match="only once"):
+        fit(Lit(), DataLoader(Stream(batches), None), LightningDropout())
+    assert len(list(batches)) >= 4
+    fit(Lit(), DataLoader(Stream(), None), masks := LightningDropout(), max_steps=2)
+    assert masks.importances["net.0"].shape == (10, 16)
