@@ -1,13 +1,11 @@
-"""A first look, on scikit-learn's wine data: ``python -m crf.quickstart``."""
+"""A first look, on scikit-learn's diabetes data: ``python -m crf.quickstart``."""
 
-import numpy as np
-from sklearn.datasets import load_wine
-from sklearn.model_selection import train_test_split
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import cross_val_score
 
-from crf import CompositeRandomForestClassifier
+from crf import CompositeRandomForestRegressor
 from crf._extras import needs_extra
-from crf.dropout import dropout_mask
-from crf.inspection import PairPlaneDisplay, TopPairsDisplay, rank_pairs
+from crf.inspection import PairEffectDisplay, interaction_scores
 
 __all__: list[str] = []
 
@@ -16,25 +14,20 @@ def _main() -> None:
     with needs_extra("plot"):
         from matplotlib.figure import Figure
 
-    X, y = load_wine(return_X_y=True, as_frame=True)
-    X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
-    forest = CompositeRandomForestClassifier(random_state=0).fit(X_train, y_train)
-    print(f"Accuracy on held-out wines: {forest.score(X_test, y_test):.3f}\n")
+    X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    y = y.rename("disease progression")
+    score = cross_val_score(CompositeRandomForestRegressor(random_state=0), X, y).mean()
+    print(f"R squared on held-out patients: {score:.2f}\n")
 
-    ranking = rank_pairs(forest, top=5)
-    print(ranking.to_string(float_format="{:.2f}".format), end="\n\n")
+    scores = interaction_scores(X, y, top=3)
+    columns = ["feature_a", "feature_b", "effect", "p_adjusted"]
+    print(scores[columns].to_string(index=False, float_format="{:.3g}".format), end="\n\n")
 
-    mask = dropout_mask(forest.pooled_pair_importances_)
-    print(f"Eq. 14 keeps {mask[np.triu_indices_from(mask, 1)].mean():.0%} of the pairs:")
-    print(mask.astype(int), end="\n\n")
-
-    figure = Figure(figsize=(13, 4), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    TopPairsDisplay.from_estimator(forest, top=10, ax=left)
-    best = ranking["feature_a"][0], ranking["feature_b"][0]
-    PairPlaneDisplay.from_estimator(forest, X_train, y_train, best, ax=right)
+    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    best = scores["feature_a"][0], scores["feature_b"][0]
+    PairEffectDisplay.from_data(X, y, best, ax=figure.subplots())
     figure.savefig("top_pairs.png", dpi=90)
-    print("Saved top_pairs.png")
+    print("Saved top_pairs.png, a picture of the first pair.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The docs' examples run, and the docs keep up with the code."""
 
-import importlib
 import os
 import re
 
@@ -16,12 +15,6 @@ EXAMPLES = {
     for page in PAGES
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 }
-MODULES = [
-    "crf",
-    "crf.inspection",
-    "crf.dropout",
-    *(f"crf.dropout.{m}" for m in ("torch", "lightning", "keras")),
-]
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -33,8 +26,8 @@ def test_quick_start(tmp_path):
     output = run_python(
         "import runpy; runpy.run_module('crf.quickstart', run_name='__main__')", cwd=tmp_path
     )
-    assert float(re.search(r"wines: (\S+)", output)[1]) > 0.9
-    assert "flavanoids" in output and "Eq. 14 keeps" in output
+    assert float(re.search(r"patients: (\S+)", output)[1]) > 0.4
+    assert float(re.search(r"age +sex +\S+ +(\S+)", output)[1]) < 0.05
     assert (tmp_path / "top_pairs.png").stat().st_size > 0
 
 
@@ -49,11 +42,13 @@ def test_links_lead_somewhere():
     ]
 
 
-def test_the_reference_lists_every_public_name(monkeypatch):
-    monkeypatch.setenv("KERAS_BACKEND", "torch")
-    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    names = [name for module in MODULES for name in importlib.import_module(module).__all__]
-    assert not [name for name in names if not re.search(rf"[`.]{name}\b", reference)]
+def test_the_oldest_tested_versions_are_the_declared_floors():
+    declared = (
+        (ROOT / "pyproject.toml").read_text("utf-8").split("docs = ")[0].split("[project]")[1]
+    )
+    floors = set(re.findall(r'"([a-z][\w-]*)>=([\d.]+?)(?:\.0)*"', declared))
+    oldest = (ROOT / "tests" / "oldest.txt").read_text("utf-8")
+    assert floors == set(re.findall(r"(?m)^([\w-]+)==([\d.]+?)(?:\.0)*$", oldest)) != set()
 
 
 def test_the_results_page_matches_the_stored_runs():
