@@ -62,7 +62,7 @@ def false_alarms(_: Path, seed: int) -> None:
 
 
 def _knowing_p(X: Any, y: Any) -> float:
-    """The likelihood-ratio test of a logistic model that knows of the first two columns' product."""
+    """The likelihood-ratio test of a logistic model that knows the true product term."""
     losses = [
         log_loss(y, LogisticRegression(C=1e9).fit(design, y).predict_proba(design), normalize=False)
         for design in (X, np.column_stack([X, X[:, 0] * X[:, 1]]))

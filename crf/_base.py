@@ -39,7 +39,7 @@ class BaseCompositeForest(BaseEstimator):
         opened = Opened(X)
         table = opened.read_first(settings.categorical_features)
         draft.n_features_in_ = table.shape[1]
-        vars(draft).pop("feature_names_in_", None)
+        draft.__dict__.pop("feature_names_in_", None)
         if opened.has_names:
             draft.feature_names_in_ = np.array(opened.labels, dtype=object)
         return draft, settings, table, None

@@ -105,8 +105,12 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
-    n_classes_, n_features_in_, n_outputs_ : int
-        The numbers of classes, of columns, and of targets (always 1).
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns.
+    n_outputs_ : int
+        The number of targets, which is always 1.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if all are strings.
     oob_score_ : float
@@ -209,7 +213,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         draft.classes_ = classes
         draft.n_classes_ = len(classes)
         for stale in "oob_score_", "oob_decision_function_":
-            vars(draft).pop(stale, None)
+            draft.__dict__.pop(stale, None)
         if unseen is not None:
             draft._score_out_of_bag(unseen, codes)
         return self._end_fit(draft, model)

@@ -66,7 +66,7 @@ def run_anywhere(
 def run_in_threads(
     work: Callable[[Any, NDArray[np.uint8]], Result], tasks: Sequence[Any], n_jobs: int | None
 ) -> list[Result]:
-    """`work(task, cancelled)` for each task. The flag is set on Ctrl-C or an error, for the rest."""
+    """`work(task, cancelled)` for each task. Ctrl-C or an error sets the flag."""
     cancelled = np.zeros(1, np.uint8)
     n_threads = min(count_threads(n_jobs), len(tasks))
     if n_threads <= 1:

@@ -73,8 +73,10 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
 
     Attributes
     ----------
-    n_features_in_, n_outputs_ : int
-        The numbers of columns and of targets (always 1).
+    n_features_in_ : int
+        The number of columns.
+    n_outputs_ : int
+        The number of targets, which is always 1.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if all are strings.
     oob_score_ : float
@@ -168,7 +170,7 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         model, unseen = train_model(settings, table, scale.target(tamed), weights, earlier, scale)
 
         for stale in "oob_score_", "oob_prediction_":
-            vars(draft).pop(stale, None)
+            draft.__dict__.pop(stale, None)
         if unseen is not None:
             draft._score_out_of_bag(unseen, values)
         return self._end_fit(draft, model)

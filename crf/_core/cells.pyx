@@ -43,7 +43,7 @@ CHUNK_SUM = 2**24  # the most that the values of one chunk may add up to, whatev
 
 
 cdef inline double guarded(double own, double usual) noexcept nogil:
-    """A variance that came out low may have missed the rare large values, so it leans on the usual."""
+    """A low variance may have missed the rare large values, so it leans on the usual."""
     return max(own, (own + 2 * usual) / 3)
 
 
@@ -77,7 +77,8 @@ cdef class CellTest:
         self.n_left, self.n_sums = bins.shape[0], self.values.shape[1]
         self.n_chunks = (bins.shape[1] + CHUNK - 1) // CHUNK
         if self.n_sums == 3:
-            self.usual_ratio = units[1] * values[:, 1].sum() / (units[2] * values[:, 2].sum() + 1e-300)
+            totals = values.sum(axis=0, dtype=float) * units
+            self.usual_ratio = totals[1] / (totals[2] + 1e-300)
         with nogil:
             self.rows.resize(self.n_left * bins.shape[1])
             self.n_bins.resize(self.n_left, 1)
@@ -184,7 +185,9 @@ cdef class CellTest:
                 # The cell's mean is residual / curvature, with variance / curvature squared.
                 for k in range(LANES if n_sums == 3 else 0):
                     ratio = cell[2 * LANES + k] * self.units[2]
-                    cells.variance[i][j][k] = guarded(cells.variance[i][j][k], ratio * self.usual_ratio)
+                    cells.variance[i][j][k] = guarded(
+                        cells.variance[i][j][k], ratio * self.usual_ratio
+                    )
                     ratio /= cells.variance[i][j][k] + 1e-300
                     cells.residual[i][j][k] *= ratio
                     cells.variance[i][j][k] *= ratio * ratio

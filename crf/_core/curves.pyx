@@ -46,7 +46,8 @@ def sweep(
             term.knots = &knots[starts[j]] if starts[j] < knots.shape[0] else NULL
             term.size = starts[j + 1] - starts[j]
             term.values, term.remainder = &values[0, starts[j], 0], &values[1, starts[j], 0]
-            term.line, term.variances, term.evidence = &lines[j, 0], &variances[j, 0], &evidence[j, 0]
+            term.line, term.variances = &lines[j, 0], &variances[j, 0]
+            term.evidence = &evidence[j, 0]
             fitter.update(term, &pulls[0, 0, 0], &scores[0, 0], codes.shape[1])
 
 

@@ -48,7 +48,7 @@ cdef class Grower:
         self.scorer = rules.scorer
         self.recorder = recorder
         self.max_depth = max_depth
-        self.small_share = SMALLEST_POOLED_SHARE
+        self.small_share = SMALLEST_POOLED_SHARE if self.scorer.max_rows else 0
         self.min_split = max(min_split, 2 * rules.min_leaf)
 
     def grow(
@@ -143,7 +143,7 @@ cdef class Grower:
         node.targets = self.targets
         if node.targets:
             relabel(&node, halves)
-        cdef bint is_small = self.scorer.max_rows and node.weight < self.small_share * self.root_weight
+        cdef bint is_small = node.weight < self.small_share * self.root_weight
         if not job.below_small:
             self.scorer.sampler.keep_to_patch(is_small, &self.random)
 

@@ -72,7 +72,9 @@ cdef inline double prior_draws(double size, double excess, double variance) noex
     return PRIOR_DRAWS / (1 + surprise * surprise)
 
 
-def all_prior_draws(const double[:] sizes, const double[:] excesses, double variance, double[::1] out):
+def all_prior_draws(
+    const double[:] sizes, const double[:] excesses, double variance, double[::1] out
+):
     cdef int64_t i
     for i in range(out.shape[0]):
         out[i] = prior_draws(sizes[i], excesses[i], variance)

@@ -119,7 +119,9 @@ cdef class Sampler:
             run.first = first
             run.length = length
             if length > 1:
-                run.length = min(length, self.n_left - left, self.n_right - right, self.n_pairs - first)
+                run.length = min(
+                    length, self.n_left - left, self.n_right - right, self.n_pairs - first
+                )
             run.a, run.b = left, self.right_start + right
             if self.has_views:
                 run.a = self.view(run.a, random)

@@ -105,6 +105,7 @@ cdef class Shrinker:
         cdef int64_t n = self.nodes.shape[0], i
         cdef size_t q, n_amounts = self.n_amounts
         cdef Visit visit
+        cdef Entry entry
         cdef double weight, part
         while not self.visits.empty():
             visit = self.visits.back()
@@ -118,7 +119,8 @@ cdef class Shrinker:
                     part -= self.kept[visit.place * n_amounts + q]
                 part *= visit.sign / weight
                 for i in range(self.starts[visit.place], self.stops[visit.place]):
-                    self.blend[q * self.n_channels + self.sums[i].output] += part * self.sums[i].value
+                    entry = self.sums[i]
+                    self.blend[q * self.n_channels + entry.output] += part * entry.value
             if visit.sign > 0:
                 self.visits.push_back(Visit(visit.place, visit.parent, -1))
                 if visit.place >= n:

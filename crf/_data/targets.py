@@ -176,8 +176,8 @@ class Outcome:
             if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
                 kind = "text" if isinstance(cell, str | bytes) else f"a {type(cell).__name__}"
                 raise ValueError(
-                    f"{self.name} must hold numbers, but it holds {kind}, such as {cell!r}. Convert "
-                    "it to numbers, or use CompositeRandomForestClassifier for classes."
+                    f"{self.name} must hold numbers, but it holds {kind}, such as {cell!r}. "
+                    "Convert it to numbers, or use CompositeRandomForestClassifier for classes."
                 )
         values = self.values.astype(np.float64)
         if not np.abs(values).max() < _LARGEST:

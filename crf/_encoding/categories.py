@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +37,9 @@ class Rows:
         cells = self.codes if folds is None else folds * n_codes + self.codes
 
         def sums(values: NDArray[np.floating]) -> NDArray[np.float64]:
-            table = np.bincount(cells, values, n_folds * n_codes).reshape(n_folds, n_codes)
+            table: NDArray[Any] = np.bincount(cells, values, n_folds * n_codes).reshape(
+                n_folds, n_codes
+            )
             return table if folds is None else table.sum(axis=0) - table
 
         weighted = self.weights * self.signal

@@ -101,7 +101,7 @@ def even_bins(counts: NDArray[np.intp], n_bins: Any = N_BINS) -> NDArray[np.uint
     Bins are as even as ties allow. Each cut shares out what the earlier cuts have left.
     """
     ends = np.cumsum(counts, axis=1)
-    total, done = ends[:, -1:], np.zeros((len(counts), 1))
+    total, done = ends[:, -1:], np.zeros_like(ends[:, :1])
     bins = np.zeros(counts.shape, np.uint8)
     n_bins = np.reshape(n_bins, (-1, 1))
     few = np.count_nonzero(counts, axis=1)[:, None] <= n_bins

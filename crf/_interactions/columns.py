@@ -83,7 +83,7 @@ class Columns:
         """Each column that repeats an earlier one, whatever its units or spelling, and that one."""
         firsts: dict[int, list[int]] = {}
         found = {}
-        for column in among[self.bins.codes.any(axis=1)[among]].tolist():
+        for column in among[self.bins.codes.max(axis=1)[among] > 0].tolist():
             alike = firsts.setdefault(hash(self.bins.codes[column].tobytes()), [])
             same = [other for other in alike if self._are_same(column, other)]
             if same:

@@ -34,7 +34,7 @@ def cell_numbers(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> NDArray[np.intp]
 
 
 def cell_sums(cells: NDArray[np.intp], values: NDArray[np.floating]) -> NDArray[np.float64]:
-    return np.bincount(cells, values, _N_CELLS + 1)[:_N_CELLS]
+    return np.bincount(cells, values, _N_CELLS + 1)[:_N_CELLS].astype(np.float64)
 
 
 class GroupedTest:
@@ -85,7 +85,7 @@ class GroupedTest:
         if size > _EMPTY:
             product /= np.sqrt(size)
             own, shared = (
-                np.bincount(self.groups, product * values)[:, None]
+                np.bincount(self.groups, product * values)[:, None].astype(np.float64)
                 for values in (self.residuals, self.deviations)
             )
             apart = np.sum((product * self.deviations) ** 2, keepdims=True)[None]

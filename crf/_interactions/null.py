@@ -51,7 +51,7 @@ def fit_null(columns: Columns, target: Target, weights: NDArray[np.float32]) -> 
         fitter.fit(chosen, [*np.concatenate(guesses)])
     for column in causes:
         columns.leave_out_gaps(column)
-    for column in np.flatnonzero(columns.is_text):
+    for column in np.flatnonzero(columns.is_text).tolist():
         columns.score_text(column, fitter.effect(column)[-1])
     return fitter.fitted
 
@@ -67,7 +67,7 @@ class _Fitter:
     def fit(
         self, chosen: NDArray[np.bool_], guesses: list[NDArray[np.uint16]] | None = None
     ) -> None:
-        """Fit the chosen columns' terms, after those of some `guesses`, which are evenly knotted."""
+        """Fit some `guesses`, which are evenly knotted, and the chosen columns' terms."""
         columns, target = self.columns, self.target
         self.kept, self.n_guesses = np.flatnonzero(chosen[columns.owners]), len(guesses or [])
         terms, codes = columns.terms.take(self.kept), columns.codes
@@ -142,7 +142,7 @@ class _Fitter:
 
 
 def _guess(columns: Columns, column: int, effects: NDArray[np.float64]) -> NDArray[np.uint16]:
-    """Codes of a regression's guess at a column's effects where it is missing, and level elsewhere."""
+    """Codes of a guess at a column's effects where it is missing. Elsewhere they are level."""
     missing = columns.gaps[column]
     known = np.flatnonzero(~missing)[:: -(-len(missing) // 20_000)]
     own = np.vstack([effects, columns.scores[column]])[:, known]

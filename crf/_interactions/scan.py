@@ -22,7 +22,7 @@ _N_STEPS = 40 * _STEPS_PER_SCORE
 
 @dataclass
 class Strip:
-    """Some left columns, each against some right ones. Where both sides hold a pair, it counts once."""
+    """Some left columns against some right ones. A pair that both sides hold counts once."""
 
     left: Positions
     right: Positions
@@ -91,7 +91,7 @@ class Findings:
         at_least = np.cumsum(self.counts[::-1])[::-1]
         edges = 10.0 ** (-np.arange(_N_STEPS) / _STEPS_PER_SCORE)
         rates = np.where(self.counts > 0, edges * self.n_tests / np.maximum(at_least, 1), 1)
-        # All pairs in the last step are kept before any weaker one, so their places are their ranks.
+        # Pairs in the last step are kept before any weaker one, so their places are their ranks.
         ranks = np.where(steps == _N_STEPS - 1, np.arange(1, len(steps) + 1), 1)
         own = np.minimum(np.minimum.accumulate(rates)[steps], p_values * self.n_tests / ranks)
         return np.minimum.accumulate(own[::-1])[::-1]
@@ -109,7 +109,7 @@ def scan(
     verbose: bool,
     always: NDArray[np.int64] | None = None,
 ) -> Findings:
-    """Test every pair of the strips. Keep the `top` strongest, and those whose keys are `always`."""
+    """Test the strips' pairs. Keep the `top` strongest, and those whose keys are `always`."""
 
     def work(
         strip: Strip, cancelled: NDArray[np.uint8]

@@ -124,7 +124,7 @@ class InteractionTest:
         return np.sum([test.pair(cells, scores[a], scores[b]) for test in self._grouped], axis=0)
 
     def stretch(self, a: int, b: int) -> float:
-        """How much larger a pair's effect in log-odds is when fitted in full than after one step."""
+        """How much larger a pair's log-odds are when fitted in full than after one step."""
         cells = cell_numbers(self.columns.bins.codes[a], self.columns.bins.codes[b])
         first = full = 1e-12
         for part in self._parts:

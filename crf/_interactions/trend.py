@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +16,7 @@ _EMPTY = 1e-3
 def trend_statistics(
     left: NDArray[np.float32], right: NDArray[np.float32], part: Contrast
 ) -> NDArray[np.float64]:
-    """Of shape (left, right): the chi-square of each product, less what 1, a and b explain of it."""
+    """Of shape (left, right): each product's chi-square, less what 1, a and b explain of it."""
     curvatures = part.variances if part.curvatures is None else part.curvatures
     columns = np.array([part.residuals, curvatures, part.variances], np.float32)
     # Sums of a weight times a power of a and of b, for the weights r, h and v.
@@ -36,7 +38,12 @@ def trend_statistics(
         (with_b * aa - with_a * ab) / determinant,
     )
     constant = mean_ab - on_a * mean_a - on_b * mean_b
-    terms = [(1.0, 1, 1), (-constant, 0, 0), (-on_a, 1, 0), (-on_b, 0, 1)]
+    terms: list[tuple[Any, int, int]] = [
+        (1.0, 1, 1),
+        (-constant, 0, 0),
+        (-on_a, 1, 0),
+        (-on_b, 0, 1),
+    ]
 
     def squares(m: list[list[NDArray[np.float64]]]) -> NDArray[np.float64]:
         return np.sum(

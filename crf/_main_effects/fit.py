@@ -93,7 +93,7 @@ class _Numbers:
         """The slope and the curvature of each row's log-likelihood, in each fold."""
         residuals = self.values - self.scores[output]
         precision = seen / (_totals(seen * residuals**2) / (_totals(seen) + 1e-9) + 1e-4)
-        return precision * residuals, precision
+        return precision * residuals, precision.astype(np.float32)
 
 
 class _Classes:
@@ -118,7 +118,9 @@ class _Classes:
             if output:
                 self.total += self._odds(output - 1).astype(np.float64) - self.odds
             else:
-                self.total = sum(map(self._odds, range(len(self.scores))), 0 * self.total)
+                self.total = np.zeros(self.total.shape)
+                for each in range(len(self.scores)):
+                    self.total += self._odds(each)
             self.odds = self._odds(output)
             chances = (self.odds / np.maximum(self.total, self.odds)).astype(np.float32)
         residuals = (self.labels == self.first + output) - chances

@@ -172,21 +172,23 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
 
     space = PairSpace(*get("n_left", "n_right", "one_group", "slot_places"))
     categories = list(map(_read_categories, stored["categories"]))
-    encoding = Encoding(*get("slot_columns", "slot_scales", "gap_slots", "gap_shares"), categories)
+    order, scales, gaps, shares = get("slot_columns", "slot_scales", "gap_slots", "gap_shares")
+    encoding = Encoding(order, scales, gaps, shares, categories)
     trees = Trees(*get("quadrant", "nodes", "node_start"))
     leaves = Leaves(*get("leaf_entries", "leaf_starts"))
     tally = Tally(
         space.n_pairs, *get("paper_sums", "pooled_sums", "logs", "logged_bytes", "levels")
     )
-    forest = Forest(trees, leaves, *get("tree_weights", "tree_bags", "gains", "alone"), tally)
-
+    weights, bags, gains, alone = get("tree_weights", "tree_bags", "gains", "alone")
     smoothing, effects, scale = get("smoothing", "main_effects", "target_scale")
     model = Model(
-        *get("n_outputs", "standardize", "seed"),
+        stored["n_outputs"],
+        stored["standardize"],
+        stored["seed"],
         Layout(n_columns, *get("column_labels", "text_columns", "empty_columns")),
         space,
         encoding,
-        forest,
+        Forest(trees, leaves, weights, bags, gains, alone, tally),
         None if smoothing is None else Smoothing(*_conforming(smoothing, SMOOTHING).values()),
         None if effects is None else _read_main_effects(effects),
         None if scale is None else TargetScale(*scale),

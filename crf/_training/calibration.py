@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ class Calibration:
     weights: NDArray[np.float32]
 
     def fit(self, start: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        """The least loss and its weights, by Newton's method. Trees and effects never count against."""
+        """The least loss and its weights, by Newton's method. The first two are not negative."""
         weights = start
         loss, slope, curvature = self._evaluate(weights)
         for _ in range(_STEPS):
@@ -63,10 +64,10 @@ class Calibration:
         losses, errors, curvature = (
             self._classes(scores) if self.target.n_classes else self._numbers(scores)
         )
-        losses = np.sum(losses * self.weights, axis=1, dtype=np.float64) + 1e-3
+        totals: Any = np.sum(losses * self.weights, axis=1, dtype=np.float64) + 1e-3
         slopes = np.einsum("fskn,skn->sf", self.features, errors * self.weights).astype(np.float64)
         # Extrapolated as a ratio, which cannot run off below zero as a difference would.
-        whole, half = losses[0], losses[1:].mean()
+        whole, half = totals[0], totals[1:].mean()
         loss = whole * (whole / half) ** _EXTRAPOLATION
         slope = (1 + _EXTRAPOLATION) * slopes[0] / whole - _EXTRAPOLATION * slopes[1:].mean(
             axis=0

@@ -43,7 +43,7 @@ _SMALL_COST = 5e7  # about 10 ms
 
 
 def rows_to_screen(wanted: str | bool, space: PairSpace, target: Target) -> int:
-    """How many rows to screen. "auto" spends a fraction of the trees' time, or none if that is too few."""
+    """How many rows to screen. "auto" spends part of the trees' time, if that buys enough."""
     n_rows = len(target)
     if wanted != "auto":
         return min(n_rows, _MOST_ROWS) * bool(wanted)

@@ -142,4 +142,4 @@ def _mean_values(
         tree = planter.grow(row_weights, node_seed)
         tree.load_into(shrinker)
         shrinker.add_values(tree.shape.find_leaves(matrix)[0], out)
-    return out / _TREES_IN_A_HALF
+    return out / np.float32(_TREES_IN_A_HALF)

@@ -76,7 +76,7 @@ def train_model(
     )
     tuning = tune(settings, train, target, sample, encoding, groups, plan, earlier)
     forest = grow_forest(
-        sample, tuning.baselines, tuning.plan, settings, earlier and earlier.forest
+        sample, tuning.baselines, tuning.plan, settings, earlier.forest if earlier else None
     )
     model = Model(
         n_outputs=target.n_outputs,

@@ -71,7 +71,8 @@ def tune(
     effects = effects if adds_effects else None
     if earlier is None:
         pilots = sample, target, weights, folds, effects, plan, settings.n_jobs
-        smoothing, model = choose_smoothing(settings.smoothing, *pilots), effects and effects.model
+        smoothing = choose_smoothing(settings.smoothing, *pilots)
+        model = effects.model if effects else None
     else:
         smoothing, model = earlier.smoothing, earlier.main_effects
     if smoothing is None:

@@ -13,7 +13,7 @@ from .._data.table import Table
 from .._data.targets import Outcome, Target, TargetScale
 from .._regressor import CompositeRandomForestRegressor
 from .._training.offers import interacting_columns
-from ._recipe import Recipe, read_recipe
+from ._recipe import LARGE_LAYER, Recipe, read_recipe
 
 _N_BLANKS = 8
 _ENOUGH = 0.02  # an input that adds this much is kept, however strong the others are
@@ -110,7 +110,7 @@ def estimate(
         importances = np.asarray(recipe.importance(inputs, outputs, y), dtype=np.float64)
         if importances.shape != (n_in, n_out) or not np.isfinite(importances).all():
             raise ValueError(
-                f"importance must give finite numbers of shape {(n_in, n_out)}; got shape {importances.shape}."
+                f"importance gave shape {importances.shape}, not finite numbers of {(n_in, n_out)}."
             )
         return importances
     # Paired with a constant input, an output shows what it separates by itself.
@@ -132,7 +132,7 @@ def estimate(
     added -= pooled[n_in:].mean(axis=0)
     # Capped, or Eq. 14 would drop the weakest inputs even where all are useful.
     cap = np.clip(added.mean() / 2, 0, _ENOUGH) if recipe.sparsity is None else added.max()
-    added += _DOUBT / len(y)
+    added += _DOUBT / len(y) * (added.size < LARGE_LAYER)
     # Class centres cannot show an input that matters only together with another.
     added[_hidden_causes(inputs, y, is_number)] = cap
     return np.minimum(added, cap, out=added)

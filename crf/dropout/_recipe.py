@@ -11,6 +11,9 @@ from .._checks import is_number, is_word
 from .._classifier import PAPER
 from .._training.settings import RULES
 
+# A layer with fewer connections trains faster than it is scored, and has few inputs to spare.
+LARGE_LAYER = 2**16
+
 
 @dataclass(frozen=True)
 class Recipe:

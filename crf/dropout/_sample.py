@@ -132,7 +132,7 @@ def real_steps(*sequences: NDArray[Any]) -> NDArray[np.bool_] | None:
     real = np.ones(sequences[0].shape[:2], bool)
     for each in sequences:
         if each.shape[:2] == real.shape:
-            filled = each.reshape(*real.shape, -1).any(axis=2)
+            filled = np.count_nonzero(each.reshape(*real.shape, -1), axis=2)
             real &= (filled.cumsum(axis=1) > 0) & (filled[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
     return real | ~real.any(axis=1, keepdims=True)
 

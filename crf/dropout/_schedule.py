@@ -15,7 +15,7 @@ from .._data.targets import Outcome
 from .._training.settings import RULES
 from ._importances import check_finite, estimate
 from ._mask import dropout_mask, sparse_mask
-from ._recipe import Recipe
+from ._recipe import LARGE_LAYER, Recipe
 from ._sample import Seen
 
 Masks = dict[str, NDArray[np.bool_]]
@@ -43,8 +43,10 @@ class Schedule:
         return np.random.default_rng([self.seed, step])
 
     def is_due(self, step: int, masks: Masks) -> bool:
-        """What an input adds soon settles, so it is scored again only as the updates double."""
-        settles = self.recipe.importance == "added" and not all(m.all() for m in masks.values())
+        """What an input adds soon settles, so small layers are scored as the updates double."""
+        small = all(mask.size < LARGE_LAYER for mask in masks.values())
+        fresh = all(mask.all() for mask in masks.values()) and not self.history
+        settles = self.recipe.importance == "added" and small and not fresh
         return not settles or step < _FIRST_UPDATES or step.bit_count() == 1
 
     def choose(

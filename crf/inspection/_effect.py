@@ -77,7 +77,7 @@ def pair_effect(
     if study.scale:
         study.scale.restore(values)
     each = np.repeat(np.arange(len(numbers)), len(outputs))
-    result = {
+    result: dict[str, Any] = {
         "level_a": levels_a[numbers[each] // len(levels_b)],
         "level_b": levels_b[numbers[each] % len(levels_b)],
     }
@@ -119,7 +119,8 @@ def _categories(table: Table, column: int) -> tuple[NDArray[np.intp], list[Any]]
     kept = sorted(sorted(known, key=lambda at: -sizes[at])[:_MOST_CATEGORIES])
     if not text.in_order:
         one_type = len({type(text.values[at]) for at in kept}) == 1
-        kept.sort(key=lambda at: text.values[at] if one_type else spelling(text.values[at]))
+        keys: list[Any] = text.values if one_type else list(map(spelling, text.values))
+        kept.sort(key=keys.__getitem__)
     places = np.full(len(sizes), -1)
     places[known], places[kept] = len(kept), np.arange(len(kept))
     return places[text.codes], [*(text.values[at] for at in kept), "(other)"]

@@ -31,8 +31,8 @@ class DropoutHistoryDisplay:
 
         Parameters
         ----------
-        estimator : DeterministicDropout
-            One that has made at least one update.
+        estimator : object
+            A `DeterministicDropout` that has made at least one update.
         ax : matplotlib.axes.Axes, default=None
             Where to draw; None makes a figure.
 

@@ -82,7 +82,8 @@ def export_text(
 
 def _leaf(view: View, entries: NDArray[np.void], digits: int) -> str:
     model = view.model
-    scores = np.bincount(entries["output"], entries["value"], model.n_outputs)[None]
+    scores = np.zeros((1, model.n_outputs))
+    scores[0, entries["output"]] = entries["value"]
     if model.smoothing:
         model.smoothing.finish(scores, None)
     outputs = model.link(scores)[0]
@@ -140,7 +141,8 @@ def _membership(axis: Axis, holds: NDArray[np.bool_]) -> str:
     if not named:
         return str(bool(holds[-1]))
     verb = "is not" if holds[-1] else "is"
-    return f"{axis.column} {verb} {named[0] if len(named) == 1 else 'one of {' + ', '.join(named) + '}'}"
+    which = named[0] if len(named) == 1 else "one of {" + ", ".join(named) + "}"
+    return f"{axis.column} {verb} {which}"
 
 
 def _scores(axis: Axis, digits: int) -> str:

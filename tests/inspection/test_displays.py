@@ -170,7 +170,7 @@ def test_exported_rules_name_categories_and_stop_at_max_depth(rng):
 
 def test_plane_takes_integer_labels_long_names_and_many_classes(rng):
     X, y = (
-        pd.DataFrame(rng.normal(size=(240, 3)) + [0, 10, 20], columns=[2, 0, 1]),
+        pd.DataFrame(rng.normal(size=(240, 3)) + np.array([0, 10, 20]), columns=[2, 0, 1]),
         np.arange(240) % 12,
     )
     display = PairPlaneDisplay.from_estimator(forest().fit(X, y), X, y, (0, 1))

@@ -53,7 +53,7 @@ assert fitted.score(y[:, None], y) == 1
 """,
     "the strongest of 4.5 million pairs": """
 X = rng.integers(3, size=(200, 3000), dtype=np.int8)
-interaction_scores(X[:, :300] + rng.random((200, 300)), X[:, 0] % 2, top=1)  # the libraries' buffers
+interaction_scores(X[:, :300] + rng.random((200, 300)), X[:, 0] % 2, top=1)  # loads BLAS
 cap(100)  # the scores of all pairs would be 108 MB
 assert len(interaction_scores(X, rng.integers(2, size=200), top=10)) == 10
 """,

@@ -25,7 +25,7 @@ struct Folds {
         for (int k = 0; k < FOLDS; k++) a.x[k] = a.x[k] op b.x[k]; \
         return a;                                                  \
     }                                                              \
-    void operator op##=(const Folds& b) { *this = *this op b; }
+    void operator op## = (const Folds& b) { *this = *this op b; }
     EACH_FOLD(+) EACH_FOLD(-) EACH_FOLD(*) EACH_FOLD(/)
 #undef EACH_FOLD
 };
@@ -40,11 +40,11 @@ struct Pull {
 // A term's coefficients are a straight line and a remainder, each with a normal prior.
 struct Term {
     const uint16_t* codes;
-    const double* knots;  // standardised; null for categories
-    int32_t size;         // knots or categories
-    double* values;       // (size, FOLDS): the whole term
-    double* remainder;    // (size, FOLDS)
-    double* line;         // (FOLDS)
+    const double* knots;      // standardised; null for categories
+    int32_t size;             // knots or categories
+    double* values;           // (size, FOLDS): the whole term
+    double* remainder;        // (size, FOLDS)
+    double* line;             // (FOLDS)
     const double* variances;  // of the two priors
     double* evidence;  // for each prior, sums of squares and of degrees of freedom are added here
 };
@@ -63,7 +63,8 @@ class Backfitter {
         for (int64_t from = 0; from < n_rows; from += CHUNK) {
             sums.assign(n_codes, Pull());
             Pull* out = sums.data();
-            for (int64_t i = from, to = n_rows - from > CHUNK ? from + CHUNK : n_rows; i < to; i++) {
+            for (int64_t i = from, to = n_rows - from > CHUNK ? from + CHUNK : n_rows; i < to;
+                 i++) {
                 Pull& sum = out[term.codes[i]];
                 const Pull pull = pulls[i];
                 sum = {sum.slope + pull.slope, sum.curvature + pull.curvature};
@@ -133,7 +134,9 @@ class Backfitter {
         D* remainder = reinterpret_cast<D*>(term.remainder);
         const int last = term.size - 1;
         const double unit = last / 4.0, precision = unit / term.variances[1];
-        const auto own = [&](int k) { return diagonal[k] + precision * ((k > 0) + (k < last) + 1e-9); };
+        const auto own = [&](int k) {
+            return diagonal[k] + precision * ((k > 0) + (k < last) + 1e-9);
+        };
         const auto next = [&](int k) { return beside[k] - precision; };
         down.resize(term.size), up.resize(term.size);
         for (int k = 0; k < last; k++) {

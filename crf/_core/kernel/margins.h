@@ -28,15 +28,16 @@ inline void beyond_margins(const Cells& cells, int n_a, int n_b, double empty, B
         double r[BINS][LANES], v[BINS][LANES], row_r[LANES] = {}, row_v[LANES] = {};
         double row_t[LANES] = {}, per_row[LANES];
         for (int j = 0; j < n_b; j++) EACH_LANE {
-            const double variance = cells.variance[i][j][k], used = variance > empty;
-            const double score = cells.score_a[i] * cells.score_b[j][k];
-            r[j][k] = cells.residual[i][j][k] * used, v[j][k] = variance * used;
-            out.chi_square[k] += r[j][k] * r[j][k] / (v[j][k] + (1 - used));
-            out.freedom[k] += used;
-            out.trend[k] += score * r[j][k], out.trend_variance[k] += score * score * v[j][k];
-            row_r[k] += r[j][k], row_v[k] += v[j][k], row_t[k] += score * v[j][k];
-            totals[j][k] += r[j][k], trends[j][k] += score * v[j][k], system[j][j][k] += v[j][k];
-        }
+                const double variance = cells.variance[i][j][k], used = variance > empty;
+                const double score = cells.score_a[i] * cells.score_b[j][k];
+                r[j][k] = cells.residual[i][j][k] * used, v[j][k] = variance * used;
+                out.chi_square[k] += r[j][k] * r[j][k] / (v[j][k] + (1 - used));
+                out.freedom[k] += used;
+                out.trend[k] += score * r[j][k], out.trend_variance[k] += score * score * v[j][k];
+                row_r[k] += r[j][k], row_v[k] += v[j][k], row_t[k] += score * v[j][k];
+                totals[j][k] += r[j][k], trends[j][k] += score * v[j][k],
+                    system[j][j][k] += v[j][k];
+            }
         EACH_LANE {
             const double used = row_v[k] > 0;
             per_row[k] = used / (row_v[k] + (1 - used));
@@ -48,7 +49,8 @@ inline void beyond_margins(const Cells& cells, int n_a, int n_b, double empty, B
         for (int j = 0; j < n_b - 1; j++) {
             EACH_LANE totals[j][k] -= v[j][k] * per_row[k] * row_r[k];
             EACH_LANE trends[j][k] -= v[j][k] * per_row[k] * row_t[k];
-            for (int m = j; m < n_b - 1; m++) EACH_LANE system[j][m][k] -= v[j][k] * per_row[k] * v[m][k];
+            for (int m = j; m < n_b - 1; m++)
+                EACH_LANE system[j][m][k] -= v[j][k] * per_row[k] * v[m][k];
         }
     }
     for (int j = 0; j < n_b - 1; j++) {  // the last column's effect follows from the others

@@ -43,7 +43,8 @@ struct Game {
         seats.resize(node_start[n_trees]);
         std::vector<int32_t> seat_of(n_players, -1);
         for (int64_t tree = 0; tree < n_trees; tree++)
-            if (node_start[tree + 1] > node_start[tree]) seat_below(node_start[tree], 0, 0, seat_of);
+            if (node_start[tree + 1] > node_start[tree])
+                seat_below(node_start[tree], 0, 0, seat_of);
     }
 
    private:
@@ -61,8 +62,8 @@ struct Game {
     }
 };
 
-// What a walk does at a node, for each case of: the sides under the four choices of origin (4 bits),
-// the origins of the two players (2 bits each), and whether they are one player.
+// What a walk does at a node, for each case of: the sides under the four choices of origin (4
+// bits), the origins of the two players (2 bits each), and whether they are one player.
 struct Moves {
     enum { OPEN, ROW, BACK };
     enum { LEFT, RIGHT, AGAIN };
@@ -82,7 +83,8 @@ struct Moves {
                             seen |= 1 << (key >> (2 * (i == BACK) + (j == BACK)) & 1);
                 return uint8_t(seen == 3 ? AGAIN : seen >> 1);
             };
-            const bool by_b = a || (!b && !same && side(OPEN, ROW) != AGAIN && side(OPEN, BACK) != AGAIN);
+            const bool by_b =
+                a || (!b && !same && side(OPEN, ROW) != AGAIN && side(OPEN, BACK) != AGAIN);
             if (side(a, b) != AGAIN) of[key] = {0, 0, {side(a, b), LEFT}};
             else if (by_b) of[key] = {1, 1, {side(a, ROW), side(a, BACK)}};
             else of[key] = {1, 0, {side(ROW, b), side(BACK, b)}};
@@ -121,12 +123,12 @@ class PairSums {
 
 // One thread's walks.
 class Sharer {
-    static constexpr int TOGETHER = 25;       // background rows; their walks stay in the cache
-    static constexpr int FEW_OUTPUTS = 16;    // with more, a leaf's own entries are the shorter list
+    static constexpr int TOGETHER = 25;     // background rows; their walks stay in the cache
+    static constexpr int FEW_OUTPUTS = 16;  // with more, a leaf's own entries are the shorter list
 
     template <int WORDS>
     struct Walk {
-        uint64_t origins[WORDS];  // two bits for each seat
+        uint64_t origins[WORDS];   // two bits for each seat
         int32_t at, prong, count;  // `count` is p * n_counts + q, for p players from the row
         int32_t other;             // the background row
     };
@@ -169,7 +171,8 @@ class Sharer {
         const bool quadrant = game->quadrant;
         const int32_t counts = n_counts;
         size_t n = 0, e = 0, f = 1;
-        for (Walker* start = level(0, TOGETHER); first < last; first++) start[n++] = {{}, 0, 0, 0, first};
+        for (Walker* start = level(0, TOGETHER); first < last; first++)
+            start[n++] = {{}, 0, 0, 0, first};
         for (int side = 0; n; side ^= 1) {
             const Walker *from = level(side, n), *stop = from + n;
             Walker* to = level(side ^ 1, 2 * n + 1);
@@ -186,12 +189,17 @@ class Sharer {
                 if (quadrant) {
                     key = (a > 0) * 3 | (other_a > 0) * 12 | (b > 0) * 5 | (other_b > 0) * 10;
                 } else {
-                    a *= node.normal_a, other_a *= node.normal_a, b *= node.normal_b, other_b *= node.normal_b;
-                    key = (a + b > 0) | (a + other_b > 0) << 1 | (other_a + b > 0) << 2 | (other_a + other_b > 0) << 3;
+                    a *= node.normal_a, other_a *= node.normal_a, b *= node.normal_b,
+                        other_b *= node.normal_b;
+                    key = (a + b > 0) | (a + other_b > 0) << 1 | (other_a + b > 0) << 2 |
+                          (other_a + other_b > 0) << 3;
                 }
                 const auto word = [](uint32_t at) { return WORDS > 1 ? at / 32 : 0; };
-                const auto origin = [&](uint32_t at) { return int(here.origins[word(at)] >> at % 32 * 2 & 3); };
-                key |= origin(seat.seat[0]) << 4 | origin(seat.seat[1]) << 6 | (seat.seat[0] == seat.seat[1]) << 8;
+                const auto origin = [&](uint32_t at) {
+                    return int(here.origins[word(at)] >> at % 32 * 2 & 3);
+                };
+                key |= origin(seat.seat[0]) << 4 | origin(seat.seat[1]) << 6 |
+                       (seat.seat[0] == seat.seat[1]) << 8;
                 const Moves::Move move = moves.of[key];
                 const int32_t links[] = {node.left, node.right, here.at};
                 const uint32_t chosen = seat.seat[move.player];
@@ -225,8 +233,10 @@ class Sharer {
         for (const End *end = ends.data(), *stop = end + n_ends; end < stop; end++) {
             const double gain = weight(end->count, 1, 0), loss = weight(end->count, 0, 1);
             const Value* entry = game->entries + leaves[end->leaf];
-            for (int64_t k = WIDTH == 1 ? 1 : leaves[end->leaf + 1] - leaves[end->leaf]; k--; entry++) {
-                double* own = sums + 2 * (end->prong * width + (WIDTH == 1 ? 0 : entry->output - game->first_output));
+            for (int64_t k = WIDTH == 1 ? 1 : leaves[end->leaf + 1] - leaves[end->leaf]; k--;
+                 entry++) {
+                double* own = sums + 2 * (end->prong * width +
+                                          (WIDTH == 1 ? 0 : entry->output - game->first_output));
                 own[0] += gain * entry->value, own[1] += loss * entry->value;
             }
         }
@@ -241,7 +251,8 @@ class Sharer {
     void share_by_leaves(const int64_t* leaves, double* out) {
         const int64_t width = game->n_outputs;
         for (const End *end = ends.data(), *stop = end + n_ends; end < stop; end++) {
-            const Value *first = game->entries + leaves[end->leaf], *last = game->entries + leaves[end->leaf + 1];
+            const Value *first = game->entries + leaves[end->leaf],
+                        *last = game->entries + leaves[end->leaf + 1];
             const auto add = [&](double* sums, double part) {
                 for (const Value* entry = first; entry < last; entry++)
                     sums[entry->output - game->first_output] += part * entry->value;
@@ -256,7 +267,8 @@ class Sharer {
                 if (!with_pairs) continue;
                 for (const Fork& earlier : way) {
                     const int64_t other = earlier.player;
-                    const int64_t key = std::min(player, other) * game->n_players + std::max(player, other);
+                    const int64_t key =
+                        std::min(player, other) * game->n_players + std::max(player, other);
                     add(pairs.at(key, width), joint[prong % 2 + earlier.prong % 2]);
                 }
                 way.push_back({prong, int32_t(player)});
@@ -274,7 +286,8 @@ class Sharer {
         weights.assign(size_t(n_counts) * n_counts, 0.0);
         for (int p = 0; p <= game->n_seats; p++) {
             double* line = &weights[(p + 2) * n_counts + 2];
-            for (int q = 0; q <= game->n_seats; q++) line[q] = q ? line[q - 1] * q / (p + q + 1) : 1.0 / (p + 1);
+            for (int q = 0; q <= game->n_seats; q++)
+                line[q] = q ? line[q - 1] * q / (p + q + 1) : 1.0 / (p + 1);
         }
     }
 
