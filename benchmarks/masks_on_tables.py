@@ -221,7 +221,7 @@ def report(results: pd.DataFrame) -> None:
                 "95% +-": t.ppf(0.975, len(gains) - 1) * gains.sem(),
                 "wins": (gains > 0).sum(),
                 "losses": (gains < 0).sum(),
-                **part.groupby("method")[["seconds", "updating"]].mean(),
+                **part.groupby("method")[["seconds", "updating"]].median(),
             }
             tables.show(pd.DataFrame(summary, scores.columns).rename_axis(f"{half} tables"))
             if half == "all":

@@ -33,6 +33,7 @@ cdef class Grower:
         double root_weight, small_share
         vector[Row] rows, left_rows, right_rows
         vector[Segment] segments, left_segments, right_segments
+        vector[int32_t] sides
         vector[Pending] pending
         vector[Node] nodes
         vector[int64_t] leaf_stops
@@ -104,6 +105,7 @@ cdef class Grower:
         self.gains.clear()
         self.gains.resize(self.matrix.shape[1])
         self.rows.resize(n)
+        self.sides.resize(n)
         self.left_rows.resize(n)
         self.right_rows.resize(n)
         self.root_weight = 0
@@ -208,6 +210,7 @@ cdef class Grower:
         """Move the rows to their sides, keeping their order; 0 if a side would be too small."""
         cdef Row* left = self.left_rows.data()
         cdef Row* right = self.right_rows.data()
+        cdef int32_t* sides = self.sides.data()
         cdef const Row* rows = node.rows
         cdef const float* data = node.data
         cdef const float* ahead
@@ -219,18 +222,20 @@ cdef class Grower:
         cdef double left_weight, right_weight, moved
         cdef Row row
         self.scorer.spend(node.stop - node.start)
+        # Sides are found in a loop of their own, so that no row waits for the last one's place.
+        for i in range(node.start, node.stop):
+            if is_large:
+                ahead = data + rows[min(i + 16, last)].index * stride
+                prefetch(ahead + split.a)
+                prefetch(ahead + split.b)
+            sides[i] = goes_right(&split, data + rows[i].index * stride, quadrant)
         self.left_segments.clear()
         self.right_segments.clear()
         for c in range(node.n_segments):
             from_left, from_right = n_left, n_right
             left_weight = right_weight = 0
             for i in range(node.segments[c].start, node.segments[c].stop):
-                if is_large:
-                    ahead = data + rows[min(i + 16, last)].index * stride
-                    prefetch(ahead + split.a)
-                    prefetch(ahead + split.b)
-                row = rows[i]
-                side = goes_right(&split, data + row.index * stride, quadrant)
+                row, side = rows[i], sides[i]
                 # Write both and keep one: a branch here would be a coin toss.
                 left[n_left] = right[n_right] = row
                 n_left += 1 - side

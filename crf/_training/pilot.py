@@ -20,7 +20,7 @@ from .growth import Planter, Sample, TreePlan
 _AMOUNTS = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
 _TREES_IN_A_HALF = 4
 FEWEST_ROWS = 20  # with fewer, nothing can be chosen
-_ENOUGH_ROWS = 1000  # outside the largest class; further folds are not grown
+_ENOUGH_ROWS = 600  # outside the largest class; further folds are not grown
 _MOST_SCORES = 2**15  # rows times outputs
 _FEWEST_SCORED_ROWS = 300
 _NODES_IN_A_PILOT = (
@@ -28,6 +28,7 @@ _NODES_IN_A_PILOT = (
 )
 _LARGEST_PILOT_LEAF = 8
 _AS_GOOD = 5e-4  # of the loss. More smoothing wins such a tie, since its trees are smaller.
+_CLEARLY_WORSE = 0.02  # than a smaller amount, so that larger ones need not be tried
 
 
 def choose_smoothing(
@@ -95,7 +96,7 @@ def choose_smoothing(
         features[:, 0] = (features[:, 1] + features[:, 2]) / 2
         loss, start = calibration.fit(start)
         fits.append((loss, start))
-        if len(fits) > 2 and loss > fits[-2][0] > (1 + 10 * _AS_GOOD) * fits[-3][0]:
+        if loss > (1 + _CLEARLY_WORSE) * min(earlier for earlier, _ in fits):
             break
     least = min(loss for loss, _ in fits)
     best = max(at for at, (loss, _) in enumerate(fits) if loss <= least * (1 + _AS_GOOD))

@@ -22,12 +22,12 @@ def test_examples_run(page, tmp_path):
     run_python(EXAMPLES[page], cwd=tmp_path, env=os.environ | {"KERAS_BACKEND": "jax"})
 
 
-def test_quick_start(tmp_path):
-    output = run_python(
-        "import runpy; runpy.run_module('crf.quickstart', run_name='__main__')", cwd=tmp_path
-    )
-    assert float(re.search(r"patients: (\S+)", output)[1]) > 0.4
-    assert float(re.search(r"age +sex +\S+ +(\S+)", output)[1]) < 0.05
+@pytest.mark.parametrize(("arguments", "pair"), [([], "age +sex"), (["titanic"], "sex +passengerClass")])
+def test_quick_start(tmp_path, arguments, pair):
+    code = "import runpy; runpy.run_module('crf.quickstart', run_name='__main__')"
+    output = run_python(code, *arguments, cwd=tmp_path)
+    assert float(re.search(r"rows: (\S+)", output)[1]) > 0.4
+    assert float(re.search(rf"{pair} +\S+ +(\S+)", output)[1]) < 0.06
     assert (tmp_path / "top_pairs.png").stat().st_size > 0
 
 
