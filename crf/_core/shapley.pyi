@@ -14,6 +14,7 @@ class Explainer:
         n_players: int,
         outputs: range,
         background: NDArray[np.float32],
+        kernel: str | None,
     ) -> None: ...
     def add(
         self,

@@ -1,42 +1,28 @@
 """Shapley values of a forest's trees. kernel/shapley.h has the method."""
+import numpy as np
+from scipy.special import beta
+
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libcpp.vector cimport vector
 
 from .common cimport Entry, as_bytes
-from .vector cimport Node
+from .scorer cimport choose_kernel
+from .vector cimport LANES, WORDS_PER_LEVEL, Game, Kernel, Node, Play, Value
 
 
-cdef extern from "shapley.h" namespace "crf" nogil:
-    ctypedef struct Value:
-        pass
-
-    cdef cppclass Game:
-        const Node* nodes
-        const int64_t* node_start
-        const int64_t* entry_start
-        const Value* entries
-        const int32_t* players
-        const float* background
-        int64_t n_trees, n_rows, n_columns
-        int32_t n_players, first_output, n_outputs
-        bint quadrant
-        void seat_players() except +
-
+cdef extern from "pair_sums.h" namespace "crf" nogil:
     cdef cppclass PairSums:
+        int64_t n_players, n_outputs
         vector[int64_t] keys
         vector[double] values
         void clear()
 
-    cdef cppclass Sharer:
-        bint with_pairs
-        PairSums pairs
-        void prepare(const Game*) except +
-        int64_t add_tree(int64_t, const float*, double*) except +
+    double* pair_at "crf::PairSums::at"(void*, int32_t, int32_t) noexcept
 
 
-cdef int64_t LEAVES_PER_POLL = 1 << 19
+cdef int64_t STEPS_PER_POLL = 1 << 21
 
 
 def node_depths(const Node[::1] nodes, const int64_t[::1] node_start):
@@ -58,48 +44,60 @@ cdef class Explainer:
     """Some trees against some background rows. Results are sums over both, for `outputs`."""
     cdef:
         Game game
+        const Kernel* kernel
+        int64_t n_players, deepest
         const Node[::1] nodes
         const int64_t[::1] node_start, entry_start
         const Entry[::1] entries
         const int32_t[::1] players
-        const float[:, ::1] background
+        const float[:, ::1] background, weights
 
-    def __init__(self, trees, leaves, players, n_players, outputs, background):
+    def __init__(self, trees, leaves, players, n_players, outputs, background, kernel):
+        self.kernel, self.n_players = choose_kernel(kernel), n_players
         self.nodes, self.node_start, self.players = trees.nodes, trees.node_start, players
-        self.entries, self.entry_start, self.background = leaves.entries, leaves.starts, background
+        self.entries, self.entry_start = leaves.entries, leaves.starts
+        self.deepest = node_depths(trees.nodes, trees.node_start)[0]
+        padded = np.pad(background.T, [(0, 0), (0, LANES)])
+        self.background = np.ascontiguousarray(padded)
+        counts = np.arange(min(n_players, 2 * self.deepest) + 1) + 1
+        self.weights = np.pad(beta(counts[:, None], counts), (2, 0)).astype(np.float32)
+
         self.game.nodes, self.game.node_start = &self.nodes[0], &self.node_start[0]
         self.game.entries = <const Value*>&self.entries[0]
         self.game.entry_start, self.game.players = &self.entry_start[0], &self.players[0]
-        self.game.background = &self.background[0, 0]
-        self.game.n_trees, self.game.quadrant = len(trees), trees.quadrant
-        self.game.n_rows, self.game.n_columns = background.shape
-        self.game.n_players = n_players
+        self.game.background, self.game.quadrant = &self.background[0, 0], trees.quadrant
+        self.game.n_rows, self.game.stride = len(background), self.background.shape[1]
+        self.game.weights, self.game.n_counts = &self.weights[0, 0], self.weights.shape[1]
         self.game.first_output, self.game.n_outputs = outputs.start, len(outputs)
-        with nogil:
-            self.game.seat_players()
 
     def add(
         self, const float[:, ::1] rows, double[:, :, ::1] out, bint with_pairs,
         const uint8_t[::1] cancelled,
     ):
         """Add to `out[row, player]`. For each row, give the bytes of its pairs' keys and values."""
-        cdef Sharer sharer
-        cdef int64_t row, tree, work = 0
+        cdef:
+            uint32_t[::1] lists = np.empty((self.deepest + 3) * WORDS_PER_LEVEL, np.uint32)
+            int32_t[::1] seat_of = np.full(self.n_players, -1, np.int32)
+            PairSums pairs
+            Play play = Play(NULL, NULL, pair_at, NULL, &seat_of[0], &lists[0])
+            int64_t row, tree, work = 0
+        pairs.n_players, pairs.n_outputs = self.n_players, self.game.n_outputs
+        if with_pairs:
+            play.pairs = &pairs
         found = []
-        sharer.prepare(&self.game)
-        sharer.with_pairs = with_pairs
         for row in range(rows.shape[0]):
+            play.row, play.values = &rows[row, 0], &out[row, 0, 0]
             with nogil:
-                sharer.pairs.clear()
+                pairs.clear()
                 for tree in range(self.node_start.shape[0] - 1):
-                    work += sharer.add_tree(tree, &rows[row, 0], &out[row, 0, 0])
-                    if work > LEAVES_PER_POLL:
+                    work += self.kernel.share(&self.game, &play, tree)
+                    if work > STEPS_PER_POLL:
                         work = 0
                         with gil:
                             poll(cancelled[0])
             found.append((
-                as_bytes(sharer.pairs.keys.data(), sharer.pairs.keys.size() * sizeof(int64_t)),
-                as_bytes(sharer.pairs.values.data(), sharer.pairs.values.size() * sizeof(double)),
+                as_bytes(pairs.keys.data(), pairs.keys.size() * sizeof(int64_t)),
+                as_bytes(pairs.values.data(), pairs.values.size() * sizeof(double)),
             ))
         return found
 

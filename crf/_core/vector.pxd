@@ -1,11 +1,12 @@
-# The vector kernel's interface; kernel/kernel.h and kernel/walk.h explain each field.
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+# The vector kernel's interface; kernel.h, walk.h and game.h in kernel/ explain each field.
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "kernel.h" namespace "crf" nogil:
     enum:
         LANES
         MOST_WALKERS
+        WORDS_PER_LEVEL
 
     ctypedef struct Node:
         int32_t a, b
@@ -64,6 +65,29 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         int32_t a, b
         float purity, point_a, point_b, normal_a, normal_b, part_a
 
+    ctypedef struct Value:
+        pass
+
+    ctypedef struct Game:
+        const Node* nodes
+        const int64_t* node_start
+        const int64_t* entry_start
+        const Value* entries
+        const int32_t* players
+        const float* background
+        int64_t n_rows, stride
+        const float* weights
+        int32_t n_counts, first_output, n_outputs
+        bint quadrant
+
+    ctypedef struct Play:
+        const float* row
+        double* values
+        double* (*pair_at)(void*, int32_t, int32_t) noexcept nogil
+        void* pairs
+        int32_t* seat_of
+        uint32_t* lists
+
     ctypedef struct Kernel:
         void gather(const float**, int32_t, const int32_t*, float*) noexcept nogil
         void score(
@@ -73,6 +97,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         Parted part(Ground, const Node*, const int32_t*, int32_t, Parted) noexcept nogil
         void walk(Ground, Walkers*, int32_t*) noexcept nogil
         void sum_rows(const float*, int32_t, const uint16_t*, int32_t, double*) noexcept nogil
+        int64_t share(const Game*, const Play*, int64_t) except + nogil
 
     bint goes_right(const Node* node, const float* row, bint quadrant) noexcept
     void prefetch(const void* address) noexcept

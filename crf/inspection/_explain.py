@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._base import BaseCompositeForest
 from .._checks import FLAG, check
+from .._core.scorer import forced_kernel
 from .._core.shapley import Explainer, node_depths
 from .._data.table import Table, as_floats
 from .._model.model import Model
@@ -21,7 +22,7 @@ from ._view import View
 
 MAX_VALUES = 2**28
 MAX_BACKGROUND_ROWS = 10_000
-MAX_DEPTH = 500  # two players a node must fit the seats of crf/_core/kernel/shapley.h
+MAX_DEPTH = 500  # two players a node must fit the seats of crf/_core/kernel/game.h
 _USUAL_BACKGROUND_ROWS = 100
 _FEW_ROWS = 10
 _BLOCK_ROWS = 256
@@ -144,7 +145,13 @@ def _tree_values(
     # With two classes, smoothed leaves hold only the second's log-odds.
     outputs = range(int(forest.leaves.entries["output"].min()), model.n_outputs)
     explainer = Explainer(
-        forest.trees, forest.leaves, model.encoding.owners, n_columns, outputs, others
+        forest.trees,
+        forest.leaves,
+        model.encoding.owners,
+        n_columns,
+        outputs,
+        others,
+        forced_kernel(),
     )
     values = np.zeros((len(matrix), n_columns, model.n_outputs))
 

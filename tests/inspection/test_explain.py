@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
+from crf._core.scorer import kernel_names
 from crf.inspection import explain
 
 from ..fixtures.make import forest_table
@@ -116,15 +117,16 @@ def test_a_stored_forest_of_format_1_is_explained():
     )
 
 
-def test_threads_and_progress_change_nothing(rng, capsys):
+@pytest.mark.parametrize("kernel", kernel_names())
+def test_kernels_threads_and_progress_change_nothing(rng, capsys, monkeypatch, kernel):
     X, y = xor_table(rng, 300)
     fitted = forest().fit(X, y)
-    found, other = explain(fitted, X), explain(fitted, X, n_jobs=3, verbose=1)
-    assert_array_equal(found.values, other.values)
+    found = explain(fitted, X)
+    monkeypatch.setenv("CRF_KERNEL", kernel)
+    assert_array_equal(found.values, explain(fitted, X, pairs=True, n_jobs=3, verbose=1).values)
     assert "300/300 rows" in capsys.readouterr().err
-    assert_allclose(
-        softmax(found.values.sum(axis=1) + found.base_values, axis=1), fitted.predict_proba(X)
-    )
+    totals = found.values.sum(axis=1) + found.base_values
+    assert_allclose(softmax(totals, axis=1), fitted.predict_proba(X), atol=1e-6)
 
 
 def test_the_strongest_pair_of_a_row_in_a_wide_table(rng):

@@ -22,7 +22,9 @@ def test_examples_run(page, tmp_path):
     run_python(EXAMPLES[page], cwd=tmp_path, env=os.environ | {"KERAS_BACKEND": "jax"})
 
 
-@pytest.mark.parametrize(("arguments", "pair"), [([], "age +sex"), (["titanic"], "sex +passengerClass")])
+@pytest.mark.parametrize(
+    ("arguments", "pair"), [([], "age +sex"), (["titanic"], "sex +passengerClass")]
+)
 def test_quick_start(tmp_path, arguments, pair):
     code = "import runpy; runpy.run_module('crf.quickstart', run_name='__main__')"
     output = run_python(code, *arguments, cwd=tmp_path)

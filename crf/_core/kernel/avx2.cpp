@@ -51,6 +51,12 @@ inline V where_at_most(V a, V b, V then) {
     return _mm256_and_ps(_mm256_cmp_ps(a.x, b.x, _CMP_LE_OQ), then.x);
 }
 
+inline void add_four(const uint32_t* a, const uint32_t* b, uint32_t* sum) {
+    const __m128i both = _mm_add_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(a)),
+                                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(b)));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(sum), both);
+}
+
 constexpr int BLOCKS = 1;
 inline V join(const float* block, const float*) { return load(block); }
 inline void split(V a, float* block, float*) { a.store(block); }
@@ -59,9 +65,10 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "score.h"
 #include "line.h"
 #include "rows.h"
+#include "shapley.h"
 #include "walk_avx2.h"
 
-const Kernel KERNEL = {gather, score, best_line, part, walk, sum_rows};
+const Kernel KERNEL = {gather, score, best_line, part, walk, sum_rows, share};
 
 }  // namespace
 }  // namespace crf

@@ -78,7 +78,7 @@ const crf::Kernel* crf::avx512_kernel() {
         if (even < n_blocks) avx2->score(cloud, blocks + even, 1, scratch, out + even);
     };
     static const Kernel kernel = {avx2->gather, score_any,  avx2->best_line,
-                                  avx2->part,   avx2->walk, avx2->sum_rows};
+                                  avx2->part,   avx2->walk, avx2->sum_rows, avx2->share};
     return &kernel;
 }
 #endif

@@ -7,6 +7,7 @@
 #pragma once
 #include <cstdint>
 
+#include "game.h"
 #include "walk.h"
 
 #if defined(__x86_64__) || defined(_M_X64)
@@ -75,6 +76,8 @@ struct Kernel {
     void (*walk)(Ground, Walkers*, int32_t* leaves);
     // Add some rows of a table, `width` vectors wide, to `out`.
     void (*sum_rows)(const float* table, int32_t width, const uint16_t* rows, int32_t n, double* out);
+    // Add one tree's Shapley values for one row. Gives the number of steps that it took.
+    int64_t (*share)(const Game*, const Play*, int64_t tree);
 };
 
 inline void prefetch([[maybe_unused]] const void* address) {

@@ -35,6 +35,10 @@ inline V root(V a) { EACH_LANE(std::sqrt(a.x[k])); }
 inline V larger(V a, V b) { EACH_LANE(a.x[k] > b.x[k] ? a.x[k] : b.x[k]); }
 inline V where_at_most(V a, V b, V then) { EACH_LANE(a.x[k] <= b.x[k] ? then.x[k] : 0.f); }
 
+inline void add_four(const uint32_t* a, const uint32_t* b, uint32_t* sum) {
+    for (int k = 0; k < 4; k++) sum[k] = a[k] + b[k];
+}
+
 constexpr int BLOCKS = 1;
 inline V join(const float* block, const float*) { return load(block); }
 inline void split(V a, float* block, float*) { a.store(block); }
@@ -43,8 +47,9 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "score.h"
 #include "line.h"
 #include "rows.h"
+#include "shapley.h"
 
-const Kernel KERNEL = {gather, score, best_line, part_one_by_one, walk_one_by_one, sum_rows};
+const Kernel KERNEL = {gather, score, best_line, part_one_by_one, walk_one_by_one, sum_rows, share};
 
 }  // namespace
 

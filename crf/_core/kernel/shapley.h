@@ -1,315 +1,253 @@
-// Exact interventional Shapley values of trees that split on two columns.
+// Exact interventional Shapley values of trees that split on two columns, over a type `V` of 8
+// floats.
 //
 // player  one of the user's columns, with all of its views
-// fork    a point where a player's origin is still open and changes the side
-// prong   one way on from a fork: 2 * fork if the player comes from the row, plus 1 if not
+// origin  whether a player takes its value from the row or from the background, or is still open
+// seat    a player's place among the players on the way from the root
+// walker  the row and one background row, with the origins that have brought them this far
 //
-// A row and a background row walk down together, and fork as they go. Each leaf that they reach
-// shares its value out among the players on its way. The walks advance a level at a time and no
-// step branches on the data, which is several times faster than a recursion.
-#pragma once
-#include <algorithm>
-#include <cstdint>
-#include <vector>
+// A walker forks where an open origin changes its side. Each leaf that it reaches shares its value
+// out among the players that it has settled. A node handles its whole list of walkers in one loop
+// that never branches on the data, which is many times faster than following each in turn.
 
-#include "walk.h"
+enum Origin { OPEN, ROW, BACK };
+constexpr int TOGETHER = 128;  // background rows
 
-namespace crf {
+// The first word holds the background row and, from bit 8, p * n_counts + q for p players from the
+// row and q from the background. The others hold two bits for each seat.
+template <int WORDS>
+struct Walker {
+    static constexpr int SEATS = 16 * (WORDS - 1), MOST = LIST_WORDS / WORDS;
+    uint32_t words[WORDS];
 
-struct Value {  // the layout of Entry in common.pxd
-    int32_t output;
-    float value;
-};
-
-// The trees and the background rows. Threads share it.
-struct Game {
-    const Node* nodes;
-    const int64_t *node_start, *entry_start;
-    const Value* entries;
-    const int32_t* players;  // of each matrix column
-    const float* background;
-    int64_t n_trees, n_rows, n_columns;
-    int32_t n_players, first_output, n_outputs;  // leaves add to no output before the first
-    bool quadrant;
-
-    // A player's seat is its place among the players on the way from the root.
-    struct Seats {
-        int32_t player[2], seat[2];
-    };
-    std::vector<Seats> seats;  // by node
-    int32_t n_seats = 0;
-
-    void seat_players() {
-        seats.resize(node_start[n_trees]);
-        std::vector<int32_t> seat_of(n_players, -1);
-        for (int64_t tree = 0; tree < n_trees; tree++)
-            if (node_start[tree + 1] > node_start[tree])
-                seat_below(node_start[tree], 0, 0, seat_of);
-    }
-
-   private:
-    void seat_below(int64_t root, int32_t at, int32_t taken, std::vector<int32_t>& seat_of) {
-        if (at < 0) return;
-        const Node& node = nodes[root + at];
-        const int32_t a = players[node.a], b = players[node.b], before = taken;
-        for (const int32_t player : {a, b})
-            if (seat_of[player] < 0) seat_of[player] = taken++;
-        seats[root + at] = {{a, b}, {seat_of[a], seat_of[b]}};
-        n_seats = std::max(n_seats, taken);
-        seat_below(root, node.left, taken, seat_of), seat_below(root, node.right, taken, seat_of);
-        for (const int32_t player : {a, b})
-            if (seat_of[player] >= before) seat_of[player] = -1;
+    uint32_t other() const { return words[0] & 255; }
+    uint32_t count() const { return words[0] >> 8; }
+    uint32_t origin(uint32_t seat) const { return words[1 + seat / 16] >> seat % 16 * 2 & 3; }
+    Walker operator+(const Walker& step) const {
+        Walker sum;
+        for (int k = 0; k < WORDS; k += 4) add_four(words + k, step.words + k, sum.words + k);
+        return sum;
     }
 };
+constexpr int NARROW = 4, WIDE = 4 + MOST_SEATS / 16;
 
-// What a walk does at a node, for each case of: the sides under the four choices of origin (4
-// bits), the origins of the two players (2 bits each), and whether they are one player.
-struct Moves {
-    enum { OPEN, ROW, BACK };
-    enum { LEFT, RIGHT, AGAIN };
-    struct Move {
-        uint8_t forks, player, to[2];
-    } of[512] = {};
-
-    Moves() {
-        for (int key = 0; key < 512; key++) {
-            const int a = key >> 4 & 3, b = key >> 6 & 3, same = key >> 8;
-            // The side, if it is the same whichever way the open players go.
-            const auto side = [=](int a, int b) {
-                int seen = 0;
-                for (int i : {ROW, BACK})
-                    for (int j : {ROW, BACK})
-                        if ((!a || a == i) && (!b || b == j) && (!same || i == j))
-                            seen |= 1 << (key >> (2 * (i == BACK) + (j == BACK)) & 1);
-                return uint8_t(seen == 3 ? AGAIN : seen >> 1);
-            };
-            const bool by_b =
-                a || (!b && !same && side(OPEN, ROW) != AGAIN && side(OPEN, BACK) != AGAIN);
-            if (side(a, b) != AGAIN) of[key] = {0, 0, {side(a, b), LEFT}};
-            else if (by_b) of[key] = {1, 1, {side(a, ROW), side(a, BACK)}};
-            else of[key] = {1, 0, {side(ROW, b), side(BACK, b)}};
-        }
-    }
+// What a walker settles to go to each side, as 3 * a's origin + b's. A side has two ways at most.
+struct Move {
+    uint8_t ways[2][2], n_ways[2], unused[2];
 };
 
-// Sums by pair and output, for the few pairs that one row meets.
-class PairSums {
-    std::vector<int32_t> places = std::vector<int32_t>(256, -1);
+struct Tables {
+    // By the sides under the four choices of origin (4 bits), the origins so far (2 bits each),
+    // and whether the node's two columns are one player.
+    Move moves[512] = {};
+    // By the origins of four seats: 1 for each from the row, then -1 for each from the background.
+    alignas(32) float signs[256][LANES] = {};
 
-    int32_t& place(int64_t key) {
-        size_t at = uint64_t(key) * 0x9E3779B97F4A7C15 >> 32;
-        while (places[at &= places.size() - 1] >= 0 && keys[places[at]] != key) at++;
-        return places[at];
-    }
-
-   public:
-    std::vector<int64_t> keys;
-    std::vector<double> values;
-
-    void clear() { std::fill(places.begin(), places.end(), -1), keys.clear(), values.clear(); }
-    double* at(int64_t key, int64_t width) {
-        int32_t found = place(key);
-        if (found < 0) {
-            found = place(key) = int32_t(keys.size());
-            keys.push_back(key), values.resize(values.size() + width);
-            if (2 * keys.size() > places.size()) {
-                places.assign(4 * places.size(), -1);
-                for (size_t k = 0; k < keys.size(); k++) place(keys[k]) = int32_t(k);
+    constexpr Tables() {
+        for (int key = 0; key < 512; key++) settle(key, OPEN, OPEN);
+        for (int four = 0; four < 256; four++)
+            for (int k = 0; k < 4; k++) {
+                signs[four][k] = float(four >> 2 * k & ROW);
+                signs[four][4 + k] = -float(four >> 2 * k >> 1 & 1);
             }
+    }
+
+    // Which sides can still be reached, as two bits.
+    static constexpr int reach(int key, int a, int b) {
+        int sides = 0;
+        for (int i = ROW; i <= BACK; i++)
+            for (int j = ROW; j <= BACK; j++)
+                if ((!a || a == i) && (!b || b == j) && (key < 256 || i == j))
+                    sides |= 1 << (key >> (2 * (i == BACK) + (j == BACK)) & 1);
+        return sides;
+    }
+
+    constexpr void settle(int key, int new_a, int new_b) {
+        const int a = (key >> 4 & 3) | new_a, b = (key >> 6 & 3) | new_b, sides = reach(key, a, b);
+        Move& move = moves[key];
+        if (sides < 3) {
+            if (sides) move.ways[sides / 2][move.n_ways[sides / 2]++] = uint8_t(3 * new_a + new_b);
+            return;
         }
-        return &values[found * width];
+        const bool by_b = a || (key < 256 && reach(key, a, ROW) < 3 && reach(key, a, BACK) < 3);
+        for (int origin = ROW; origin <= BACK; origin++)
+            settle(key, by_b ? new_a : origin, by_b ? origin : new_b);
     }
 };
+constexpr Tables TABLES;
 
-// One thread's walks.
+template <bool QUADRANT>
 class Sharer {
-    static constexpr int TOGETHER = 25;     // background rows; their walks stay in the cache
-    static constexpr int FEW_OUTPUTS = 16;  // with more, a leaf's own entries are the shorter list
+    const Game game;
+    const Play play;
+    const Node* nodes;
+    const int64_t* leaves;
+    const float* background = nullptr;
+    int n_others = 0;
+    int64_t n_steps = 0;
+    int32_t seated[MOST_SEATS], sides[TOGETHER];
 
-    template <int WORDS>
-    struct Walk {
-        uint64_t origins[WORDS];   // two bits for each seat
-        int32_t at, prong, count;  // `count` is p * n_counts + q, for p players from the row
-        int32_t other;             // the background row
-    };
-    struct End {
-        int32_t leaf, prong, count;
-    };
-    struct Fork {
-        int32_t prong, player;
-    };
-    template <class T>
-    static T* room(std::vector<T>& list, size_t size) {
-        if (list.size() < size) list.resize(2 * size);
-        return list.data();
+    static float push(float value, float point, float normal) {
+        return QUADRANT ? float(value - point > 0) : (value - point) * normal;
     }
 
-    const Game* game;
-    const Moves moves;
-    int n_counts;
-    size_t n_ends, n_forks;
-    std::vector<double> weights, totals;
-    std::vector<uint64_t> levels[2];
-    std::vector<End> ends;
-    std::vector<Fork> forks, way;
-
-    // p! q! / (p + q + 1)!, for a count less `fewer_p` and `fewer_q`. It is 0 below none.
-    double weight(int count, int fewer_p, int fewer_q) const {
-        return weights[count + (2 - fewer_p) * n_counts + 2 - fewer_q];
-    }
-
+    // Set `sides` for the background rows that the list holds, or for all where that is quicker.
     template <int WORDS>
-    void walk(int64_t root, const float* row, int32_t first, int32_t last) {
-        using Walker = Walk<WORDS>;
-        const auto level = [&](int side, size_t size) {
-            return reinterpret_cast<Walker*>(room(levels[side], size * sizeof(Walker) / 8));
+    void find_sides(const Node node, const Walker<WORDS>* list, int n) {
+        const float a = push(play.row[node.a], node.point_a, node.normal_a);
+        const float b = push(play.row[node.b], node.point_b, node.normal_b);
+        const float *as = background + node.a * game.stride,
+                    *bs = background + node.b * game.stride;
+        const auto find = [&](int other) {
+            const float other_a = push(as[other], node.point_a, node.normal_a);
+            const float other_b = push(bs[other], node.point_b, node.normal_b);
+            sides[other] =
+                (a > -b) | (other_b > -a) << 1 | (other_a > -b) << 2 | (other_a + other_b > 0) << 3;
         };
-        const Node* nodes = game->nodes + root;
-        const Game::Seats* seats = game->seats.data() + root;
-        const float* background = game->background;
-        const int64_t stride = game->n_columns;
-        const bool quadrant = game->quadrant;
-        const int32_t counts = n_counts;
-        size_t n = 0, e = 0, f = 1;
-        for (Walker* start = level(0, TOGETHER); first < last; first++)
-            start[n++] = {{}, 0, 0, 0, first};
-        for (int side = 0; n; side ^= 1) {
-            const Walker *from = level(side, n), *stop = from + n;
-            Walker* to = level(side ^ 1, 2 * n + 1);
-            End* end = room(ends, e + 2 * n + 1);
-            Fork* fork = room(forks, f + n + 1);
-            for (n = 0; from < stop; from++) {
-                const Walker here = *from;
-                const Node& node = nodes[here.at];
-                const Game::Seats& seat = seats[here.at];
-                const float* other = background + here.other * stride;
-                float a = row[node.a] - node.point_a, other_a = other[node.a] - node.point_a;
-                float b = row[node.b] - node.point_b, other_b = other[node.b] - node.point_b;
-                int key;
-                if (quadrant) {
-                    key = (a > 0) * 3 | (other_a > 0) * 12 | (b > 0) * 5 | (other_b > 0) * 10;
-                } else {
-                    a *= node.normal_a, other_a *= node.normal_a, b *= node.normal_b,
-                        other_b *= node.normal_b;
-                    key = (a + b > 0) | (a + other_b > 0) << 1 | (other_a + b > 0) << 2 |
-                          (other_a + other_b > 0) << 3;
-                }
-                const auto word = [](uint32_t at) { return WORDS > 1 ? at / 32 : 0; };
-                const auto origin = [&](uint32_t at) {
-                    return int(here.origins[word(at)] >> at % 32 * 2 & 3);
-                };
-                key |= origin(seat.seat[0]) << 4 | origin(seat.seat[1]) << 6 |
-                       (seat.seat[0] == seat.seat[1]) << 8;
-                const Moves::Move move = moves.of[key];
-                const int32_t links[] = {node.left, node.right, here.at};
-                const uint32_t chosen = seat.seat[move.player];
-                const int32_t does = move.forks, prong = 2 * int32_t(f);
-                fork[f] = {here.prong, seat.player[move.player]};
-                f += does;
-
-                // Both ways are written to both lists, and the counts keep those that are real.
-                Walker next = here;
-                next.origins[word(chosen)] |= uint64_t(does * Moves::ROW) << chosen % 32 * 2;
-                next.at = links[move.to[0]], next.count += does * counts;
-                next.prong += does * (prong - here.prong);
-                to[n] = next, end[e] = {~next.at, next.prong, next.count};
-                n += next.at >= 0, e += next.at < 0;
-                next = here;
-                next.origins[word(chosen)] |= uint64_t(Moves::BACK) << chosen % 32 * 2;
-                next.at = links[move.to[1]], next.count += 1, next.prong = prong + 1;
-                to[n] = next, end[e] = {~next.at, next.prong, next.count};
-                n += does & (next.at >= 0), e += does & (next.at < 0);
-            }
-        }
-        n_ends = e, n_forks = f;
+        const int padded = (n_others + LANES - 1) / LANES * LANES;
+        if (n * LANES < padded)
+            for (int i = 0; i < n; i++) find(list[i].other());
+        else
+            for (int other = 0; other < padded; other++) find(other);
     }
 
-    // Each prong sums what the leaves beyond it give a player from the row, and one from the other.
-    template <int WIDTH>
-    void share_by_prongs(const int64_t* leaves, double* out) {
-        const int64_t width = WIDTH ? WIDTH : game->n_outputs;
-        totals.assign(4 * n_forks * width, 0.0);
-        double* sums = totals.data();
-        for (const End *end = ends.data(), *stop = end + n_ends; end < stop; end++) {
-            const double gain = weight(end->count, 1, 0), loss = weight(end->count, 0, 1);
-            const Value* entry = game->entries + leaves[end->leaf];
-            for (int64_t k = WIDTH == 1 ? 1 : leaves[end->leaf + 1] - leaves[end->leaf]; k--;
-                 entry++) {
-                double* own = sums + 2 * (end->prong * width +
-                                          (WIDTH == 1 ? 0 : entry->output - game->first_output));
-                own[0] += gain * entry->value, own[1] += loss * entry->value;
+    // For each seat, the sum over the walkers of `weigh(walker)`: its lower half if the seat is
+    // from the row, and minus its upper half if from the background.
+    template <int WORDS, class Weigh>
+    static void sum_by_seat(const Walker<WORDS>* list, int n, int n_seats, float* sums,
+                            Weigh weigh) {
+        for (int first = 0; first < n_seats; first += 16) {
+            V parts[] = {V(0.f), V(0.f), V(0.f), V(0.f)};
+            for (int i = 0; i < n; i++) {
+                const V weights = weigh(list[i]);
+                const uint32_t word = list[i].words[1 + first / 16];
+                for (int k = 0; k < 4; k++)
+                    parts[k] += weights * load(TABLES.signs[word >> 8 * k & 255]);
             }
-        }
-        for (size_t f = n_forks - 1; f > 0; f--) {
-            const double *from_row = sums + 4 * f * width, *from_other = from_row + 2 * width;
-            double *above = sums + 2 * forks[f].prong * width, *own = out + forks[f].player * width;
-            for (int64_t k = 0; k < width; k++) own[k] += from_row[2 * k] - from_other[2 * k + 1];
-            for (int64_t k = 0; k < 2 * width; k++) above[k] += from_row[k] + from_other[k];
+            float lanes[4][LANES];
+            for (int k = 0; k < 4; k++) {
+                parts[k].store(lanes[k]);
+                for (int j = 0; j < 4; j++) sums[first + 4 * k + j] = lanes[k][j] + lanes[k][4 + j];
+            }
         }
     }
 
-    void share_by_leaves(const int64_t* leaves, double* out) {
-        const int64_t width = game->n_outputs;
-        for (const End *end = ends.data(), *stop = end + n_ends; end < stop; end++) {
-            const Value *first = game->entries + leaves[end->leaf],
-                        *last = game->entries + leaves[end->leaf + 1];
-            const auto add = [&](double* sums, double part) {
+    template <int WORDS>
+    void share(int32_t leaf, int n_seats, const Walker<WORDS>* list, int n) {
+        const Value *first = game.entries + leaves[leaf], *last = game.entries + leaves[leaf + 1];
+        // The weights of a count less some players from the row, and some from the background.
+        const auto less = [&](int p, int q) {
+            return game.weights + (2 - p) * game.n_counts + 2 - q;
+        };
+        const float *gain = less(1, 0), *loss = less(0, 1);
+        float sums[Walker<WORDS>::SEATS];
+        sum_by_seat(list, n, n_seats, sums, [=](const Walker<WORDS>& walker) {
+            return halves(gain[walker.count()], loss[walker.count()]);
+        });
+        for (const Value* entry = first; entry < last; entry++) {
+            double* own = play.values + (entry->output - game.first_output);
+            const double value = entry->value;
+            for (int seat = 0; seat < n_seats; seat++)
+                own[int64_t(seated[seat]) * game.n_outputs] += sums[seat] * value;
+        }
+
+        const float* joint[] = {less(2, 0), less(2, 0), less(1, 1), less(0, 2)};
+        for (int seat = 1; play.pairs && seat < n_seats; seat++) {
+            uint32_t settled = 0;
+            for (int i = 0; i < n; i++) settled |= list[i].origin(seat);
+            if (!settled) continue;
+            sum_by_seat(list, n, seat, sums, [&](const Walker<WORDS>& walker) {
+                static const float SIGN[] = {0, 1, -1};
+                const uint32_t origin = walker.origin(seat), count = walker.count();
+                return V(SIGN[origin]) * halves(joint[origin][count], joint[origin + 1][count]);
+            });
+            for (int earlier = 0; earlier < seat; earlier++) {
+                if (sums[earlier] == 0) continue;
+                double* own = play.pair_at(play.pairs, seated[earlier], seated[seat]);
                 for (const Value* entry = first; entry < last; entry++)
-                    sums[entry->output - game->first_output] += part * entry->value;
-            };
-            const int count = end->count;
-            const double own[] = {weight(count, 1, 0), -weight(count, 0, 1)};
-            const double joint[] = {weight(count, 2, 0), -weight(count, 1, 1), weight(count, 0, 2)};
-            way.clear();
-            for (int32_t prong = end->prong; prong; prong = forks[prong / 2].prong) {
-                const int64_t player = forks[prong / 2].player;
-                add(out + player * width, own[prong % 2]);
-                if (!with_pairs) continue;
-                for (const Fork& earlier : way) {
-                    const int64_t other = earlier.player;
-                    const int64_t key =
-                        std::min(player, other) * game->n_players + std::max(player, other);
-                    add(pairs.at(key, width), joint[prong % 2 + earlier.prong % 2]);
-                }
-                way.push_back({prong, int32_t(player)});
+                    own[entry->output - game.first_output] += double(sums[earlier]) * entry->value;
+            }
+        }
+    }
+
+    template <int WORDS>
+    void split(const Node& node, int n_seats, const Walker<WORDS>* list, int n,
+               Walker<WORDS>* room) {
+        const int before = n_seats;
+        uint32_t seats[2];
+        Walker<WORDS> origins[2][3] = {}, steps[9];
+        for (int k = 0; k < 2; k++) {
+            const int32_t player = game.players[k ? node.b : node.a], seat = play.seat_of[player];
+            seats[k] = play.seat_of[player] = seat < 0 ? n_seats : seat;
+            seated[seats[k]] = player, n_seats += seat < 0;
+            for (uint32_t origin = ROW; origin <= BACK; origin++) {
+                origins[k][origin].words[0] = (origin == ROW ? game.n_counts : 1) << 8;
+                origins[k][origin].words[1 + seats[k] / 16] = origin << seats[k] % 16 * 2;
+            }
+        }
+        find_sides(node, list, n);
+        for (int k = 0; k < 9; k++) steps[k] = origins[0][k / 3] + origins[1][k % 3];
+
+        const Move* moves = TABLES.moves + 256 * (seats[0] == seats[1]);
+        Walker<WORDS>*const rights = room, *const lefts = room + 2 * n;
+        Walker<WORDS>*left = lefts, *right = rights;
+        for (int i = 0; i < n; i++) {
+            const Walker<WORDS>& from = list[i];
+            const Move& move = moves[sides[from.other()] | from.origin(seats[0]) << 4 |
+                                     from.origin(seats[1]) << 6];
+            // All four ways are written, and the counts keep those that are real.
+            const Walker<WORDS> here = from;
+            left[0] = here + steps[move.ways[0][0]], left[1] = here + steps[move.ways[0][1]];
+            right[0] = here + steps[move.ways[1][0]], right[1] = here + steps[move.ways[1][1]];
+            left += move.n_ways[0], right += move.n_ways[1];
+        }
+        n_steps += n;
+        visit(node.left, n_seats, lefts, int(left - lefts), left);
+        visit(node.right, n_seats, rights, int(right - rights), right);
+        for (int seat = before; seat < n_seats; seat++) play.seat_of[seated[seat]] = -1;
+    }
+
+    template <int WORDS>
+    void visit(int32_t at, int n_seats, const Walker<WORDS>* list, int n, Walker<WORDS>* room) {
+        const bool crowded = WORDS == NARROW && n_seats + 2 > Walker<NARROW>::SEATS;
+        const int most = crowded ? Walker<WIDE>::MOST : Walker<WORDS>::MOST;
+        for (; n > 0; list += most, n -= most) {
+            const int some = n < most ? n : most;
+            if (at < 0) {
+                share(~at, n_seats, list, some);
+            } else if (crowded) {
+                auto* wide = reinterpret_cast<Walker<WIDE>*>(room);
+                for (int i = 0; i < some; i++)
+                    for (int k = 0; k < WIDE; k++)
+                        wide[i].words[k] = k < WORDS ? list[i].words[k] : 0;
+                split(nodes[at], n_seats, wide, some, wide + some);
+            } else {
+                split(nodes[at], n_seats, list, some, room);
             }
         }
     }
 
    public:
-    static constexpr int MOST_SEATS = 1024;
-    bool with_pairs = false;
-    PairSums pairs;
+    Sharer(const Game* played, const Play* by, int64_t tree)
+        : game(*played),
+          play(*by),
+          nodes(game.nodes + game.node_start[tree]),
+          leaves(game.entry_start + game.node_start[tree] + tree) {}
 
-    void prepare(const Game* played) {
-        game = played, n_counts = game->n_seats + 3;
-        weights.assign(size_t(n_counts) * n_counts, 0.0);
-        for (int p = 0; p <= game->n_seats; p++) {
-            double* line = &weights[(p + 2) * n_counts + 2];
-            for (int q = 0; q <= game->n_seats; q++)
-                line[q] = q ? line[q - 1] * q / (p + q + 1) : 1.0 / (p + 1);
+    int64_t run() {
+        auto* list = reinterpret_cast<Walker<NARROW>*>(play.lists);
+        for (int64_t first = 0; first < game.n_rows; first += TOGETHER) {
+            background = game.background + first;
+            n_others = int(game.n_rows - first < TOGETHER ? game.n_rows - first : TOGETHER);
+            for (int i = 0; i < n_others; i++) list[i] = {{uint32_t(i)}};
+            visit(0, 0, list, n_others, list + n_others);
         }
-    }
-
-    // Add one tree's part for one row to `out`, which is (players, outputs), and to `pairs`.
-    // Gives the number of leaves that were reached.
-    int64_t add_tree(int64_t tree, const float* row, double* out) {
-        const int64_t root = game->node_start[tree], *leaves = game->entry_start + root + tree;
-        const int64_t n_nodes = game->node_start[tree + 1] - root;
-        const bool single = game->n_outputs == 1 && leaves[n_nodes + 1] - leaves[0] == n_nodes + 1;
-        int64_t reached = 0;
-        for (int32_t first = 0; n_nodes && first < game->n_rows; first += TOGETHER) {
-            const int32_t last = int32_t(std::min<int64_t>(first + TOGETHER, game->n_rows));
-            if (game->n_seats <= 32) walk<1>(root, row, first, last);
-            else if (game->n_seats <= 64) walk<2>(root, row, first, last);
-            else walk<MOST_SEATS / 32>(root, row, first, last);
-            if (with_pairs || game->n_outputs > FEW_OUTPUTS) share_by_leaves(leaves, out);
-            else if (single) share_by_prongs<1>(leaves, out);
-            else share_by_prongs<0>(leaves, out);
-            reached += n_ends;
-        }
-        return reached;
+        return n_steps;
     }
 };
 
-}  // namespace crf
+int64_t share(const Game* game, const Play* play, int64_t tree) {
+    if (game->node_start[tree] == game->node_start[tree + 1]) return 0;
+    return game->quadrant ? Sharer<true>(game, play, tree).run()
+                          : Sharer<false>(game, play, tree).run();
+}
