@@ -9,11 +9,6 @@ cdef struct Entry:
     float value
 
 
-cdef struct Row:
-    int32_t index
-    float weight
-
-
 # The rows of one class in one node.
 cdef struct Segment:
     int32_t start, stop, label
@@ -24,7 +19,9 @@ cdef struct Segment:
 cdef struct Members:
     const float* data
     int64_t stride
-    const Row* rows
+    const int32_t* rows
+    const float* weights  # by row index
+    bint unweighted  # every weight is 1
     const Segment* segments
     int32_t n_segments, start, stop
     double weight

@@ -4,15 +4,13 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from .common cimport Entry, Members, Row, Segment, as_bytes
+from .common cimport Entry, Members, Segment, as_bytes
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
-from .vector cimport Node, goes_right, prefetch
+from .vector cimport LANES, Ground, Node, Parted
 
 from .tally import SMALLEST_POOLED_SHARE
-
-cdef int64_t CACHED_CELLS = 2**17  # a smaller matrix needs no prefetching
 
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.
@@ -31,14 +29,15 @@ cdef class Grower:
         int64_t max_depth, min_split
         uint64_t random
         double root_weight, small_share
-        vector[Row] rows, left_rows, right_rows
+        vector[int32_t] rows, left_rows, right_rows
         vector[Segment] segments, left_segments, right_segments
-        vector[int32_t] sides
         vector[Pending] pending
         vector[Node] nodes
         vector[int64_t] leaf_stops
         vector[Entry] entries
         vector[float] leaf_weights, leaf_baselines
+        const float* weights
+        bint unweighted
         const float* targets
         const float* baselines
         vector[double] gains
@@ -74,9 +73,9 @@ cdef class Grower:
             self.targets = &targets[0]
         if baselines is not None:
             self.baselines = &baselines[0]
-        self.random = seed
+        self.weights, self.random = &weights[0], seed
         with nogil:
-            self.plant(order.shape[0], &order[0], first_label, &weights[0])
+            self.plant(order.shape[0], &order[0], first_label)
             while not self.pending.empty():
                 self.step()
         return (
@@ -88,12 +87,10 @@ cdef class Grower:
             as_bytes(self.gains.data(), self.gains.size() * sizeof(double)),
         )
 
-    cdef int plant(
-        self, int64_t n, const int32_t* order, const int32_t* labels, const float* weights
-    ) except -1 nogil:
+    cdef int plant(self, int64_t n, const int32_t* order, const int32_t* labels) except -1 nogil:
         cdef int64_t i
         cdef int32_t label, at = 0
-        cdef Row row
+        cdef float weight
         cdef Segment* last
         self.nodes.clear()
         self.leaf_stops.clear()
@@ -105,22 +102,22 @@ cdef class Grower:
         self.gains.clear()
         self.gains.resize(self.matrix.shape[1])
         self.rows.resize(n)
-        self.sides.resize(n)
-        self.left_rows.resize(n)
-        self.right_rows.resize(n)
-        self.root_weight = 0
+        self.left_rows.resize(n + LANES)
+        self.right_rows.resize(n + LANES)
+        self.root_weight, self.unweighted = 0, True
         for i in range(n):
-            row = Row(order[i], weights[order[i]])
-            if row.weight > 0:
-                label = labels[row.index] if labels else 0
+            weight = self.weights[order[i]]
+            if weight > 0:
+                self.unweighted &= weight == 1
+                label = labels[order[i]] if labels else 0
                 if self.segments.empty() or self.segments.back().label != label:
                     self.segments.push_back(Segment(at, at, label, 0))
-                self.rows[at] = row
+                self.rows[at] = order[i]
                 at += 1
                 last = &self.segments.back()
                 last.stop = at
-                last.weight += row.weight
-                self.root_weight += row.weight
+                last.weight += weight
+                self.root_weight += weight
         self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, False))
         return 0
 
@@ -135,6 +132,7 @@ cdef class Grower:
         node.data = &self.matrix[0, 0]
         node.stride = self.matrix.shape[1]
         node.rows = self.rows.data()
+        node.weights, node.unweighted = self.weights, self.unweighted
         node.segments = &self.segments[below]
         node.n_segments = job.n_segments
         node.start = node.segments[0].start
@@ -185,8 +183,7 @@ cdef class Grower:
         self.leaf_stops.push_back(self.entries.size())
         self.leaf_weights.push_back(node.weight)
         self.leaf_baselines.push_back(
-            total(node.rows, node.start, node.stop, self.baselines) / node.weight
-            if self.baselines else 0
+            total(node, node.stop, self.baselines) / node.weight if self.baselines else 0
         )
         return 0
 
@@ -208,53 +205,27 @@ cdef class Grower:
 
     cdef int partition(self, const Members* node, Node split) except -1 nogil:
         """Move the rows to their sides, keeping their order; 0 if a side would be too small."""
-        cdef Row* left = self.left_rows.data()
-        cdef Row* right = self.right_rows.data()
-        cdef int32_t* sides = self.sides.data()
-        cdef const Row* rows = node.rows
-        cdef const float* data = node.data
-        cdef const float* ahead
-        cdef int64_t stride = node.stride, last = node.stop - 1
-        cdef bint is_large = self.matrix.shape[0] * stride > CACHED_CELLS
-        cdef bint quadrant = self.rules.quadrant
-        cdef int32_t c, side, n_left = 0, n_right = 0, from_left, from_right
-        cdef int64_t i
-        cdef double left_weight, right_weight, moved
-        cdef Row row
+        cdef int32_t* left = self.left_rows.data()
+        cdef int32_t* right = self.right_rows.data()
+        cdef Ground ground = Ground(NULL, node.data, node.stride, self.rules.quadrant)
+        cdef Parted starts, ends = Parted(left, right)
+        cdef const Segment* segment
+        cdef int32_t c
         self.scorer.spend(node.stop - node.start)
-        # Sides are found in a loop of their own, so that no row waits for the last one's place.
-        for i in range(node.start, node.stop):
-            if is_large:
-                ahead = data + rows[min(i + 16, last)].index * stride
-                prefetch(ahead + split.a)
-                prefetch(ahead + split.b)
-            sides[i] = goes_right(&split, data + rows[i].index * stride, quadrant)
         self.left_segments.clear()
         self.right_segments.clear()
         for c in range(node.n_segments):
-            from_left, from_right = n_left, n_right
-            left_weight = right_weight = 0
-            for i in range(node.segments[c].start, node.segments[c].stop):
-                row, side = rows[i], sides[i]
-                # Write both and keep one: a branch here would be a coin toss.
-                left[n_left] = right[n_right] = row
-                n_left += 1 - side
-                n_right += side
-                moved = row.weight * side
-                right_weight += moved
-                left_weight += row.weight - moved
-            if n_left > from_left:
-                self.left_segments.push_back(
-                    Segment(from_left, n_left, node.segments[c].label, left_weight)
-                )
-            if n_right > from_right:
-                self.right_segments.push_back(
-                    Segment(from_right, n_right, node.segments[c].label, right_weight)
-                )
+            segment, starts = &node.segments[c], ends
+            ends = self.scorer.kernel.part(
+                ground, &split, node.rows + segment.start, segment.stop - segment.start, starts
+            )
+            extend(self.left_segments, node, segment.label, starts.left, ends.left)
+            extend(self.right_segments, node, segment.label, starts.right, ends.right)
+        cdef int32_t n_left = ends.left - left, n_right = ends.right - right
         if min(n_left, n_right) < self.rules.min_leaf:
             return 0
-        memcpy(&self.rows[node.start], left, n_left * sizeof(Row))
-        memcpy(&self.rows[node.start + n_left], right, n_right * sizeof(Row))
+        memcpy(&self.rows[node.start], left, n_left * sizeof(int32_t))
+        memcpy(&self.rows[node.start + n_left], right, n_right * sizeof(int32_t))
         shift(self.left_segments, node.start)
         shift(self.right_segments, node.start + n_left)
         return 1
@@ -265,7 +236,7 @@ cdef class Grower:
         if node.targets:
             for c in range(self.left_segments.size()):
                 left += self.left_segments[c].weight
-            excess = total(node.rows, node.start, self.left_segments.back().stop, node.targets)
+            excess = total(node, self.left_segments.back().stop, node.targets)
             excess -= left * node.mean
             gain = excess * excess * node.weight / (left * max(node.weight - left, 1e-9 * left))
         else:
@@ -279,34 +250,60 @@ cdef class Grower:
         self.gains[split.node.b] += gain * (1 - split.part_a)
 
 
-cdef inline double total(
-    const Row* rows, int32_t start, int32_t stop, const float* values
-) noexcept nogil:
+cdef inline double total(const Members* node, int32_t stop, const float* values) noexcept nogil:
+    """The weighted sum of the node's rows before `stop`."""
     cdef double out = 0
     cdef int32_t i
-    for i in range(start, stop):
-        out += <double>rows[i].weight * values[rows[i].index]
+    for i in range(node.start, stop):
+        out += <double>node.weights[node.rows[i]] * values[node.rows[i]]
     return out
+
+
+cdef inline double weigh(
+    const Members* node, const int32_t* first, const int32_t* last
+) noexcept nogil:
+    cdef double out = 0
+    cdef int64_t i
+    if node.unweighted:
+        return last - first
+    for i in range(last - first):
+        out += node.weights[first[i]]
+    return out
+
+
+cdef inline int extend(
+    vector[Segment]& segments, const Members* node, int32_t label, const int32_t* first,
+    const int32_t* last,
+) except -1 nogil:
+    """Add a segment for these rows, if there are any."""
+    cdef int32_t start = 0 if segments.empty() else segments.back().stop
+    cdef Segment* added
+    if first < last:
+        segments.emplace_back()
+        added = &segments.back()
+        added.start, added.stop, added.label = start, start + (last - first), label
+        added.weight = weigh(node, first, last)
+    return 0
 
 
 cdef inline void relabel(Members* node, Segment* halves) noexcept nogil:
     """Make the rows above the node's mean one class, and the rest another, for Eq. 9-12."""
-    cdef const Row* rows = node.rows
-    cdef float lowest = node.targets[rows[node.start].index]
-    cdef float highest = node.targets[rows[node.stop - 1].index], value
-    cdef int32_t i, cut = node.start
+    cdef const int32_t* rows = node.rows
+    cdef float lowest = node.targets[rows[node.start]]
+    cdef float highest = node.targets[rows[node.stop - 1]], value
+    cdef int32_t middle, cut = node.start, stop = node.stop
     node.segments, node.n_segments = halves, 1 + (lowest < highest)
-    node.mean = total(rows, node.start, node.stop, node.targets) / node.weight
-    halves[0], halves[1] = Segment(node.start, node.stop, 0, 0), Segment(0, node.stop, 1, 0)
-    for i in range(node.start, node.stop):
-        value = node.targets[rows[i].index]
+    node.mean = total(node, node.stop, node.targets) / node.weight
+    while cut < stop:
+        middle = cut + (stop - cut) // 2
+        value = node.targets[rows[middle]]
         # The ends keep their sides, however the mean rounds.
         if value == lowest or (value <= node.mean and value < highest):
-            halves[0].weight += rows[i].weight
-            cut += 1
+            cut = middle + 1
         else:
-            halves[1].weight += rows[i].weight
-    halves[0].stop = halves[1].start = cut
+            stop = middle
+    halves[0] = Segment(node.start, cut, 0, weigh(node, rows + node.start, rows + cut))
+    halves[1] = Segment(cut, node.stop, 1, weigh(node, rows + cut, rows + node.stop))
 
 
 cdef inline void shift(vector[Segment]& segments, int32_t by) noexcept nogil:

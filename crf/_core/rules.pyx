@@ -134,7 +134,7 @@ cdef class Rules:
         self.scorer.spend(n)
         self.values.resize(n)
         for i in range(n):
-            self.values[i] = node.data[node.rows[node.start + i].index * node.stride + column]
+            self.values[i] = node.data[node.rows[node.start + i] * node.stride + column]
         nth_element(self.values.begin(), self.values.begin() + n // 2, self.values.end())
         median = self.values[n // 2]
         for i in range(n):

@@ -103,7 +103,7 @@ cdef class Sampler:
 
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil:
         """Append ids as runs, cutting them where the ids or the slots wrap round."""
-        cdef Run run
+        cdef Run* run
         cdef int64_t diagonal, left, right
         while length:
             first -= self.n_pairs * (first >= self.n_pairs)
@@ -116,6 +116,8 @@ cdef class Sampler:
             if self.n_left > self.n_right:
                 right %= self.n_right
             right -= self.n_right * (right >= self.n_right)
+            self.runs.emplace_back()  # filled in place: a copy would wait for its fields' stores
+            run = &self.runs.back()
             run.first = first
             run.length = length
             if length > 1:
@@ -126,7 +128,6 @@ cdef class Sampler:
             if self.has_views:
                 run.a = self.view(run.a, random)
                 run.b = self.view(run.b, random)
-            self.runs.push_back(run)
             first += run.length
             length -= run.length
         return 0

@@ -4,7 +4,7 @@ from cpython.exc cimport PyErr_CheckSignals
 
 import os
 
-from .common cimport Row, Segment, random_below, random_fraction
+from .common cimport Segment, random_below, random_fraction
 from .sampler cimport Run
 from .vector cimport LANES, avx2_kernel, avx512_kernel, portable_kernel
 
@@ -73,9 +73,9 @@ cdef class Scorer:
         cdef float* targets = self.targets.data()
         cdef const Segment* segment
         cdef Cluster* cluster
-        cdef Row row
-        cdef int64_t c, i, pick, size, count, at = 0
+        cdef int64_t c, i, row, pick, size, count, at = 0
         cdef double total, squares, step
+        cdef float weight
         self.chance = 0
         for c in range(node.n_segments):
             segment = &node.segments[c]
@@ -83,15 +83,21 @@ cdef class Scorer:
             count = min(size, quota)
             step = <double>size / count
             total = squares = 0
-            for i in range(count):
-                pick = i if count == size else <int64_t>((i + random_fraction(random)) * step)
-                row = node.rows[segment.start + min(pick, size - 1)]
-                rows[at + i] = node.data + row.index * node.stride
-                weights[at + i] = row.weight
-                if node.targets:
-                    targets[at + i] = <float>(node.targets[row.index] - node.mean)
-                total += row.weight
-                squares += <double>row.weight * row.weight
+            if count == size and node.unweighted and not node.targets:  # the usual case, vectorised
+                total = squares = count
+                for i in range(count):
+                    rows[at + i] = node.data + node.rows[segment.start + i] * node.stride
+                    weights[at + i] = 1
+            else:
+                for i in range(count):
+                    pick = i if count == size else <int64_t>((i + random_fraction(random)) * step)
+                    row = node.rows[segment.start + min(pick, size - 1)]
+                    rows[at + i] = node.data + row * node.stride
+                    weight = weights[at + i] = 1 if node.unweighted else node.weights[row]
+                    if node.targets:
+                        targets[at + i] = <float>(node.targets[row] - node.mean)
+                    total += weight
+                    squares += <double>weight * weight
             total = 1 / total
             for i in range(count):
                 weights[at + i] = <float>(weights[at + i] * total)

@@ -23,7 +23,7 @@ cdef class Sums:
         int64_t[:, ::1] paper, pooled
         Open[::1] tree
 
-    cdef void add(self, Draws draws, const float* values) noexcept nogil
+    cdef void add(self, const Draws& draws, const float* values) noexcept nogil
     cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil
 
 

@@ -40,7 +40,7 @@ cdef class Sums:
         # From NumPy, which asks for huge pages: draws land all over this array.
         self.tree = np.zeros(self.paper.shape[0], [("ratios", "f8"), ("count", "i8")])
 
-    cdef void add(self, Draws draws, const float* values) noexcept nogil:
+    cdef void add(self, const Draws& draws, const float* values) noexcept nogil:
         cdef Open* tree = &self.tree[0]
         cdef int64_t* pooled = &self.pooled[0, 0]
         cdef int64_t i, first = draws.first - self.start

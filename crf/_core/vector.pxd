@@ -99,7 +99,6 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         void sum_rows(const float*, int32_t, const uint16_t*, int32_t, double*) noexcept nogil
         int64_t share(const Game*, const Play*, int64_t) except + nogil
 
-    bint goes_right(const Node* node, const float* row, bint quadrant) noexcept
     void prefetch(const void* address) noexcept
     const Kernel* portable_kernel()
     const Kernel* avx2_kernel()

@@ -34,6 +34,7 @@ _LEVEL = 0.05
 _MOST_CLASSES = 10  # the largest
 _BLOCK_COLUMNS = 128
 _FEWEST_ROWS = 200
+_FEWEST_ROWS_A_CLASS = 50  # on average; with fewer the screen finds next to nothing
 _ENOUGH_ROWS = 2000
 _MOST_ROWS = 50_000
 # Costs, in the time that the screen spends on one row of one pair.
@@ -50,7 +51,10 @@ def rows_to_screen(wanted: str | bool, space: PairSpace, target: Target) -> int:
     n_tables = space.n_pairs * max(min(target.n_classes, _MOST_CLASSES) - 1, 1)
     budget = _TREES_COST * n_rows * math.sqrt(space.n_pairs) + _SMALL_COST
     fewest = min(n_rows, _ENOUGH_ROWS)
-    if n_rows < _FEWEST_ROWS or n_tables * (fewest + _PAIR_COST) > budget:
+    too_few = n_rows < max(
+        _FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * min(target.n_classes, _MOST_CLASSES)
+    )
+    if too_few or n_tables * (fewest + _PAIR_COST) > budget:
         return 0
     return int(np.clip(budget / 8 / n_tables - _PAIR_COST, fewest, min(n_rows, _MOST_ROWS)))
 

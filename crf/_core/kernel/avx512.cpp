@@ -1,4 +1,4 @@
-// Scoring in AVX-512, two blocks at a time. All else is the AVX2 kernel's.
+// Packing, and scoring two blocks at a time, in AVX-512. All else is the AVX2 kernel's.
 #include "kernel.h"
 
 #ifndef CRF_X86
@@ -54,6 +54,34 @@ inline void split(V a, float* first, float* second) {
 
 #include "score.h"
 
+// Narrow rows are read whole and shuffled, which is faster than picking their values one by one.
+template <int PARTS>
+void shuffle(const float* const* rows, int32_t n_rows, __m512i columns, int32_t width, float* out) {
+    __mmask16 from[PARTS];
+    for (int k = 0; k < PARTS; k++)
+        from[k] = _mm512_cmpeq_epi32_mask(_mm512_srli_epi32(columns, 4), _mm512_set1_epi32(k));
+    const __mmask16 last = __mmask16(0xffff >> (16 * PARTS - width));
+    for (int64_t i = 0; i < n_rows; i++) {
+        const float* row = rows[i];
+        __m512 picked =
+            _mm512_permutexvar_ps(columns, _mm512_maskz_loadu_ps(last, row + 16 * (PARTS - 1)));
+        for (int k = 0; k < PARTS - 1; k++)
+            picked = _mm512_mask_permutexvar_ps(picked, from[k], columns, load(row + 16 * k).x);
+        _mm512_storeu_ps(out + 16 * i, picked);
+    }
+}
+
+void gather(const float* const* rows, int32_t n_rows, const int32_t* columns, float* out) {
+    static const auto one_by_one = avx2_kernel()->gather;
+    const __m512i all = _mm512_loadu_si512(columns);
+    const int32_t width = _mm512_reduce_max_epi32(all) + 1;
+    if (width <= 16) return shuffle<1>(rows, n_rows, all, width, out);
+    if (width <= 32) return shuffle<2>(rows, n_rows, all, width, out);
+    if (width <= 48) return shuffle<3>(rows, n_rows, all, width, out);
+    if (width <= 64) return shuffle<4>(rows, n_rows, all, width, out);
+    one_by_one(rows, n_rows, columns, out);
+}
+
 }  // namespace
 }  // namespace crf
 
@@ -77,8 +105,8 @@ const crf::Kernel* crf::avx512_kernel() {
         if (even) score(cloud, blocks, even, scratch, out);
         if (even < n_blocks) avx2->score(cloud, blocks + even, 1, scratch, out + even);
     };
-    static const Kernel kernel = {avx2->gather, score_any,  avx2->best_line,
-                                  avx2->part,   avx2->walk, avx2->sum_rows, avx2->share};
+    static const Kernel kernel = {gather,     score_any,      avx2->best_line, avx2->part,
+                                  avx2->walk, avx2->sum_rows, avx2->share};
     return &kernel;
 }
 #endif
