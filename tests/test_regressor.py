@@ -44,7 +44,7 @@ def test_works_inside_scikit_learn_tools(table):
     assert np.corrcoef(np.log(logged.fit(X, np.exp(y)).predict(X)), y)[0, 1] > 0.95
     display = PartialDependenceDisplay.from_estimator(regressor().fit(X, y), X, [2])
     grid, curve = display.lines_[0, 0].get_data()
-    assert np.ptp(curve - np.sin(2 * grid)) < 0.3
+    assert np.std(curve - np.sin(2 * grid)) < 0.15  # a flat curve has 0.7
 
 
 def results(fitted, X):

@@ -225,7 +225,10 @@ EXPORTS = {
     "polars": pl.from_pandas,
     "arrow": lambda X: pa.Table.from_pandas(X, preserve_index=False),
     "nullable": pd.DataFrame.convert_dtypes,
-    "arrow dtypes": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+    "arrow dtypes": lambda X: X.apply(
+        # pandas 2 cannot convert a categorical column that has no categories.
+        lambda c: c if c.dtype == "category" else c.convert_dtypes(dtype_backend="pyarrow")
+    ),
     "category": lambda X: X.astype("category"),
 }
 POOLS = [
