@@ -70,7 +70,7 @@ def suite(folder: Path, seed: int) -> None:
 
 
 def interactions(folder: Path, seed: int) -> None:
-    sets = [(f"planted, {p}", *tables.planted(folder, 2000, p, seed)[:2]) for p in (20, 100)]
+    sets = [(f"planted, {p}", *tables.planted(2000, p, seed)[:2]) for p in (20, 100)]
     sets += [(name, *tables.gametes(folder, name)) for name in tables.GAMETES]
     compare(sets, ["crf", "crf, no offers", "RandomForest", "EBM"], seed)
 

@@ -41,7 +41,7 @@ def power(folder: Path, seed: int) -> None:
     for n_columns in 20, 100, 1000:
         wins = 0
         for k in range(seed, seed + 10):
-            X, y, truth = tables.planted(folder, 2000, n_columns, k)
+            X, y, truth = tables.planted(2000, n_columns, k)
             scores = interaction_scores(X, y, top=50)
             found = _positions(scores[scores["p_adjusted"] < 0.05])
             wins += (
@@ -151,14 +151,14 @@ def _timed_ranks(method: Any, X: Any, y: Any, truth: Any) -> dict[str, float]:
     return {name: ranking.index(pair) + 1 for name, pair in truth.items()} | {"seconds": spent}
 
 
-def peers(folder: Path, seed: int) -> None:
+def peers(_: Path, seed: int) -> None:
     """Median ranks and times over three tables of 100 columns."""
     methods = {
         "crf": lambda X, y: _positions(interaction_scores(X, y)),
         "FAST": _fast,
         "shap": _shap,
     }
-    sets = [tables.planted(folder, 2000, 100, seed + k) for k in range(3)]
+    sets = [tables.planted(2000, 100, seed + k) for k in range(3)]
     rows = {
         name: pd.DataFrame([_timed_ranks(method, *s) for s in sets]).median()
         for name, method in methods.items()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import runpy
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn import datasets
 from sklearn.model_selection import RepeatedStratifiedKFold
 
@@ -38,7 +38,7 @@ def main(description: str | None, *parts: Callable[[Path, int], None]) -> None:
     """Run the parts that the command line names, or all."""
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument("--data-dir", type=Path, default=Path("data"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
     args = parser.parse_args()
@@ -67,9 +67,17 @@ def gametes(data_dir: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:
     return frame.iloc[:, :-1], frame.iloc[:, -1]
 
 
-def planted(data_dir: Path, n_rows: int, n_columns: int, seed: int) -> tuple[Any, Any, Any]:
-    """Three interacting pairs and an additive decoy, from the generator in the data folder."""
-    return runpy.run_path(str(data_dir / "planted.py"))["make_planted"](n_rows, n_columns, seed)
+def planted(n_rows: int, n_columns: int, seed: int) -> tuple[Any, Any, Any]:
+    """Uniform columns with three interacting pairs and an additive decoy, and where each lies."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (n_rows, n_columns))
+    places = rng.permutation(n_columns)[:8].tolist()
+    a, b, c, d, e, f, g, h = X[:, places].T
+    squares = (-1.0) ** (np.floor(2 * e) + np.floor(2 * f))
+    log_odds = 1.5 * np.sign(a * b) + 4.5 * c * d + 1.5 * squares + 3 * (g + h)
+    names = "xor", "product", "checker", "additive"
+    truth = {name: tuple(sorted(places[2 * k : 2 * k + 2])) for k, name in enumerate(names)}
+    return pd.DataFrame(X).add_prefix("x"), (rng.random(n_rows) < expit(log_odds)) * 1, truth
 
 
 def noisy(n_rows: int, seed: int) -> tuple[Any, Any]:

@@ -17,7 +17,7 @@ LARGE_LAYER = 2**16
 
 @dataclass(frozen=True)
 class Recipe:
-    """docs/dropout.md explains each ingredient."""
+    """docs/masks.md explains each ingredient."""
 
     importance: str | Callable[..., Any]
     forest: Mapping[str, Any]
