@@ -26,6 +26,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
+from crf.dropout import connection_importances
 from crf.dropout.torch import DeterministicDropout
 
 from . import real_tables, tables
@@ -40,6 +41,7 @@ TUNED: dict[str, list[dict[str, Any]]] = {
     "group lasso": [{"group": size} for size in (1e-3, 1e-2, 5e-2)],
     "masks + L1": [{"l1": size, "masks": {}} for size in _L1],
 }
+TUNED["masks, every epoch"] = [{"masks": {}, "always": True}]
 for _share in 0.5, 0.9:
     TUNED[f"masks at {_share}"] = [{"masks": {"sparsity": _share}}]
     TUNED[f"magnitude at {_share}"] = [{"magnitude": _share}]
@@ -110,11 +112,13 @@ def train(
     l1: float = 0,
     group: float = 0,
     magnitude: float = 0,
+    always: bool = False,
 ) -> dict[str, float]:
     start = time.perf_counter()
     x, y = list(data.x), data.y
     if kept < 1:
-        scores = np.nan_to_num((f_classif if data.n_classes else f_regression)(x[0], y[0])[0])
+        f_test = f_classif if data.n_classes else f_regression
+        scores = np.nan_to_num(f_test(x[0].numpy(), y[0].numpy())[0])
         x = [part[:, np.argsort(-scores)[: max(1, round(kept * len(scores)))]] for part in x]
     torch.manual_seed(seed)
     first, second = nn.Linear(x[0].shape[1], _WIDTH), nn.Linear(_WIDTH, _WIDTH)
@@ -126,6 +130,10 @@ def train(
             "sparsity": magnitude,
             "importance": lambda *_: first.weight.detach().abs().T.numpy(),
         }
+    if always:  # the default's scores and threshold, but a function is called at every update
+        task = "classification" if data.n_classes else "regression"
+        rng = np.random.RandomState(seed)
+        masks = {"importance": partial(connection_importances, task=task, random_state=rng)}
     adapter = None if masks is None else DeterministicDropout(model, random_state=seed, **masks)
     best, best_model, waited, updating, n_epochs = np.inf, model, 0, 0.0, 0
     # Magnitudes mean nothing before training, so that pruning starts after three epochs.
