@@ -1,13 +1,14 @@
 import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # or one of scikit-learn's checks skips itself
+os.environ["MPLBACKEND"] = "agg"
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import make_classification
 
-os.environ["MPLBACKEND"] = "agg"
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -17,6 +18,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """Or the next test would draw into a figure that this one left open."""
+    yield
+    plt.close("all")
 
 
 @pytest.fixture

@@ -131,6 +131,11 @@ def test_saved_models_keep_their_masks(tmp_path):
     assert_array_equal(array(loaded(X, training=True)), array(model(X, training=True)))
 
 
+@pytest.mark.xfail(
+    tuple(map(int, keras.__version__.split(".")[:2])) < (3, 16),
+    reason="Keras 3.16 wrote the file, and an earlier Keras refuses its initializers.",
+    strict=False,
+)
 def test_format_1_opens_and_a_newer_one_says_so():
     model = keras.saving.load_model(FIXTURES / "model-1.keras")
     with np.load(FIXTURES / "model-1.npz") as expected:
