@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
 from .._classifier import CompositeRandomForestClassifier
@@ -16,6 +17,7 @@ from .._training.offers import interacting_columns
 from ._recipe import LARGE_LAYER, Recipe, read_recipe
 
 _N_BLANKS = 8
+_LEAST_WORTH = 1e-4
 _ENOUGH = 0.02  # an input that adds this much is kept, however strong the others are
 _DOUBT = 2.5  # rows' worth. Few rows cannot show that an input is useless, so it is kept.
 
@@ -135,7 +137,27 @@ def estimate(
     added += _DOUBT / len(y) * (added.size < LARGE_LAYER)
     # Class centres cannot show an input that matters only together with another.
     added[_hidden_causes(inputs, y, is_number)] = cap
+    if recipe.sparsity is not None:
+        return _shared_out(added.mean(axis=1), inputs, outputs)
     return np.minimum(added, cap, out=added)
+
+
+def _shared_out(
+    worths: NDArray[np.float64], inputs: NDArray[Any], outputs: NDArray[Any]
+) -> NDArray[np.float64]:
+    """An input's k-th closest output scores 1/k of the input's worth.
+
+    So a fixed number of connections goes to the inputs in proportion to their worth, and not all
+    to the best few. The closest outputs are mostly those that it feeds, which keeps masks steady.
+    """
+    closeness = np.abs(_standard(inputs).T @ _standard(outputs))
+    ranks = rankdata(-closeness, "ordinal", axis=1)
+    return (np.maximum(worths, 0) + _LEAST_WORTH)[:, None] / ranks
+
+
+def _standard(values: NDArray[Any]) -> NDArray[np.float64]:
+    centred = values - values.mean(axis=0, dtype=np.float64)
+    return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
 
 
 def _hidden_causes(inputs: NDArray[Any], y: NDArray[Any], is_number: bool) -> NDArray[np.intp]:

@@ -85,6 +85,18 @@ def test_pruned_weights_are_zero_whatever_the_optimizer(make):
     assert np.mean(model[0].weight.detach().cpu().numpy() == 0) < 0.1
 
 
+def test_a_high_sparsity_spares_every_useful_input_and_holds_steady():
+    torch.manual_seed(0)
+    x, model = torch.randn(2000, 20), nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Linear(64, 1))
+    y = x[:, :5] @ torch.tensor([2.0, 1.5, 1, 1, 1])
+    masks = DeterministicDropout(model, sparsity=0.9, random_state=0)
+    masks.update(x, y)
+    kept = masks.masks["0"].sum(axis=1)
+    assert kept[0] == kept.max() and kept[:5].min() > 2 * kept[5:].max()
+    masks.update(x, y)
+    assert masks.history[-1]["changed"] < 0.03
+
+
 def test_sparsity_excludes_kappa():
     with pytest.raises(ValueError, match="exclude each other"):
         DeterministicDropout(network(), kappa=0, sparsity=0.5)
