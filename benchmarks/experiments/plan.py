@@ -29,7 +29,6 @@ CONTROLS = {
     "tuned dropout + F": Method(RATES, masks={}, ranking="f_statistic"),
 }
 ALL = METHODS | CONTROLS | {"random, as paper": Method(masks={"recipe": "paper"}, ranking="random")}
-ALL["paper, 20 trees"] = Method(masks={"recipe": "paper", "forest": {"n_estimators": 20}})
 ALL["dropout + ours"] = replace(METHODS["dropout"], masks={})
 OURS = ["tuned dropout", "tuned dropout + ours"]
 
@@ -112,12 +111,12 @@ def pairs(base: Cell) -> Runs:
 
 def full(base: Cell) -> Runs:
     """Where the paper reports its largest gain, on all 12,000 training rows."""
-    methods = _named("none", "dropout", "paper", "paper, 20 trees", "random, as paper", *OURS)
+    methods = _named("none", "dropout", "paper", "random, as paper", *OURS)
     return _grid(replace(base, train_rows=None), "DNN1", ["mnist-rotated-image*"], methods)
 
 
 def ablations(base: Cell) -> Runs:
-    """Why the paper's recipe loses. With 20 trees, which lose as 100 do."""
+    """Why the paper's recipe loses. Its forests have 20 trees here, to be quick."""
     small = {"recipe": "paper", "forest": {"n_estimators": 20}}
     methods = _named("none", "dropout") | {
         "paper": Method(masks=small),
