@@ -104,17 +104,17 @@ def variants(folder: Path, seed: int) -> None:
 
 def twins(_: Path, seed: int) -> None:
     """How the classifier's and the regressor's costs grow with ten times the rows."""
-    rows = {}
-    for n_rows in 10_000, 100_000:
-        X = tables.noisy(n_rows, seed)[0]
-        y = X[:, 0] + X[:, 1] * X[:, 2] + np.random.default_rng(seed + 1).normal(size=n_rows)
-        rows[n_rows] = [
-            *cost(partial(CompositeRandomForestClassifier(random_state=seed).fit, X, y > 0)),
-            *cost(partial(CompositeRandomForestRegressor(random_state=seed).fit, X, y)),
-        ]
-    frame = pd.DataFrame(rows, ["classifier s", "classifier MB", "regressor s", "regressor MB"]).T
-    frame.loc["ratio"] = frame.iloc[1] / frame.iloc[0]
-    tables.show(frame)
+    for smoothing in "auto", 30:
+        rows = {}
+        for n_rows in 10_000, 100_000:
+            X = tables.noisy(n_rows, seed)[0]
+            y = X[:, 0] + X[:, 1] * X[:, 2] + np.random.default_rng(seed + 1).normal(size=n_rows)
+            pair = (CompositeRandomForestClassifier, y > 0), (CompositeRandomForestRegressor, y)
+            for make, target in pair:
+                model = make(smoothing=smoothing, random_state=seed)
+                best = _best([cost(partial(model.fit, X, target)) for _ in range(3)])
+                rows[make.__name__, n_rows] = best | {"smoothing": model.smoothing_}
+        tables.show(pd.DataFrame(rows).T.sort_index())
 
 
 def growth(_: Path, seed: int) -> None:

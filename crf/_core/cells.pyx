@@ -125,23 +125,29 @@ cdef class CellTest:
         cdef int c
         for i in range(n_lanes * n_rows):
             top = max(top, bins[i])
-        cdef int64_t n_sums = self.n_sums, width = top * n_sums * LANES
+        cdef int64_t n_sums = self.n_sums, width = top * n_sums * LANES, start, stop
+        cdef int32_t own[8]
         cdef float* cell
+        cdef float value
         self.sums.assign(self.n_left * ALL_BINS * width, 0.0)
         for k in range(width):
             totals[k] = 0
         for chunk in range(self.n_chunks if top else 0):
-            self.table.assign(CHUNK * width, 0.0)
-            for i in range(chunk * CHUNK, min((chunk + 1) * CHUNK, n_rows)):
-                for k in range(n_lanes):
-                    c = bins[k * n_rows + i]
-                    at = max(c - 1, 0) * n_sums * LANES + k
-                    cell = &self.table[(i - chunk * CHUNK) * width + at]
+            cell, start, stop = self.table.data(), chunk * CHUNK, min((chunk + 1) * CHUNK, n_rows)
+            for i in range(start, stop):
+                for k in range(LANES):
+                    own[k] = bins[min(k, n_lanes - 1) * n_rows + i]
+                for c in range(1, top + 1):
                     for s in range(n_sums):
-                        cell[s * LANES] = self.values[i, s] * (c > 0)
-                cell = &self.table[(i - chunk * CHUNK) * width]
-                for k in range(width):
-                    totals[k] += cell[k]
+                        value = self.values[i, s]
+                        for k in range(LANES):
+                            cell[k] = value if own[k] == c else 0
+                        cell += LANES
+            # The first left column's bins list each of the chunk's rows once.
+            self.kernel.sum_rows(
+                self.table.data(), top * n_sums, &self.rows[start * self.n_left], stop - start,
+                totals,
+            )
             for a in range(self.n_left):
                 for c in range(1, ALL_BINS):
                     at = (chunk * self.n_left + a) * ALL_BINS + c

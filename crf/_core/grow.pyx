@@ -252,11 +252,15 @@ cdef class Grower:
 
 cdef inline double total(const Members* node, int32_t stop, const float* values) noexcept nogil:
     """The weighted sum of the node's rows before `stop`."""
-    cdef double out = 0
-    cdef int32_t i
-    for i in range(node.start, stop):
-        out += <double>node.weights[node.rows[i]] * values[node.rows[i]]
-    return out
+    cdef double out = 0, other = 0  # two sums, so that neither waits for the other
+    cdef const int32_t* rows = node.rows
+    cdef int32_t i, n_twos = (stop - node.start) // 2 if node.unweighted else 0
+    for i in range(node.start, node.start + n_twos):
+        out += values[rows[i]]
+        other += values[rows[i + n_twos]]
+    for i in range(node.start + 2 * n_twos, stop):
+        out += <double>node.weights[rows[i]] * values[rows[i]]
+    return out + other
 
 
 cdef inline double weigh(

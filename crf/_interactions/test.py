@@ -47,7 +47,21 @@ class Scores:
         return Scores(self.a[which], self.b[which], self.scores[which], self.effects[which])
 
     def strongest(self, top: int | None = None) -> Scores:
-        return self.take(np.argsort(-self.scores, kind="stable")[:top])
+        return self.take(_falling_order(self.scores)[:top])
+
+
+def _falling_order(scores: NDArray[np.float64]) -> NDArray[np.intp]:
+    """A stable `argsort` of millions of scores, which are not negative, from the largest down.
+
+    NumPy sorts plain integers ten times as fast, so each score's place replaces its last bits.
+    The stable sort then has next to nothing left to do.
+    """
+    places = (1 << len(scores).bit_length()) - 1
+    order = ~np.abs(scores).view(np.int64) & ~places
+    order |= np.arange(len(scores))
+    order.sort()
+    order &= places
+    return order[np.argsort(-scores[order], kind="stable")]
 
 
 class InteractionTest:

@@ -9,6 +9,7 @@ from benchmarks.nulls import NULLS, null_scores
 from crf._core.cells import LEFT_OUT, combine
 from crf._core.scorer import kernel_names
 from crf._interactions.cells import Bins, Contrast, PairTest
+from crf._interactions.test import Scores
 from crf.inspection import interaction_scores, rank_pairs
 
 from ..helpers import coin, forest, regressor, xor_table
@@ -268,3 +269,12 @@ def test_refusals(blobs):
         rank_pairs(forest().fit(X, y), X)
     with pytest.raises(TypeError, match="last step"):
         rank_pairs(object())
+
+
+def test_pairs_are_ordered_exactly_when_scores_tie_or_differ_in_their_last_bits():
+    rng = np.random.default_rng(0)
+    scores = rng.choice([0.0, -0.0, 1e-300, 0.3, 2.0, 700.0], 5000)
+    scores[::2] += np.spacing(scores[::2]) * rng.integers(4, size=2500)
+    places = np.arange(5000, dtype=np.int32)
+    found = Scores(places, places, scores, scores).strongest()
+    assert found.a.tolist() == sorted(range(5000), key=lambda place: -scores[place])
