@@ -111,7 +111,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         The number of columns.
     n_outputs_ : int
         The number of targets, which is always 1.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if all are strings.
     oob_score_ : float
         The score on the rows that were out of bag at least once. Needs `oob_score`.
