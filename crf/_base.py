@@ -108,7 +108,7 @@ class BaseCompositeForest(BaseEstimator):
 
     @property
     def tree_weights_(self) -> NDArray[np.float64]:
-        """Eq. 13's weights: inverse out-of-bag errors over the largest; 1 with no bootstrap."""
+        """Eq. 13's weights, the inverse out-of-bag errors over the largest; 1 with no bootstrap."""
         weights = self._fitted().forest.weights
         return weights / weights.max()
 

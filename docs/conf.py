@@ -1,6 +1,8 @@
 """Sphinx's settings. Build the manual with: sphinx-build -W docs OUT."""
 
+import inspect
 from importlib.metadata import version as installed_version
+from typing import Any
 
 project = "composite-random-forest"
 release = installed_version(project)
@@ -14,7 +16,21 @@ autodoc_inherit_docstrings = False
 autodoc_typehints = "none"
 default_role = "code"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+# Together these keep the last underscore of a name such as classes_, and allow several on a line.
+napoleon_custom_sections = [("Attributes", "params_style")]
+strip_signature_backslash = True
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
+
+
+def _own_signature(app: Any, what: str, name: str, obj: Any, *rest: Any) -> tuple[str, None] | None:
+    """A mocked base class would hide its subclass's arguments behind (*args, **kwargs)."""
+    if what != "class" or "__init__" not in vars(obj):
+        return None
+    arguments = list(inspect.signature(obj.__init__).parameters.values())[1:]
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in arguments])), None
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-process-signature", _own_signature)

@@ -101,7 +101,7 @@ class DeterministicDropout(keras.callbacks.Callback):
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A dict per update and layer: "update", "layer", the shares "dropped" and "changed"."""
+        """A list of dicts, with "update", "layer" and the shares "dropped" and "changed"."""
         return [dict(entry) for entry in self._schedule.history]
 
     def on_train_begin(self, logs: Any = None) -> None:

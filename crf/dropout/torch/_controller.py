@@ -124,7 +124,7 @@ class DeterministicDropout:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A dict per update and layer: "update", "layer", the shares "dropped" and "changed"."""
+        """A list of dicts, with "update", "layer" and the shares "dropped" and "changed"."""
         return [dict(entry) for entry in self._schedule.history]
 
     def update(self, X: Any, y: Any = None) -> None:
