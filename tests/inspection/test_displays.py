@@ -22,12 +22,6 @@ from ..helpers import forest, mixed_frame, regressor, xor_table
 NAMES = ["cost $ in $", "a_b^c", "größe", "<b>"]
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def drawn_text(display):
     """The text that reaches the picture; mathematics would be broken into glyphs."""
     file = io.StringIO()

@@ -153,7 +153,6 @@ def test_shaps_own_plots_take_the_result(rng):
     plt.close("all")
     ax = shap.plots.scatter(found[:, "colour"], color=found[:, "size"], show=False)
     assert {t.get_text() for t in ax.get_xticklabels()} == set(X["colour"])
-    plt.close("all")
 
 
 def test_refusals(blobs):
