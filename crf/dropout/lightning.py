@@ -54,7 +54,7 @@ class DeterministicDropout(Callback):
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A list of dicts, with "update", "layer" and the shares "dropped" and "changed"."""
+        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
         return self._controller.history if self._controller else []
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:

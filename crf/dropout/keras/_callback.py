@@ -101,7 +101,7 @@ class DeterministicDropout(keras.callbacks.Callback):
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A list of dicts, with "update", "layer" and the shares "dropped" and "changed"."""
+        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
         return [dict(entry) for entry in self._schedule.history]
 
     def on_train_begin(self, logs: Any = None) -> None:

@@ -124,7 +124,7 @@ class DeterministicDropout:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A list of dicts, with "update", "layer" and the shares "dropped" and "changed"."""
+        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
         return [dict(entry) for entry in self._schedule.history]
 
     def update(self, X: Any, y: Any = None) -> None:
