@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from crf import CompositeRandomForestClassifier
 
-from ..fixtures.make import FORESTS, forest_table, results
+from ..fixtures.make import FORESTS, RICH, forest_table, results, rich_results, rich_table
 from ..helpers import FIXTURES, forest, mixed_frame
 
 TRUSTED = ["crf.CompositeRandomForestClassifier"]
@@ -104,6 +104,26 @@ def test_a_stored_regressor_predicts_the_same():
     )
     with np.load(FIXTURES / "regressor-2.npz") as expected:
         assert_allclose(loaded.predict(forest_table()[0]), expected["predictions"])
+
+
+@pytest.mark.parametrize("name", RICH)
+@pytest.mark.parametrize("version", [2])
+def test_smoothed_forests_predict_the_same_and_go_on(name, version):
+    loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
+    with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
+        for each in loaded, pickle.loads(pickle.dumps(loaded)):
+            for key, actual in rich_results(each).items():
+                assert_allclose(actual, expected[key], atol=1e-9)
+    X, y = rich_table()
+    y = RICH[name][1](y)
+    before = loaded.score(X, y)
+    assert loaded.set_params(warm_start=True, n_estimators=9).fit(X, y).score(X, y) > before - 0.02
+
+
+@pytest.mark.parametrize("version", [2])
+def test_an_unfitted_regressor_fits(version):
+    loaded = pickle.loads((FIXTURES / f"unfitted-regressor-{version}.pickle").read_bytes())
+    assert loaded.fit(*rich_table()).score(*rich_table()) > 0.7
 
 
 def test_an_unfitted_estimator_of_format_1_fits(blobs):
