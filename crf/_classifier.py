@@ -208,7 +208,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         weights = read_sample_weight(sample_weight, len(codes))
         if not settings.balances_trees:
             weights = apply_class_weight(settings.class_weight, classes, codes, weights)
-        model, unseen = train_model(settings, table, Target(codes, len(classes)), weights, earlier)
+        model, unseen = train_model(settings, table, Target.of_classes(codes, len(classes)), weights, earlier)
 
         draft.classes_ = classes
         draft.n_classes_ = len(classes)

@@ -12,7 +12,7 @@ def sweep(
     lines: NDArray[np.float64],
     variances: NDArray[np.float64],
     evidence: NDArray[np.float64],
-    pulls: NDArray[np.float32],
+    derivatives: NDArray[np.float32],
     scores: NDArray[np.float32],
 ) -> None: ...
 def code_rows(

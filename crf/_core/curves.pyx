@@ -31,7 +31,7 @@ cdef enum:
 def sweep(
     const uint16_t[:, ::1] codes, const int64_t[::1] starts, const double[::1] knots,
     double[:, :, ::1] values, double[:, ::1] lines, const double[:, ::1] variances,
-    double[:, ::1] evidence, float[:, :, ::1] pulls, float[:, ::1] scores,
+    double[:, ::1] evidence, float[:, :, ::1] derivatives, float[:, ::1] scores,
 ):
     """Update each term once, for one output. kernel/backfit.h explains the arrays.
 
@@ -48,7 +48,7 @@ def sweep(
             term.values, term.remainder = &values[0, starts[j], 0], &values[1, starts[j], 0]
             term.line, term.variances = &lines[j, 0], &variances[j, 0]
             term.evidence = &evidence[j, 0]
-            fitter.update(term, &pulls[0, 0, 0], &scores[0, 0], codes.shape[1])
+            fitter.update(term, &derivatives[0, 0, 0], &scores[0, 0], codes.shape[1])
 
 
 cdef inline int64_t interval(const float* knots, int64_t size, float value) noexcept nogil:

@@ -14,7 +14,6 @@ from .common cimport Entry, as_bytes
 from .vector cimport Node
 
 # A class's share is never taken below this part of its share in the whole table.
-cdef float FLOOR = 0.1
 SHARE_FLOOR = 0.1
 # A leaf lists at most this many classes, and none whose log-odds it moves by less than FAINT.
 cdef size_t MOST_ENTRIES = 16

@@ -42,7 +42,7 @@ class Study:
             target = scale.target(values)
         else:
             classes, codes = outcome.classes()
-            target = Target(codes, len(classes))
+            target = Target.of_classes(codes, len(classes))
         if np.ptp(target.values) == 0:
             kind = "value" if is_number else "class"
             raise ValueError(f"y has only one {kind}, so there is nothing to test.")

@@ -14,6 +14,7 @@ from narwhals.dependencies import is_pandas_series
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
+from .._losses import Loss, class_loss
 from .sources import Source
 
 MAX_CLASSES = 10_000
@@ -28,7 +29,15 @@ class Target:
     """Each row's class number or, if `n_classes` is 0, its number in standard units."""
 
     values: NDArray[Any]
-    n_classes: int
+    loss: Loss
+
+    @classmethod
+    def of_classes(cls, codes: NDArray[np.int32], n_classes: int) -> Target:
+        return cls(codes, class_loss(n_classes))
+
+    @property
+    def n_classes(self) -> int:
+        return self.loss.n_classes
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,7 +47,7 @@ class Target:
         return self.n_classes or 1
 
     def take(self, rows: Any) -> Target:
-        return Target(self.values[rows], self.n_classes)
+        return Target(self.values[rows], self.loss)
 
     def priors(self, weights: NDArray[np.float32]) -> NDArray[np.float64]:
         """Each class's share of the weight; empty for a number."""
@@ -88,7 +97,7 @@ class TargetScale:
 
     def target(self, values: NDArray[np.float64]) -> Target:
         standard = np.clip((values - self.centre) / self.spread - self.shift, -1e12, 1e12)
-        return Target(standard.astype(np.float32), 0)
+        return Target(standard.astype(np.float32), Loss())
 
     def restore(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """Back to the target's units, in place."""
@@ -213,10 +222,6 @@ class Outcome:
                 UserWarning,
                 stacklevel=3,
             )
-
-
-def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    return Outcome(y, n_rows).classes()
 
 
 def _source(y: Any) -> Source:

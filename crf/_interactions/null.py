@@ -9,7 +9,7 @@ from scipy.special import chdtri, softmax
 from .._core.cells import LEFT_OUT
 from .._core.curves import N_STEPS
 from .._data.targets import Target
-from .._main_effects.fit import FoldedEffects, fit_main_effects
+from .._main_effects.fit import FoldedFit, backfit
 from .._main_effects.terms import Terms
 from .columns import Columns
 
@@ -59,7 +59,7 @@ def fit_null(columns: Columns, target: Target, weights: NDArray[np.float32]) -> 
 class _Fitter:
     def __init__(self, columns: Columns, target: Target, weights: NDArray[np.float32]) -> None:
         self.columns, self.target, self.weights = columns, target, weights
-        self.effects: FoldedEffects | None = None
+        self.effects: FoldedFit | None = None
         self.kept = np.zeros(0, np.intp)
         self.n_guesses = 0
         self.fitted = np.zeros(0)
@@ -83,7 +83,8 @@ class _Fitter:
             np.clip(_MOST_WORK / (codes.size * target.n_outputs + 1), _FEWEST_SWEEPS, _SWEEPS)
         )
         no_folds = np.full(len(target), -1, np.int32)
-        self.effects = fit_main_effects(terms, codes, target, self.weights, no_folds, sweeps)
+        self.effects = backfit(terms, codes, target, self.weights, no_folds, sweeps)
+        self.starts = terms.starts
         self.fitted = scores = self.effects.scores[:, :, 0].T.astype(np.float64)
         if target.n_classes:
             scores = scores * [0, 1] if target.n_classes == 2 else scores
@@ -92,11 +93,11 @@ class _Fitter:
     def effect(self, column: int) -> NDArray[np.float64]:
         """Of shape (fitted outputs, rows): what the column's values add, whether or not missing."""
         assert self.effects is not None
-        model, own = self.effects.model, np.flatnonzero(self.columns.owners[self.kept] == column)
+        values, own = self.effects.values[:, :, 0].T, np.flatnonzero(self.columns.owners[self.kept] == column)
         if not len(own):
-            return np.zeros((model.values.shape[1], len(self.target)))
+            return np.zeros((values.shape[1], len(self.target)))
         term = self.n_guesses + own[0]
-        values = model.values[slice(*model.terms.starts[term : term + 2])]
+        values = values[slice(*self.starts[term : term + 2])]
         places = self.columns.codes[self.kept[own[0]]] / (
             1 if self.columns.is_text[column] else N_STEPS
         )

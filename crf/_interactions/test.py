@@ -177,12 +177,12 @@ def _largest_classes(study: Study) -> Study:
     places[kept] = np.arange(len(kept))
     labels = places[study.target.values]
     if labels.min() >= 0:
-        return replace(study, target=Target(labels, len(kept)))
+        return replace(study, target=Target.of_classes(labels, len(kept)))
     rows = labels >= 0
     return replace(
         study,
         table=study.table.take(rows),
-        target=Target(labels[rows], len(kept)),
+        target=Target.of_classes(labels[rows], len(kept)),
         weights=study.weights[rows],
         groups=None if study.groups is None else study.groups[rows],
     )

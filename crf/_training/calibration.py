@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,13 +58,13 @@ class Calibration:
     def _evaluate(
         self, at: NDArray[np.float64]
     ) -> tuple[float, NDArray[np.float64], NDArray[np.float64]]:
-        scores = np.einsum("f,fskn->skn", at.astype(np.float32), self.features)
-        scores += self.offsets[:, None]
-        losses, errors, curvature = (
-            self._classes(scores) if self.target.n_classes else self._numbers(scores)
-        )
-        totals: Any = np.sum(losses * self.weights, axis=1, dtype=np.float64) + 1e-3
-        slopes = np.einsum("fskn,skn->sf", self.features, errors * self.weights).astype(np.float64)
+        y, loss_function = self.target.values, self.target.loss
+        scores = np.einsum("f,fskn->ksn", at.astype(np.float32), self.features)
+        scores += self.offsets[:, None, None]
+        gradients = loss_function.derivatives(y[None], scores)[0] * self.weights
+        curvature = loss_function.curvature(scores[:, 0], self.features[:, 0], self.weights)
+        totals = np.sum(loss_function.losses(y, scores) * self.weights, 1, np.float64) + 1e-3
+        slopes = np.einsum("fskn,ksn->sf", self.features, gradients).astype(np.float64)
         # Extrapolated as a ratio, which cannot run off below zero as a difference would.
         whole, half = totals[0], totals[1:].mean()
         loss = whole * (whole / half) ** _EXTRAPOLATION
@@ -78,29 +77,3 @@ class Calibration:
             loss * slope + _RIDGE * away,
             curvature * loss / whole + _RIDGE * np.eye(len(at)),
         )
-
-    def _numbers(self, scores: NDArray[np.float32]) -> tuple[NDArray[np.float32], ...]:
-        errors, features = scores - self.target.values, self.features[:, 0, 0]
-        curvature = np.einsum("fn,gn->fg", features * self.weights, features)
-        return errors[:, 0] ** 2 / 2, errors, curvature
-
-    def _classes(self, scores: NDArray[np.float32]) -> tuple[NDArray[np.float32], ...]:
-        labels, rows = self.target.values, np.arange(len(self.target))
-        if self.target.n_classes == 2:  # one score, the second class's log-odds
-            signs = (1 - 2 * labels).astype(np.float32)
-            against = signs * scores[:, 0]
-            odds = np.exp(np.clip(against, -30, 30))
-            wrong, features = odds / (1 + odds), self.features[:, 0, 0]
-            curvature = np.einsum(
-                "fn,gn->fg", features * (self.weights * wrong[0] * (1 - wrong[0])), features
-            )
-            return np.log1p(odds) + np.maximum(against - 30, 0), (signs * wrong)[:, None], curvature
-        scores -= scores.max(axis=1, keepdims=True)
-        chances = np.exp(np.maximum(scores, -40))
-        totals = chances.sum(axis=1)
-        chances /= totals[:, None]
-        features = self.features[:, 0]
-        features = features - np.einsum("fkn,kn->fn", features, chances[0])[:, None]
-        curvature = np.einsum("fkn,gkn->fg", features * (chances[0] * self.weights), features)
-        chances[:, labels, rows] -= 1
-        return np.log(totals) - scores[:, labels, rows], chances, curvature

@@ -25,7 +25,7 @@ from .._interactions.cells import (
     commonest_first,
     even_bins,
 )
-from .._main_effects.fit import N_FOLDS, FoldedEffects, fit_main_effects, is_affordable
+from .._main_effects.fit import N_FOLDS, FoldedFit, backfit, is_affordable
 from .._main_effects.terms import Terms
 from .growth import Offer
 
@@ -73,7 +73,7 @@ def screen_offers(
     codes: NDArray[np.uint16],
     target: Target,
     weights: NDArray[np.float32],
-    effects: FoldedEffects | None,
+    effects: FoldedFit | None,
     encoding: Encoding,
     groups: list[NDArray[np.int32]],
     rows: NDArray[np.intp],
@@ -121,7 +121,7 @@ def interacting_columns(table: Table, target: Target) -> NDArray[np.intp]:
     codes, effects = terms.codes(encoding, table, matrix), None
     if is_affordable(len(terms), target):
         folds = target.folds(N_FOLDS, np.random.default_rng(0))
-        effects = fit_main_effects(terms, codes, target, weights, folds)
+        effects = backfit(terms, codes, target, weights, folds)
     rows = np.linspace(0, len(target) - 1, n_rows).astype(np.intp)
     offers = screen_offers(terms, codes, target, weights, effects, encoding, [everything], rows)
     return np.unique(np.array(offers, np.intp))
@@ -130,7 +130,7 @@ def interacting_columns(table: Table, target: Target) -> NDArray[np.intp]:
 def _contrasts(
     target: Target,
     weights: NDArray[np.float32],
-    effects: FoldedEffects | None,
+    effects: FoldedFit | None,
     rows: NDArray[np.intp],
 ) -> list[Contrast]:
     y, row_weights = target.values[rows], weights[rows].astype(np.float64)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._core.shrink import Shrinker
 from .._data.targets import Target
-from .._main_effects.fit import N_FOLDS, FoldedEffects
+from .._main_effects.fit import N_FOLDS, FoldedFit
 from .._model.smoothing import Smoothing
 from .._parallel import run_in_threads
 from .calibration import BASELINES, EFFECTS, TILT, TREES, USUAL_WEIGHTS, Calibration
@@ -37,7 +37,7 @@ def choose_smoothing(
     target: Target,
     weights: NDArray[np.float32],
     folds: NDArray[np.int32],
-    effects: FoldedEffects | None,
+    effects: FoldedFit | None,
     plan: TreePlan,
     n_jobs: int | None,
 ) -> Smoothing | None:

@@ -14,7 +14,7 @@ from .._data.targets import Target
 from .._data.weights import balance
 from .._encoding.matrix import Encoding
 from .._main_effects.effects import MainEffects
-from .._main_effects.fit import N_FOLDS, fit_main_effects, is_affordable
+from .._main_effects.fit import N_FOLDS, backfit, is_affordable
 from .._main_effects.terms import Terms
 from .._model.model import Model
 from .growth import Sample, TreePlan
@@ -60,7 +60,7 @@ def tune(
         terms = Terms.learn(encoding, sample.matrix)
         codes = terms.codes(encoding, table, sample.matrix)
         if fits_effects and len(terms):
-            effects = fit_main_effects(terms, codes, target, weights, folds)
+            effects = backfit(terms, codes, target, weights, folds)
         if n_screened and len(terms) > 1:
             rows = np.sort(rng.permutation(len(target))[:n_screened])
             offers += screen_offers(terms, codes, target, weights, effects, encoding, groups, rows)
@@ -72,7 +72,7 @@ def tune(
     if earlier is None:
         pilots = sample, target, weights, folds, effects, plan, settings.n_jobs
         smoothing = choose_smoothing(settings.smoothing, *pilots)
-        model = effects.model if effects else None
+        model = MainEffects(terms, effects.mean_values(), effects.intercepts) if effects else None
     else:
         smoothing, model = earlier.smoothing, earlier.main_effects
     if smoothing is None:

@@ -166,5 +166,5 @@ def _hidden_causes(inputs: NDArray[Any], y: NDArray[Any], is_number: bool) -> ND
         target = TargetScale.of(values, np.ones(len(y))).target(values)
     else:
         classes, codes = Outcome(y, len(y)).classes()
-        target = Target(codes, len(classes))
+        target = Target.of_classes(codes, len(classes))
     return interacting_columns(Table(inputs), target)

@@ -32,9 +32,9 @@ struct Folds {
 using F = Folds<float>;
 using D = Folds<double>;
 
-// A row's slope and curvature of the log-likelihood. Both are 0 in the fold that holds it out.
-struct Pull {
-    F slope, curvature;
+// A row's gradient and curvature of the loss. Both are 0 in the fold that holds it out.
+struct Derivatives {
+    F gradient, curvature;
 };
 
 // A term's coefficients are a straight line and a remainder, each with a normal prior.
@@ -50,35 +50,35 @@ struct Term {
 };
 
 class Backfitter {
-    std::vector<Pull> sums;
+    std::vector<Derivatives> sums;
     std::vector<F> moves;
-    std::vector<D> slope, diagonal, beside, step, down, up;
+    std::vector<D> descent, diagonal, beside, step, down, up;
 
     // Float32 sums restart this often, to bound their rounding.
     static constexpr int64_t CHUNK = 1 << 15;
 
-    void gather(const Term& term, const Pull* pulls, int64_t n_rows) {
+    void gather(const Term& term, const Derivatives* rows, int64_t n_rows) {
         const int steps = term.knots ? STEPS : 1, n_codes = (term.size - 1) * steps + 1;
-        for (auto* each : {&slope, &diagonal, &beside, &step}) each->assign(term.size + 1, D());
+        for (auto* each : {&descent, &diagonal, &beside, &step}) each->assign(term.size + 1, D());
         for (int64_t from = 0; from < n_rows; from += CHUNK) {
-            sums.assign(n_codes, Pull());
-            Pull* out = sums.data();
+            sums.assign(n_codes, Derivatives());
+            Derivatives* out = sums.data();
             for (int64_t i = from, to = n_rows - from > CHUNK ? from + CHUNK : n_rows; i < to;
                  i++) {
-                Pull& sum = out[term.codes[i]];
-                const Pull pull = pulls[i];
-                sum = {sum.slope + pull.slope, sum.curvature + pull.curvature};
+                Derivatives& sum = out[term.codes[i]];
+                const Derivatives row = rows[i];
+                sum = {sum.gradient + row.gradient, sum.curvature + row.curvature};
             }
             for (int k = 0; k < term.size; k++) {
                 F g, g_next, h, h_next, h_both;
                 for (int s = 0; s < (k + 1 < term.size ? steps : 1); s++) {
-                    const Pull& sum = out[k * steps + s];
+                    const Derivatives& sum = out[k * steps + s];
                     const float next = float(s) / STEPS, own = 1 - next;
-                    g += sum.slope * own, g_next += sum.slope * next;
+                    g -= sum.gradient * own, g_next -= sum.gradient * next;
                     h += sum.curvature * (own * own), h_next += sum.curvature * (next * next);
                     h_both += sum.curvature * (own * next);
                 }
-                slope[k] += D(g), slope[k + 1] += D(g_next);
+                descent[k] += D(g), descent[k + 1] += D(g_next);
                 diagonal[k] += D(h), diagonal[k + 1] += D(h_next), beside[k] += D(h_both);
             }
         }
@@ -89,7 +89,7 @@ class Backfitter {
         const double precision = 1 / term.variances[1];
         D total(1e-30), centre;
         for (int k = 0; k < term.size; k++) {
-            step[k] = (slope[k] - remainder[k] * precision) / (diagonal[k] + precision);
+            step[k] = (descent[k] - remainder[k] * precision) / (diagonal[k] + precision);
             remainder[k] += step[k];
             total += diagonal[k], centre += remainder[k] / term.size;
         }
@@ -114,7 +114,7 @@ class Backfitter {
         for (int k = 0; k < term.size; k++) total += row_sum(k), centre += times_knots(term, k);
         centre /= total;
         for (int k = 0; k < term.size; k++) {
-            g += slope[k] * (D(term.knots[k]) - centre);
+            g += descent[k] * (D(term.knots[k]) - centre);
             h += (times_knots(term, k) - centre * row_sum(k)) * (D(term.knots[k]) - centre);
         }
         D& line = *reinterpret_cast<D*>(term.line);
@@ -125,12 +125,12 @@ class Backfitter {
         term.evidence[1] += (h / (h + precision)).mean();
         for (int k = 0; k < term.size; k++) {
             step[k] = change * (D(term.knots[k]) - centre);
-            slope[k] -= change * (times_knots(term, k) - centre * row_sum(k));
+            descent[k] -= change * (times_knots(term, k) - centre * row_sum(k));
         }
     }
 
     // The remainder is a random walk along the knots, so its system has three diagonals.
-    void solve_bends(const Term& term) {
+    void solve_walk(const Term& term) {
         D* remainder = reinterpret_cast<D*>(term.remainder);
         const int last = term.size - 1;
         const double unit = last / 4.0, precision = unit / term.variances[1];
@@ -140,26 +140,26 @@ class Backfitter {
         const auto next = [&](int k) { return beside[k] - precision; };
         down.resize(term.size), up.resize(term.size);
         for (int k = 0; k < last; k++) {
-            const D pull = (remainder[k + 1] - remainder[k]) * precision;
-            slope[k] += pull, slope[k + 1] -= pull;
+            const D tension = (remainder[k + 1] - remainder[k]) * precision;
+            descent[k] += tension, descent[k + 1] -= tension;
         }
         down[0] = own(0), up[last] = own(last);
         for (int k = 1; k <= last; k++) {
             const D factor = next(k - 1) / down[k - 1];
             down[k] = own(k) - factor * next(k - 1);
-            slope[k] -= factor * slope[k - 1];
+            descent[k] -= factor * descent[k - 1];
             up[last - k] = own(last - k) - next(last - k) * next(last - k) / up[last - k + 1];
         }
         D change, freedom(-1);  // the constant is the intercept's
         for (int k = last; k >= 0; k--) {
-            change = (slope[k] - next(k) * change) / down[k];
+            change = (descent[k] - next(k) * change) / down[k];
             step[k] += change, remainder[k] += change;
             const D inverse = D(1) / (down[k] + up[k] - own(k));
             freedom += inverse * diagonal[k];
             if (k < last) {
                 freedom -= inverse * next(k) / up[k + 1] * beside[k] * 2;
-                const D bend = remainder[k + 1] - remainder[k];
-                term.evidence[2] += (bend * bend).mean() * unit;
+                const D rise = remainder[k + 1] - remainder[k];
+                term.evidence[2] += (rise * rise).mean() * unit;
             }
         }
         term.evidence[3] += freedom.mean() > 0 ? freedom.mean() : 0;
@@ -167,13 +167,13 @@ class Backfitter {
 
    public:
     // Move the term to its best values given all others. `scores` is (n_rows, FOLDS).
-    void update(const Term& term, float* row_pulls, float* row_scores, int64_t n_rows) {
-        Pull* pulls = reinterpret_cast<Pull*>(row_pulls);
+    void update(const Term& term, float* row_derivatives, float* row_scores, int64_t n_rows) {
+        Derivatives* rows = reinterpret_cast<Derivatives*>(row_derivatives);
         F* scores = reinterpret_cast<F*>(row_scores);
-        gather(term, pulls, n_rows);
+        gather(term, rows, n_rows);
         if (!term.knots) solve_categories(term);
         if (term.knots) solve_line(term);
-        if (term.knots && term.size > 2) solve_bends(term);
+        if (term.knots && term.size > 2) solve_walk(term);
 
         const int steps = term.knots ? STEPS : 1;
         moves.resize(size_t(term.size) * steps);
@@ -186,7 +186,7 @@ class Backfitter {
         for (int64_t i = 0; i < n_rows; i++) {
             const F move = table[term.codes[i]];
             scores[i] += move;
-            pulls[i].slope -= pulls[i].curvature * move;
+            rows[i].gradient += rows[i].curvature * move;
         }
     }
 };
