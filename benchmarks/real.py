@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -28,21 +27,40 @@ import crf
 from . import real_tables, tables
 
 MODELS = ["crf", "CatBoost", "LightGBM", "RandomForest", "ExtraTrees", "Constant"]
+OPTIONAL_PEERS = ["ChimeraBoost"]  # pip install chimeraboost
+# Each takes one part out of the default model.
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no-smoothing": {"smoothing": 0},
+    "no-main-effects": {"main_effects": False},
+    "no-pair-tables": {"pair_tables": False},
+    "no-exact-cuts": {"exact_cuts": False},
+    "no-offers": {"interactions": False},
+    "no-skipping": {"skip_small_nodes": False},
+}
+_SETTINGS = ABLATIONS | {"crf": {}, "crf, two threads": {"n_jobs": 2}}
 
 
 def prepare(model: str, X: pd.DataFrame, classes: bool, seed: int) -> tuple[Any, pd.DataFrame]:
     """A model, and the table in the form that it needs. Only crf's reading is timed."""
     kind = "Classifier" if classes else "Regressor"
-    if model == "crf":
-        return getattr(crf, f"CompositeRandomForest{kind}")(random_state=seed), X
+    if model in _SETTINGS:
+        make = getattr(crf, f"CompositeRandomForest{kind}")
+        return make(random_state=seed, **_SETTINGS[model]), X
     if model == "Constant":
         return getattr(dummy, f"Dummy{kind}")(), X
     X = X.set_axis([f"x{column}" for column in range(X.shape[1])], axis=1)
     text = X.select_dtypes(exclude=["number", "bool"]).columns.tolist()
     if model == "CatBoost":
+        import catboost
+
         quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
         made = getattr(catboost, f"CatBoost{kind}")(cat_features=text, random_seed=seed, **quiet)
         return made, X.assign(**{name: X[name].fillna("?").astype(str) for name in text})
+    if model == "ChimeraBoost":
+        import chimeraboost
+
+        options = {"cat_features": text or None, "thread_count": 1, "random_state": seed}
+        return getattr(chimeraboost, f"ChimeraBoost{kind}")(**options), X
     if model == "LightGBM":
         made = getattr(lightgbm, f"LGBM{kind}")(n_jobs=1, verbose=-1, random_state=seed)
         return made, X.astype(dict.fromkeys(text, "category"))
@@ -113,7 +131,7 @@ def main() -> None:
     names = [*real_tables.CLASSIFICATION, *real_tables.REGRESSION]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("real-tables.jsonl"))
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--models", nargs="+", choices=[*MODELS, *OPTIONAL_PEERS, *ABLATIONS], default=MODELS)
     parser.add_argument("--tables", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

@@ -43,6 +43,19 @@ class Source:
         )
         return frame.rename(columns=str)
 
+    def load(self, classes: bool, most_rows: int) -> tuple[pd.DataFrame, Any]:
+        frame = self.read()
+        target = self.target or frame.columns[-1]
+        frame = frame[frame[target].notna()]
+        if len(frame) > most_rows:
+            frame = frame.sample(most_rows, random_state=0)
+        if classes:
+            sizes = frame[target].map(frame[target].value_counts())
+            frame = frame[sizes >= _FEWEST_ROWS_IN_A_CLASS]
+        frame = frame.reset_index(drop=True)
+        y = frame.pop(target).to_numpy(str if classes else float)
+        return frame, y
+
 
 CLASSIFICATION = {
     "churn": Source("r", "modeldata/mlc_churn", "churn"),
@@ -95,14 +108,4 @@ DESIGN = [*list(CLASSIFICATION)[::2], *list(REGRESSION)[::2]]
 
 def load(name: str, most_rows: int = MOST_ROWS) -> tuple[pd.DataFrame, Any]:
     """A table and its target, with at most `most_rows` random rows."""
-    source = (CLASSIFICATION | REGRESSION)[name]
-    frame = source.read()
-    target = source.target or frame.columns[-1]
-    frame = frame[frame[target].notna()]
-    if len(frame) > most_rows:
-        frame = frame.sample(most_rows, random_state=0)
-    if name in CLASSIFICATION:
-        frame = frame[frame[target].map(frame[target].value_counts()) >= _FEWEST_ROWS_IN_A_CLASS]
-    frame = frame.reset_index(drop=True)
-    y = frame.pop(target).to_numpy(str if name in CLASSIFICATION else float)
-    return frame, y
+    return (CLASSIFICATION | REGRESSION)[name].load(name in CLASSIFICATION, most_rows)
