@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._data.reading import Opened
+from ._data.reading import Opened, check_index
 from ._data.table import Table
+from ._importance.tally import Tally
 from ._model.migrations import FORMAT_VERSION, migrate
 from ._model.model import Model
 from ._model.schema import read_model, write_model
@@ -29,9 +30,10 @@ class BaseCompositeForest(BaseEstimator):
     n_jobs: int | None
     n_features_in_: int
 
-    def _begin_fit(self, X: Any) -> tuple[Self, Settings, Table, Model | None]:
+    def _begin_fit(self, X: Any, **by_row: Any) -> tuple[Self, Settings, Table, Model | None]:
         """A draft to fill in, so that a failed fit changes nothing, and the inputs of a fit."""
         settings = self._settings()
+        check_index(X, **by_row)
         earlier = getattr(self, "_model", None) if settings.warm_start else None
         draft = copy.copy(self)
         if earlier is not None:
@@ -80,6 +82,21 @@ class BaseCompositeForest(BaseEstimator):
             Leaf numbers, from 0 in each tree, left to right.
         """
         return self._fitted().find_leaves(self._read(X), self.n_jobs)
+
+    def without_importances(self) -> Self:
+        """Give a copy that predicts and explains, but has no record of pairs.
+
+        On a wide table that record is most of a stored model.
+
+        Returns
+        -------
+        estimator
+            A fitted copy. Asking it for pair importances, or for more trees, is an error.
+        """
+        model, twin = self._fitted(), copy.copy(self)
+        forest = replace(model.forest, tally=Tally(model.space.n_pairs, is_dropped=True))
+        twin._model = replace(model, forest=forest)
+        return twin
 
     @property
     def pair_importances_(self) -> NDArray[np.float64]:
@@ -162,7 +179,9 @@ class BaseCompositeForest(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self) | {"_format_version": FORMAT_VERSION}
-        for name in {"pairs", "categorical_features", "class_weight"}.intersection(state):
+        for name in {"pairs", "categorical_features", "class_weight", "monotonic_cst"}.intersection(
+            state
+        ):
             state[name] = _plain(state[name])
         if "_model" in state:
             state["_model"] = write_model(self._model)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
 from ._base import BaseCompositeForest
-from ._data.targets import Outcome, Target
+from ._data.targets import Outcome, Target, read_groups
 from ._data.weights import apply_class_weight, read_sample_weight
 from ._training.trainer import train_model
 
@@ -68,9 +69,15 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     smoothing : "auto" or float, default="auto"
         How far each leaf is shrunk towards the nodes above it, in rows. "auto" finds the amount
         on held-out training rows, and a number fixes it; either way the probabilities are then
-        calibrated. 0 gives plain leaves, and turns off the next two.
+        calibrated. 0 gives plain leaves, and turns off main effects, pair tables and skipping.
     main_effects : bool, default=True
         Add a function of each column to the trees' log-odds, as far as held-out rows call for it.
+    pair_tables : bool, default=True
+        Beside the main effects, add a shrunk table for each of the few pairs whose cells help
+        on held-out rows. It needs 1,000 rows.
+    exact_cuts : bool, default=True
+        In a large node with a clear signal, search for the best cut along the pair's two axes
+        and its best line, rather than take a random one.
     skip_small_nodes : bool, default=True
         Do not split nodes so small that smoothing would erase the split.
     max_depth : int, default=None
@@ -92,6 +99,9 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     categorical_features : "from_dtype", None or list, default="from_dtype"
         Which columns of numbers are categories: those of a categorical dtype, none, or those
         given by name, by position or by a boolean mask. Text is always a category.
+    monotonic_cst : array-like of int or dict, default=None
+        For each column, or by column name: 1 if a higher value must never lower the second
+        class's probability, -1 if it must never raise it, and 0 for no constraint.
     warm_start : bool, default=False
         Keep the fitted trees, the encoding of the columns and the smoothing, and add trees.
     n_jobs : int, default=None
@@ -143,6 +153,8 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         interactions: str | bool = "auto",
         smoothing: str | float = "auto",
         main_effects: bool = True,
+        pair_tables: bool = True,
+        exact_cuts: bool = True,
         skip_small_nodes: bool = True,
         max_depth: int | None = None,
         min_samples_split: float = 2,
@@ -152,6 +164,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         oob_score: bool | Callable[..., float] = False,
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -167,6 +180,8 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         self.interactions = interactions
         self.smoothing = smoothing
         self.main_effects = main_effects
+        self.pair_tables = pair_tables
+        self.exact_cuts = exact_cuts
         self.skip_small_nodes = skip_small_nodes
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
@@ -176,12 +191,20 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         self.oob_score = oob_score
         self.class_weight = class_weight
         self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Grow the forest. If that fails, the estimator stays as it was.
 
         Parameters
@@ -193,13 +216,18 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         sample_weight : array-like of shape (n_samples,), default=None
             Relative weights; with a bootstrap, the chances of being drawn. A row of weight 0
             is left out.
+        groups : array-like of shape (n_samples,), default=None
+            The person, site or period of each row. Rows of one group are held out together
+            whenever the forest tunes itself. Equal rows always are.
 
         Returns
         -------
         self : CompositeRandomForestClassifier
             The fitted estimator.
         """
-        draft, settings, table, earlier = self._begin_fit(X)
+        draft, settings, table, earlier = self._begin_fit(
+            X, y=y, sample_weight=sample_weight, groups=groups
+        )
         outcome = Outcome(y, table.shape[0])
         classes, codes = outcome.classes()
         outcome.warn_if_a_quantity(classes, codes)
@@ -208,7 +236,10 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         weights = read_sample_weight(sample_weight, len(codes))
         if not settings.balances_trees:
             weights = apply_class_weight(settings.class_weight, classes, codes, weights)
-        model, unseen = train_model(settings, table, Target.of_classes(codes, len(classes)), weights, earlier)
+        target = replace(
+            Target.of_classes(codes, len(classes)), units=read_groups(groups, len(codes))
+        )
+        model, unseen = train_model(settings, table, target, weights, earlier)
 
         draft.classes_ = classes
         draft.n_classes_ = len(classes)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 
 from ._base import BaseCompositeForest
-from ._data.targets import Outcome, TargetScale, pull_in_wild
+from ._data.table import Table
+from ._data.targets import Outcome, TargetScale, read_groups
 from ._data.weights import read_sample_weight
+from ._data.wild import clip_wild
+from ._training.settings import Settings
 from ._training.trainer import train_model
 
 
@@ -27,6 +32,12 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
     ----------
     n_estimators : int, default=100
         The number of trees.
+    criterion : {"squared_error", "poisson"}, default="squared_error"
+        "poisson" has a log link, for counts, costs and prices. For a rate, pass the exposure as
+        `sample_weight`.
+    clip_targets : bool, default=True
+        Take a lone target that lies far beyond all others, and that no column explains, for a
+        typing error: clip it, with a warning.
     pairs : tuple of two lists, default=None
         None allows every pair of different columns. ``(left, right)`` allows only pairs of a
         left and a right column, given by name or position.
@@ -44,9 +55,15 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Screen all pairs for interaction, and offer the significant ones to line splits.
     smoothing : "auto" or float, default="auto"
         How far each leaf is shrunk towards the nodes above it, in rows. "auto" finds the amount
-        on held-out training rows. 0 gives plain means, and turns off the next two.
+        on held-out training rows. 0 gives plain means, and turns off main effects, pair tables and skipping.
     main_effects : bool, default=True
         Add a function of each column to the trees, as far as held-out rows call for it.
+    pair_tables : bool, default=True
+        Beside the main effects, add a shrunk table for each of the few pairs whose cells help
+        on held-out rows. It needs 1,000 rows.
+    exact_cuts : bool, default=True
+        In a large node with a clear signal, search for the best cut along the pair's two axes
+        and its best line, rather than take a random one.
     skip_small_nodes : bool, default=True
         Do not split nodes so small that smoothing would erase the split.
     max_depth : int, default=None
@@ -62,6 +79,9 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Score the out-of-bag predictions, by R squared or by ``oob_score(y_true, y_pred)``.
     categorical_features : "from_dtype", None or list, default="from_dtype"
         Which columns of numbers are categories. Text is always a category.
+    monotonic_cst : array-like of int or dict, default=None
+        For each column, or by column name: 1 if a higher value must never lower the
+        prediction, -1 if it must never raise it, and 0 for no constraint.
     warm_start : bool, default=False
         Keep the fitted trees, the encoding of the columns and the smoothing, and add trees.
     n_jobs : int, default=None
@@ -97,6 +117,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         self,
         n_estimators: int = 100,
         *,
+        criterion: str = "squared_error",
+        clip_targets: bool = True,
         pairs: tuple[Any, Any] | None = None,
         max_pairs: str | float | None = "sqrt",
         split: str = "line",
@@ -106,6 +128,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         interactions: str | bool = "auto",
         smoothing: str | float = "auto",
         main_effects: bool = True,
+        pair_tables: bool = True,
+        exact_cuts: bool = True,
         skip_small_nodes: bool = True,
         max_depth: int | None = None,
         min_samples_split: float = 2,
@@ -114,12 +138,15 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         max_samples: float | None = None,
         oob_score: bool | Callable[..., float] = False,
         categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.clip_targets = clip_targets
         self.pairs = pairs
         self.max_pairs = max_pairs
         self.split = split
@@ -129,6 +156,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         self.interactions = interactions
         self.smoothing = smoothing
         self.main_effects = main_effects
+        self.pair_tables = pair_tables
+        self.exact_cuts = exact_cuts
         self.skip_small_nodes = skip_small_nodes
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
@@ -137,12 +166,20 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         self.max_samples = max_samples
         self.oob_score = oob_score
         self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Grow the forest. If that fails, the estimator stays as it was.
 
         Parameters
@@ -150,30 +187,39 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The training rows.
         y : array-like of shape (n_samples,)
-            Their numbers. A few values that lie ten times as far from the median as all others
-            are pulled in to the farthest of those.
+            Their numbers.
         sample_weight : array-like of shape (n_samples,), default=None
             Relative weights; with a bootstrap, the chances of being drawn. A row of weight 0
             is left out.
+        groups : array-like of shape (n_samples,), default=None
+            The person, site or period of each row. Rows of one group are held out together
+            whenever the forest tunes itself. Equal rows always are.
 
         Returns
         -------
         self : CompositeRandomForestRegressor
             The fitted estimator.
         """
-        draft, settings, table, earlier = self._begin_fit(X)
-        values = Outcome(y, table.shape[0]).numbers()
-        weights = read_sample_weight(sample_weight, len(values))
-        tamed = values.copy()
-        tamed[weights > 0] = pull_in_wild(values[weights > 0])
-        scale = (earlier and earlier.target_scale) or TargetScale.of(tamed, weights)
-        model, unseen = train_model(settings, table, scale.target(tamed), weights, earlier, scale)
+        draft, settings, table, earlier = self._begin_fit(
+            X, y=y, sample_weight=sample_weight, groups=groups
+        )
+        values, tamed, weights = _read_numbers(settings, table, y, sample_weight)
+        scale = TargetScale.of(tamed, weights, settings.criterion)
+        if earlier and earlier.target_scale:
+            scale = earlier.target_scale.widened(scale)
+        target = replace(scale.target(tamed), units=read_groups(groups, len(values)))
+        model, unseen = train_model(settings, table, target, weights, earlier, scale)
 
         for stale in "oob_score_", "oob_prediction_":
             draft.__dict__.pop(stale, None)
         if unseen is not None:
             draft._score_out_of_bag(unseen, values)
         return self._end_fit(draft, model)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.criterion == "poisson"
+        return tags
 
     def _score_out_of_bag(self, outputs: NDArray[np.float64], values: NDArray[np.float64]) -> None:
         scored = self._rows_out_of_bag(outputs)
@@ -192,6 +238,50 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The predictions.
+            The predictions, which lie within the range of the training targets.
         """
         return self._fitted().outputs(self._read(X), self.n_jobs)[:, 0]
+
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> NDArray[np.float64]:
+        """Give the values that each row's target falls below with these chances.
+
+        They come from the errors on rows that the fit held out, scaled to each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        quantiles : array-like of shape (n_quantiles,)
+            Chances from 0 to 1. ``[0.05, 0.95]`` gives a 90% interval.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles)
+            They never cross, and lie within the range of the training targets.
+        """
+        model, levels = self._fitted(), np.atleast_1d(quantiles)
+        if (
+            levels.ndim != 1
+            or levels.dtype.kind not in "iuf"
+            or not np.all((levels >= 0) & (levels <= 1))
+        ):
+            raise ValueError(f"quantiles must be a list of numbers from 0 to 1; got {quantiles!r}.")
+        if model.errors is None:
+            raise ValueError(
+                "This forest has no held-out errors to take quantiles from. It was stored by an "
+                "earlier release, or fitted with smoothing=0, on under 20 rows or on a constant "
+                "target. Fit it again, with smoothing='auto'."
+            )
+        return model.quantiles(self._read(X), levels.astype(np.float64), self.n_jobs)
+
+
+def _read_numbers(
+    settings: Settings, table: Table, y: Any, sample_weight: Any
+) -> tuple[NDArray[np.float64], ...]:
+    """The targets, the same with any wild ones clipped, and the weights."""
+    outcome = Outcome(y, table.shape[0])
+    weights = read_sample_weight(sample_weight, table.shape[0])
+    is_count = settings.criterion == "poisson"
+    values = outcome.counts(weights, "criterion='poisson'") if is_count else outcome.numbers()
+    tamed = clip_wild(values, weights, table, outcome.name) if settings.clip_targets else values
+    return values, tamed, weights

@@ -1,6 +1,9 @@
 # Types and one-line rules that several modules share.
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from .vector cimport Node
 
 
 # What a leaf adds to one output; the layout of ENTRY in crf/_model/leaves.py.
@@ -9,24 +12,22 @@ cdef struct Entry:
     float value
 
 
-# The rows of one class in one node.
-cdef struct Segment:
-    int32_t start, stop, label
-    double weight
+cdef extern from "cut.h" namespace "crf" nogil:
+    ctypedef struct Segment:
+        int32_t start, stop, label
+        double weight
 
-
-# A node while it is being split. Its rows are sorted by class, or by their number.
-cdef struct Members:
-    const float* data
-    int64_t stride
-    const int32_t* rows
-    const float* weights  # by row index
-    bint unweighted  # every weight is 1
-    const Segment* segments
-    int32_t n_segments, start, stop
-    double weight
-    const float* targets  # by row index; null for classes
-    double mean  # of the targets
+    ctypedef struct Members:
+        const float* data
+        int64_t stride
+        const int32_t* rows
+        const float* weights
+        bint unweighted
+        const Segment* segments
+        int32_t n_segments, start, stop
+        double weight
+        const float* targets
+        double mean
 
 
 cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:
@@ -49,3 +50,21 @@ cdef inline int64_t random_below(uint64_t* state, int64_t bound) noexcept nogil:
 
 cdef inline bytes as_bytes(const void* data, size_t size):
     return PyBytes_FromStringAndSize(<const char*>data, size)
+
+
+cdef inline float log(float x) noexcept nogil:
+    """To about 1e-6. Unlike the C library's, it is the same everywhere and can be vectorised."""
+    cdef uint32_t bits
+    memcpy(&bits, &x, 4)
+    cdef int32_t exponent = <int32_t>(bits - 0x3F3504F3U) >> 23  # leaves x between 0.71 and 1.41
+    bits -= <uint32_t>exponent << 23
+    memcpy(&x, &bits, 4)
+    cdef float t = (x - <float>1) / (x + <float>1), square = t * t
+    t *= <float>2 + square * (<float>0.6666667 + square * (<float>0.4 + square * <float>0.29))
+    return t + <float>exponent * <float>0.69314718
+
+
+cdef inline int rising_side(const Node* node, const int8_t* signs) noexcept nogil:
+    """1 if constraints want the right child higher, -1 if the left, and 0 if the split is free."""
+    cdef float lean = signs[node.a] * node.normal_a + signs[node.b] * node.normal_b
+    return <int>(lean > 0) - <int>(lean < 0)

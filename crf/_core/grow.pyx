@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from .common cimport Entry, Members, Segment, as_bytes
+from .common cimport Entry, Members, Segment, as_bytes, rising_side
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
@@ -204,7 +204,7 @@ cdef class Grower:
         return 0
 
     cdef int partition(self, const Members* node, Node split) except -1 nogil:
-        """Move the rows to their sides, keeping their order; 0 if a side would be too small."""
+        """Move the rows to their sides, keeping their order; 0 if the split is not allowed."""
         cdef int32_t* left = self.left_rows.data()
         cdef int32_t* right = self.right_rows.data()
         cdef Ground ground = Ground(NULL, node.data, node.stride, self.rules.quadrant)
@@ -224,11 +224,31 @@ cdef class Grower:
         cdef int32_t n_left = ends.left - left, n_right = ends.right - right
         if min(n_left, n_right) < self.rules.min_leaf:
             return 0
+        if not self.rules.signs.empty() and rising_side(
+            &split, self.rules.signs.data()
+        ) * self.left_excess(node) > 0:
+            return 0
         memcpy(&self.rows[node.start], left, n_left * sizeof(int32_t))
         memcpy(&self.rows[node.start + n_left], right, n_right * sizeof(int32_t))
         shift(self.left_segments, node.start)
         shift(self.right_segments, node.start + n_left)
         return 1
+
+    cdef double left_excess(self, const Members* node) noexcept nogil:
+        """Positive if the proposed left side has the higher mean, or share of the later class."""
+        cdef const Segment* last = &self.left_segments.back()
+        cdef const Segment* later = &node.segments[node.n_segments - 1]
+        cdef double out = 0
+        cdef int32_t i, row
+        if not node.targets:
+            out = last.weight * (last.label == later.label)
+            return out - later.weight / node.weight * (
+                last.weight + self.left_segments[0].weight * (self.left_segments.size() > 1)
+            )
+        for i in range(last.stop):
+            row = self.left_rows[i]
+            out += node.weights[row] * (node.targets[row] - node.mean)
+        return out
 
     cdef void credit(self, const Members* node, const Split* split) noexcept nogil:
         cdef double gain, left = 0, excess

@@ -1,9 +1,14 @@
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 from libcpp.vector cimport vector
 
 from .common cimport Members
 from .scorer cimport Scorer
-from .vector cimport Node
+from .vector cimport Line, Node, Plane
+
+
+cdef extern from "cut.h" namespace "crf" nogil:
+    cdef cppclass Cutter:
+        Line search(const Members&, const Plane*, const Line&) except +
 
 
 cdef struct Split:
@@ -14,7 +19,9 @@ cdef struct Split:
 cdef class Rules:
     cdef:
         Scorer scorer
-        bint quadrant
+        bint quadrant, exact_cuts, searches
+        Cutter cutter
+        vector[int8_t] signs  # of the constraint on each column of the matrix; empty with none
         int64_t min_leaf
         float best  # the winner's separability
         float best_trace
@@ -27,7 +34,8 @@ cdef class Rules:
     cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
     cdef int64_t next_best(self) except -2 nogil
     cdef bint at_point(self, int64_t place, Split* split) noexcept nogil
-    cdef bint by_line(
-        self, int64_t place, int64_t other, uint64_t* random, Split* split
-    ) noexcept nogil
+    cdef int by_line(
+        self, const Members* node, int64_t place, int64_t other, uint64_t* random, Split* split
+    ) except -1 nogil
+    cdef void obey_signs(self, Line* line) noexcept nogil
     cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil

@@ -4,5 +4,11 @@ from .scorer import Scorer
 
 class Rules:
     def __init__(
-        self, scorer: Scorer, quadrant: bool, min_leaf: int, columns: Iterable[int]
+        self,
+        scorer: Scorer,
+        quadrant: bool,
+        min_leaf: int,
+        columns: Iterable[int],
+        exact_cuts: bool,
+        signs: Iterable[int],
     ) -> None: ...

@@ -1,26 +1,34 @@
 """Turn scored candidates into a split: the quadrant and line rules, and the last resort."""
 cimport cython
 from libc.math cimport INFINITY
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
 from libcpp.algorithm cimport find, nth_element
 
 from .common cimport random_below, random_bits, random_fraction
 from .sampler cimport Run
-from .vector cimport LANES, BlockScores, Line, Plane
+from .vector cimport LANES, BlockScores
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
 # The first cut of an XOR gains nothing, so an offered pair cannot win on merit. It has the node
 # to itself, unless some candidate's trace is above this: then it must beat the winner.
 cdef float STRONG_TRACE = 0.2
+# A cut is searched for only where it is plain to see. With lower bars a large fit takes twice as
+# long and scores no better, since trees that all cut alike average out less noise.
+cdef int64_t FEWEST_SEARCHED_ROWS = 128
+cdef float SHARP_TRACE = 0.3
 
 
 @cython.final
 cdef class Rules:
-    def __init__(self, Scorer scorer, quadrant, min_leaf, columns):
+    def __init__(self, Scorer scorer, quadrant, min_leaf, columns, exact_cuts, signs):
         self.scorer = scorer
         self.quadrant = quadrant
         self.min_leaf = min_leaf
         self.columns = columns
+        self.exact_cuts = exact_cuts
+        self.signs = signs
 
     cdef int rank(self) except -1 nogil:
         """Find the winner (Eq. 10), and the other candidate with the largest trace."""
@@ -49,6 +57,7 @@ cdef class Rules:
         i = self.scorer.sampler.n_drawn
         self.offer = <int64_t>(i * width) if self.scorer.sampler.runs.size() > i else -1
         self.n_proposals = 0
+        self.searches = self.exact_cuts
         self.tried.clear()
         return 0
 
@@ -58,7 +67,7 @@ cdef class Rules:
         if self.offer >= 0:
             place, self.offer = self.offer, -1
             other = place if self.best_trace < STRONG_TRACE else self.winner
-            if self.by_line(place, other, random, split):
+            if self.by_line(node, place, other, random, split):
                 return 1
         while self.n_proposals < MOST_TRIES:
             self.n_proposals += 1
@@ -70,7 +79,7 @@ cdef class Rules:
             elif self.quadrant:
                 if self.at_point(place, split):
                     return 1
-            elif self.by_line(place, other, random, split):
+            elif self.by_line(node, place, other, random, split):
                 return 1
 
         if self.n_proposals == MOST_TRIES:
@@ -110,9 +119,9 @@ cdef class Rules:
         split.part_a = 0.5 + 0.5 * (plane.var_a > 0) - 0.5 * (plane.var_b > 0)
         return plane.var_a > 0 or plane.var_b > 0
 
-    cdef bint by_line(
-        self, int64_t place, int64_t other, uint64_t* random, Split* split
-    ) noexcept nogil:
+    cdef int by_line(
+        self, const Members* node, int64_t place, int64_t other, uint64_t* random, Split* split
+    ) except -1 nogil:
         """The purest of some lines in two candidates' planes; false if none is allowed."""
         cdef Plane planes[2]
         planes[0] = self.scorer.plane(place)
@@ -121,11 +130,32 @@ cdef class Rules:
         cdef Line line = self.scorer.kernel.best_line(
             &self.scorer.cloud, planes, offsets, random_fraction(random), self.min_leaf
         )
+        cdef Line found
+        cdef int64_t n_rows = node.stop - node.start
+        line.normal_a, line.normal_b = shortened(line.normal_a), shortened(line.normal_b)
+        self.obey_signs(&line)
+        if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and self.best_trace >= SHARP_TRACE:
+            self.searches = False  # should the cut be refused, drawn lines follow
+            self.scorer.spend(n_rows)
+            found = self.cutter.search(node[0], planes, line)
+            if found.purity >= 0:
+                line = found
         split.node.a, split.node.b = line.a, line.b
         split.node.point_a, split.node.point_b = line.point_a, line.point_b
         split.node.normal_a, split.node.normal_b = line.normal_a, line.normal_b
         split.part_a = line.part_a
         return line.purity >= 0
+
+    cdef void obey_signs(self, Line* line) noexcept nogil:
+        """Turn a line onto its nearer axis, if its two constraints want opposite sides higher."""
+        if self.signs.empty() or (
+            self.signs[line.a] * self.signs[line.b] * <double>line.normal_a * line.normal_b >= 0
+        ):
+            return
+        if line.part_a >= 0.5:
+            line.normal_b, line.part_a = 0, 1
+        else:
+            line.normal_a, line.part_a = 0, 0
 
     cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil:
         """Cut one column just below or above its median, if both sides get enough rows."""
@@ -155,3 +185,12 @@ cdef class Rules:
         split.node.normal_a, split.node.normal_b = 1, 0
         split.part_a = 1
         return 1
+
+
+cdef inline float shortened(float value) noexcept nogil:
+    """Rounded to its upper 16 bits, which are all that a stored normal then needs."""
+    cdef uint32_t bits
+    memcpy(&bits, &value, 4)
+    bits = (bits + 0x8000U) & 0xFFFF0000U
+    memcpy(&value, &bits, 4)
+    return value

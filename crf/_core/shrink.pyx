@@ -1,16 +1,15 @@
-"""Hierarchical shrinkage (Agarwal et al., 2022) of one tree's leaves.
+"""Hierarchical shrinkage (Agarwal et al., 2022) of one tree's leaves, for three or more classes.
 
 A leaf's value is the root's mean, plus each step on its path times N / (N + amount), where N is
 the weight of the step's parent. That is a blend of the means along the path, so a node adds only
 the outputs that it holds.
 """
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport nth_element
 from libcpp.vector cimport vector
 
-from .common cimport Entry, as_bytes
+from .common cimport Entry, as_bytes, log
 from .vector cimport Node
 
 # A class's share is never taken below this part of its share in the whole table.
@@ -27,17 +26,13 @@ cdef struct Visit:
 
 @cython.final
 cdef class Shrinker:
-    """`priors` has the share of each class, and is empty for a number.
-
-    With two classes or a number, a leaf has one value, and `baselines` (each leaf's mean of the
-    main effects) are shrunk beside it. With more, it has a value for each class.
-    """
+    """`priors` has the share of each class."""
     cdef:
         const Node[::1] nodes
         const double[::1] amounts
-        size_t n_classes, n_outputs, n_channels
+        size_t n_classes
         vector[float] per_floor, values, spare
-        # Places are the nodes, and then the leaves. Each has a weight, and sums by channel.
+        # Places are the nodes, and then the leaves. Each has a weight, and sums by class.
         vector[double] weights, blend, kept
         vector[int64_t] starts, stops
         vector[Entry] sums
@@ -47,20 +42,17 @@ cdef class Shrinker:
     def __init__(self, amounts, priors):
         self.amounts = amounts
         self.n_amounts = len(amounts)
-        self.n_classes = len(priors)
-        self.n_outputs = len(priors) or 1
-        self.n_channels = self.n_outputs + 1  # the last is the baseline's
-        self.n_values = self.n_classes if self.n_classes > 2 else 2
+        self.n_classes = self.n_values = len(priors)
         self.per_floor = [1 / (SHARE_FLOOR * max(prior, 1e-30)) for prior in priors]
         self.values.resize(self.n_values)
 
     def load(
         self, const Node[::1] nodes, const int64_t[::1] starts, const Entry[::1] entries,
-        const float[::1] weights, const float[::1] baselines,
+        const float[::1] weights,
     ):
         """Take a tree, and sum its plain leaves up to the root."""
         cdef int64_t n = nodes.shape[0], place, i, side, child
-        cdef vector[int64_t] seen = vector[int64_t](self.n_channels, -1)
+        cdef vector[int64_t] seen = vector[int64_t](self.n_classes, -1)
         cdef Entry entry
         self.nodes = nodes
         with nogil:
@@ -75,9 +67,6 @@ cdef class Shrinker:
                     for i in range(starts[place - n], starts[place - n + 1]):
                         entry = entries[i]
                         self.sums.push_back(Entry(entry.output, entry.value * weights[place - n]))
-                    if baselines[place - n]:
-                        entry = Entry(self.n_outputs, baselines[place - n] * weights[place - n])
-                        self.sums.push_back(entry)
                 else:
                     self.weights[place] = 0
                     for side in range(2):
@@ -92,7 +81,7 @@ cdef class Shrinker:
                                 self.sums.push_back(entry)
                 self.stops[place] = self.sums.size()
             self.kept.resize(n * self.n_amounts)
-            self.blend.assign(self.n_channels * self.n_amounts, 0.0)
+            self.blend.assign(self.n_classes * self.n_amounts, 0.0)
             self.visits.assign(<size_t>1, Visit(0, -1, 1))
 
     cdef inline int32_t child(self, int64_t place, int side) noexcept nogil:
@@ -119,7 +108,7 @@ cdef class Shrinker:
                 part *= visit.sign / weight
                 for i in range(self.starts[visit.place], self.stops[visit.place]):
                     entry = self.sums[i]
-                    self.blend[q * self.n_channels + entry.output] += part * entry.value
+                    self.blend[q * self.n_classes + entry.output] += part * entry.value
             if visit.sign > 0:
                 self.visits.push_back(Visit(visit.place, visit.parent, -1))
                 if visit.place >= n:
@@ -129,17 +118,12 @@ cdef class Shrinker:
         return -1
 
     cdef int evaluate(self, size_t amount) except -1 nogil:
-        """Set `values` to the leaf's: numbers, or log-odds against the whole table."""
-        cdef const double* means = &self.blend[amount * self.n_channels]
+        """Set `values` to the leaf's log-odds against the whole table."""
+        cdef const double* means = &self.blend[amount * self.n_classes]
         cdef const float* per_floor = self.per_floor.data()
         cdef float* values = self.values.data()
         cdef size_t k, n = self.n_classes
         cdef float least = 0
-        if n <= 2:
-            values[0], values[1] = means[0] * (n == 0), means[self.n_outputs]
-            if n == 2:
-                values[0] = log(ratio(means[1], per_floor[1]) / ratio(means[0], per_floor[0]))
-            return 0
         for k in range(n):
             values[k] = log(ratio(means[k], per_floor[k]))
         if n > MOST_ENTRIES:
@@ -174,25 +158,20 @@ cdef class Shrinker:
                         row = after[row]
                 leaf = self.next_leaf()
 
-    def leaves(self, float gain, float baseline_gain):
+    def leaves(self, float gain):
         """The bytes of where each leaf's entries stop, and of the entries, at the first amount."""
         cdef vector[int64_t] stops
         cdef vector[Entry] entries
         cdef size_t k, before
-        cdef float value
         with nogil:
             while self.next_leaf() >= 0:
                 self.evaluate(0)
                 before = entries.size()
-                if self.n_classes <= 2:
-                    value = gain * self.values[0] + baseline_gain * self.values[1]
-                    entries.push_back(Entry(self.n_outputs - 1, value))
-                else:
-                    for k in range(self.n_classes):
-                        if self.values[k]:
-                            entries.push_back(Entry(k, gain * self.values[k]))
-                    if entries.size() == before:  # prediction counts on an entry in every leaf
-                        entries.push_back(Entry(0, 0))
+                for k in range(self.n_classes):
+                    if self.values[k]:
+                        entries.push_back(Entry(k, gain * self.values[k]))
+                if entries.size() == before:  # prediction counts on an entry in every leaf
+                    entries.push_back(Entry(0, 0))
                 stops.push_back(entries.size())
         return (
             as_bytes(stops.data(), stops.size() * sizeof(int64_t)),
@@ -203,15 +182,3 @@ cdef class Shrinker:
 cdef inline float ratio(double share, float per_floor) noexcept nogil:
     cdef float value = <float>share * per_floor
     return <float>1 + (value if value > 0 else <float>0)
-
-
-cdef inline float log(float x) noexcept nogil:
-    """To about 1e-6. Unlike the C library's, it is the same everywhere and can be vectorised."""
-    cdef uint32_t bits
-    memcpy(&bits, &x, 4)
-    cdef int32_t exponent = <int32_t>(bits - 0x3F3504F3U) >> 23  # leaves x between 0.71 and 1.41
-    bits -= <uint32_t>exponent << 23
-    memcpy(&x, &bits, 4)
-    cdef float t = (x - <float>1) / (x + <float>1), square = t * t
-    t *= <float>2 + square * (<float>0.6666667 + square * (<float>0.4 + square * <float>0.29))
-    return t + <float>exponent * <float>0.69314718

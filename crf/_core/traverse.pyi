@@ -18,3 +18,6 @@ def add_votes(
     out: NDArray[np.float64],
     kernel: str | None,
 ) -> None: ...
+def link_children(
+    forks: NDArray[np.uint8], node_start: NDArray[np.int64], nodes: NDArray[np.void]
+) -> bool: ...

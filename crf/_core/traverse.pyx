@@ -1,6 +1,6 @@
 """Send rows down trees. Indices are trusted: crf/_model/trees.py checks them on loading."""
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
@@ -153,3 +153,37 @@ cdef inline void vote(const int64_t* leaf, const Entry* entries, double* out) no
     cdef int64_t i
     for i in range(leaf[0], leaf[1]):
         out[entries[i].output] += entries[i].value
+
+
+def link_children(const uint8_t[::1] forks, const int64_t[::1] node_start, Node[::1] nodes):
+    """Number the children of nodes that lie in preorder; false if these are no whole trees.
+
+    Bit 0 of a node's `forks` says that its left child is a node too, and bit 1 its right.
+    """
+    cdef vector[int32_t*] waiting  # links that are still to be set
+    cdef vector[uint8_t] is_node
+    cdef int64_t tree, at
+    cdef int32_t root, n_nodes, n_leaves
+    for tree in range(node_start.shape[0] - 1):
+        n_nodes = n_leaves = 0
+        waiting.push_back(&root)
+        is_node.push_back(node_start[tree + 1] > node_start[tree])
+        while not waiting.empty():
+            at = node_start[tree] + n_nodes
+            waiting.back()[0] = n_nodes if is_node.back() else ~n_leaves
+            waiting.pop_back()
+            if not is_node.back():
+                is_node.pop_back()
+                n_leaves += 1
+            elif at == node_start[tree + 1]:
+                return False
+            else:
+                is_node.pop_back()
+                n_nodes += 1
+                waiting.push_back(&nodes[at].right)
+                waiting.push_back(&nodes[at].left)
+                is_node.push_back(forks[at] & 2)
+                is_node.push_back(forks[at] & 1)
+        if node_start[tree] + n_nodes != node_start[tree + 1]:
+            return False
+    return True

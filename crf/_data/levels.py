@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ class Levels:
 
     spellings: list[str | None]
     rare_share: float  # of the training rows
+    ranks: list[int] = field(default_factory=list)  # if ordered: each level's; -1 for missing
 
     @classmethod
     def learn(cls, text: Text) -> Levels:
@@ -34,7 +35,12 @@ class Levels:
             spelt = spelling(text.values[codes[at]])
             totals[spelt] = totals.get(spelt, 0) + int(counts[at])
         common = sorted((key for key in totals if totals[key] > 1), key=lambda key: -totals[key])
-        return cls(common, (len(totals) - len(common)) / len(text.codes))
+        if not text.is_ordered:
+            return cls(common, (len(totals) - len(common)) / len(text.codes))
+        # A rare or absent level still has its place between its neighbours.
+        ranks = {spelling(value): at for at, value in enumerate(text.values) if value is not None}
+        spellings = list(dict.fromkeys([*common, *ranks]))
+        return cls(spellings, 0.0, [ranks.get(spelt, -1) for spelt in spellings])
 
     def __len__(self) -> int:
         return len(self.spellings)
@@ -70,6 +76,10 @@ class Levels:
         if text.values is self._names:
             return text.codes
         return self._decide(text, list(map(self._candidates, text.values)))
+
+    def coded(self, text: Text) -> Text:
+        """`text` in these levels' codes, so that no later step has to match it again."""
+        return Text(self.codes(text), self._names)
 
     def _decide(self, text: Text, candidates: list[list[int]]) -> NDArray[np.intp]:
         codes = [

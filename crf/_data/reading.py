@@ -6,12 +6,13 @@ import datetime
 import warnings
 from collections.abc import Iterable
 from decimal import Decimal
+from importlib import import_module
 from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -34,6 +35,8 @@ class Opened:
         self.labels: Labels = None
         self.has_names = False  # in scikit-learn's sense: all labels are strings
         self._frame: nw.DataFrame[Any] | None = None
+        if type(X).__name__ == "RecordBatch":  # narwhals takes only Arrow's tables
+            X = import_module("pyarrow").Table.from_batches([X])
         plain = type(X) is np.ndarray or sparse.issparse(X)
         frame = None if plain else nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
@@ -73,6 +76,7 @@ class Opened:
                 continue
             if not is_listed:
                 _check_kinds(kinds, table.name(column), source.is_categorical)
+            if not is_listed and not text.is_ordered:
                 check_text(text, table.name(column), column, source.is_categorical)
             table.text[column] = text
         return table
@@ -145,6 +149,20 @@ class Opened:
 
 def read_table(X: Any) -> Table:
     return Opened(X).read_first()
+
+
+def check_index(X: Any, **by_row: Any) -> None:
+    """Rows are paired by position. Warn if pandas' indexes say that they are in another order."""
+    for name, other in by_row.items() if is_pandas_dataframe(X) else ():
+        if not (is_pandas_series(other) or is_pandas_dataframe(other)) or len(other) != len(X):
+            continue
+        if not X.index.equals(other.index) and set(X.index) == set(other.index):
+            warnings.warn(
+                f"X and {name} have the same index in different orders, but rows are paired by "
+                f"position. To pair them by index, pass {name}.loc[X.index].",
+                UserWarning,
+                stacklevel=4,
+            )
 
 
 def _as_array(X: Any) -> Any:

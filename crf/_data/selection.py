@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,23 +12,23 @@ from numpy.typing import NDArray
 from .table import Labels, Table
 
 
-def read_groups(pairs: Any, table: Table) -> list[NDArray[np.int32]]:
-    """The positions of the columns in each group: one group of all columns, or two."""
+def read_sides(pairs: Any, table: Table) -> list[NDArray[np.int32]]:
+    """The positions of the columns on each side of a pair: one side of all columns, or two."""
     if pairs is None:
         return [np.arange(table.shape[1], dtype=np.int32)]
     accepted = "pairs must be None or (left, right), two lists of column names or positions"
     if not isinstance(pairs, tuple | list) or len(pairs) != 2:
         raise ValueError(f"{accepted}; got {pairs!r}.")
-    groups = []
+    sides = []
     for group in pairs:
         if isinstance(group, slice):
             group = range(table.shape[1])[group]
         if np.ndim(group) != 1 or not len(group):
             raise ValueError(f"{accepted}; got the group {group!r}.")
-        groups.append(column_positions(group, table.labels, table.shape[1], "pairs"))
-        if len(np.unique(groups[-1])) < len(group):
+        sides.append(column_positions(group, table.labels, table.shape[1], "pairs"))
+        if len(np.unique(sides[-1])) < len(group):
             raise ValueError("pairs lists a column twice in one group.")
-    return groups
+    return sides
 
 
 def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> NDArray[np.int32]:
@@ -40,6 +42,8 @@ def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> 
             if not -n_columns <= key < n_columns:
                 raise ValueError(f"{parameter} has position {key}, but X has {n_columns} columns.")
             positions.append(int(key) % n_columns)
+            if by_name.get(key, positions[-1]) != positions[-1]:
+                _warn_of_two_readings(parameter, key, "position")
         else:
             raise ValueError(f"{parameter} has {key!r}, which is no column name or position of X.")
     return np.array(positions, dtype=np.int32)
@@ -69,5 +73,35 @@ def read_pair(pair: Any, table: Table, parameter: str = "pair") -> tuple[int, in
         raise ValueError(f"{parameter} must be two column names or positions; got {pair!r}.")
     names = table.labels or [table.name(column) for column in range(table.shape[1])]
     keys = [names.index(key) if key in names else key for key in pair]
+    for key, position in zip(pair, keys, strict=True):
+        if isinstance(key, int | np.integer) and key != position and 0 <= key < len(names):
+            _warn_of_two_readings(parameter, key, "label")
     a, b = column_positions(keys, None, len(names), parameter).tolist()
     return a, b
+
+
+def _warn_of_two_readings(parameter: str, key: Any, taken: str) -> None:
+    warnings.warn(
+        f"{parameter} has {key}, which is one column's label and another's position. It is taken "
+        f"as a {taken}. Give the columns text names to avoid the doubt.",
+        UserWarning,
+        stacklevel=5,
+    )
+
+
+def read_signs(constraints: Any, labels: Labels, n_columns: int) -> list[int]:
+    """`monotonic_cst` as -1, 0 or 1 for each column; empty if nothing is constrained."""
+    if constraints is None:
+        return []
+    signs = constraints
+    if isinstance(constraints, Mapping):
+        signs = np.zeros(n_columns, object)
+        signs[column_positions(constraints, labels, n_columns, "monotonic_cst")] = list(
+            constraints.values()
+        )
+    if np.shape(signs) != (n_columns,) or not all(sign in (-1, 0, 1) for sign in signs):
+        raise ValueError(
+            f"monotonic_cst must give -1, 0 or 1 for each of the {n_columns} columns, or be a dict "
+            f"of those by column name; got {constraints!r}."
+        )
+    return list(map(int, signs)) if any(signs) else []

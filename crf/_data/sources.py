@@ -35,13 +35,39 @@ class Source:
 
     def numbers(self) -> NDArray[Any]:
         if isinstance(self.values, nw.Series):
-            return self.values.cast(nw.Float64).to_numpy()
+            # Arrow refuses to cast an integer that a float cannot hold exactly.
+            is_whole = self.values.dtype.is_integer()
+            return (self.values if is_whole else self.values.cast(nw.Float64)).to_numpy()
         if isinstance(self.values.dtype, np.dtype):
             return np.asarray(self.values)
         return self.values.to_numpy(np.float64, na_value=np.nan)
 
     def text(self) -> Text:
         """The distinct cells, and each row's place among them."""
+        text, order = self._cells(), self._declared_order()
+        if order is None:
+            return text
+        ranks = {value: rank for rank, value in enumerate([*order, None])}
+        codes = np.array([ranks[value] for value in text.values], np.intp)[text.codes]
+        return Text(codes, list(ranks), in_order=True, is_ordered=True)
+
+    def _declared_order(self) -> list[Any] | None:
+        """The categories of an ordered categorical, a polars Enum or an ordered Arrow dictionary."""
+        if not self.is_categorical or isinstance(self.values, np.ndarray):
+            return None
+        is_wrapped = isinstance(self.values, nw.Series)
+        native, dtype = self.values.to_native() if is_wrapped else self.values, self.values.dtype
+        if isinstance(dtype, nw.Enum):
+            return list(dtype.categories)
+        if not is_wrapped and dtype == "category":
+            return dtype.categories.tolist() if dtype.ordered else None
+        if not is_wrapped:  # pandas, holding an Arrow array
+            native = native.array.__arrow_array__()
+        if getattr(getattr(native, "type", None), "ordered", False):
+            return native.combine_chunks().dictionary.to_pylist()
+        return None
+
+    def _cells(self) -> Text:
         is_pandas = not isinstance(self.values, nw.Series | np.ndarray)
         in_order = is_pandas and self.values.dtype == "category"
         if in_order or (

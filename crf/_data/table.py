@@ -24,9 +24,10 @@ class Text:
     codes: NDArray[np.intp]
     values: list[Any]  # as the user typed them; None is missing
     in_order: bool = False  # `values` are in an order that the user gave
+    is_ordered: bool = False  # and that order has a meaning, as with small, medium and large
 
     def take(self, rows: Any) -> Text:
-        return Text(self.codes[rows], self.values, self.in_order)
+        return Text(self.codes[rows], self.values, self.in_order, self.is_ordered)
 
 
 @dataclass

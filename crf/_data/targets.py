@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -14,13 +14,11 @@ from narwhals.dependencies import is_pandas_series
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from .._losses import Loss, class_loss
+from .._losses import NUMBER_LOSSES, Loss, class_loss
 from .sources import Source
 
 MAX_CLASSES = 10_000
 MANY_VALUES = 20  # whole numbers with more values than this are likely a quantity
-_WILD = 10
-_FEWEST_TO_JUDGE = 30
 _LARGEST = 1e300  # so that differences cannot overflow
 
 
@@ -30,6 +28,7 @@ class Target:
 
     values: NDArray[Any]
     loss: Loss
+    units: NDArray[np.intp] | None = None  # rows of one unit are not independent
 
     @classmethod
     def of_classes(cls, codes: NDArray[np.int32], n_classes: int) -> Target:
@@ -47,7 +46,9 @@ class Target:
         return self.n_classes or 1
 
     def take(self, rows: Any) -> Target:
-        return Target(self.values[rows], self.loss)
+        return Target(
+            self.values[rows], self.loss, None if self.units is None else self.units[rows]
+        )
 
     def priors(self, weights: NDArray[np.float32]) -> NDArray[np.float64]:
         """Each class's share of the weight; empty for a number."""
@@ -63,41 +64,67 @@ class Target:
     def folds(self, n_folds: int, rng: np.random.Generator) -> NDArray[np.int32]:
         """Deal the rows in the order of their targets, so that all folds look alike.
 
-        Unlike `StratifiedKFold`, this takes numbers too, and classes of a single row.
+        A unit's rows stay together. Unlike `StratifiedKFold`, this takes numbers too, and classes
+        of a single row.
         """
-        shuffled = rng.permutation(len(self))
-        folds = np.empty(len(self), np.int32)
-        in_order = shuffled[np.argsort(self.values[shuffled], kind="stable")]
-        folds[in_order] = np.arange(len(self)) % n_folds
-        return folds
+        values, members = self.values, None
+        if self.units is not None:
+            members = np.unique(self.units, return_inverse=True)[1]
+            values = np.bincount(members, values) / np.bincount(members)
+        shuffled = rng.permutation(len(values))
+        folds = np.empty(len(values), np.int32)
+        in_order = shuffled[np.argsort(values[shuffled], kind="stable")]
+        folds[in_order] = np.arange(len(values)) % n_folds
+        return folds if members is None else folds[members]
 
 
 @dataclass(frozen=True)
 class TargetScale:
     """A number's standard units: `(y - centre) / spread - shift` has mean 0 and variance 1.
 
-    The centre is one of the values, so that a large constant cancels exactly.
+    The centre is one of the values, so that a large constant cancels exactly. Under a log link
+    the units only bring the mean to 1. Predictions are clipped to `low` and `high`.
     """
 
     centre: float
     spread: float
     shift: float
+    low: float
+    high: float
+    criterion: str
+
+    @property
+    def loss(self) -> Loss:
+        return NUMBER_LOSSES[self.criterion]
 
     @classmethod
-    def of(cls, values: NDArray[np.float64], weights: NDArray[np.float64]) -> TargetScale:
+    def of(
+        cls,
+        values: NDArray[np.float64],
+        weights: NDArray[np.float64],
+        criterion: str = "squared_error",
+    ) -> TargetScale:
         values, weights = values[weights > 0], weights[weights > 0] / weights.max()
+        rest = float(values.min()), float(values.max()), criterion
+        if not NUMBER_LOSSES[criterion].is_linear:
+            return cls(0.0, float(values @ (weights / weights.sum())), 0.0, *rest)
         centre = float(np.quantile(values, 0.5, method="lower"))
         reach = float(np.abs(values - centre).max())
         if not reach:
-            return cls(centre, 1.0, 0.0)
+            return cls(centre, 1.0, 0.0, *rest)
         scaled = (values - centre) / reach  # so that squares neither overflow nor vanish
         mean = np.average(scaled, weights=weights)
         deviation = max(np.sqrt(np.average((scaled - mean) ** 2, weights=weights)), 1e-9)
-        return cls(centre, float(deviation * reach), float(mean / deviation))
+        return cls(centre, float(deviation * reach), float(mean / deviation), *rest)
+
+    def widened(self, other: TargetScale) -> TargetScale:
+        return replace(self, low=min(self.low, other.low), high=max(self.high, other.high))
+
+    def standard(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.clip((values - self.centre) / self.spread - self.shift, -1e12, 1e12)
 
     def target(self, values: NDArray[np.float64]) -> Target:
-        standard = np.clip((values - self.centre) / self.spread - self.shift, -1e12, 1e12)
-        return Target(standard.astype(np.float32), Loss())
+        return Target(self.standard(values).astype(np.float32), self.loss)
 
     def restore(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """Back to the target's units, in place."""
@@ -106,22 +133,9 @@ class TargetScale:
         scores += self.centre
         return scores
 
-
-def pull_in_wild(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Move each wild value to the farthest of the others. A heavy tail has no such gap.
-
-    Up to one value in 200 is wild, if it lies ten times as far from the median as the rest.
-    """
-    if len(values) < _FEWEST_TO_JUDGE:
-        return values
-    centre = np.quantile(values, 0.5, method="lower")
-    distances = np.abs(values - centre)
-    n_judged = len(values) // 200 + 2
-    farthest = np.sort(np.partition(distances, -n_judged)[-n_judged:])
-    gaps = np.flatnonzero((farthest[:-1] > 0) & (farthest[1:] > _WILD * farthest[:-1]))
-    if not len(gaps):
-        return values
-    return np.clip(values, centre - farthest[gaps[0]], centre + farthest[gaps[0]])
+    def predictions(self, means: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Like `restore`, and within the range."""
+        return np.clip(self.restore(means), self.low, self.high, out=means)
 
 
 class Outcome:
@@ -130,7 +144,7 @@ class Outcome:
     def __init__(self, y: Any, n_rows: int | None) -> None:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        label = getattr(y, "name", None)
+        label = y.name if hasattr(type(y), "name") else None
         self.label = str(label or "y")
         self.name = f"y (column {label!r})" if label else "y"
         source = _source(y)
@@ -193,6 +207,18 @@ class Outcome:
             raise ValueError(f"{self.name} holds infinity, or a value past {_LARGEST}. Drop it.")
         return values
 
+    def counts(self, weights: NDArray[np.float64], asked: str) -> NDArray[np.float64]:
+        """Numbers that a log link can take. `asked` is the setting that wants one."""
+        values = self.numbers()
+        if values.min() < 0:
+            raise ValueError(
+                f"{self.name} has the negative value {values.min():g} in row {values.argmin()}, "
+                f"but {asked} needs counts, costs or rates of at least 0."
+            )
+        if not values[weights > 0].any():
+            raise ValueError(f"{self.name} is 0 in every row, but {asked} needs a positive total.")
+        return values
+
     def is_number(self, task: str) -> bool:
         """Under "auto", fractions and whole numbers with many values are a number."""
         if task not in ("auto", "classification", "regression"):
@@ -222,6 +248,22 @@ class Outcome:
                 UserWarning,
                 stacklevel=3,
             )
+
+
+def read_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
+    """Each row's group, numbered from 0."""
+    if groups is None:
+        return None
+    if np.ndim(groups) != 1 or len(groups) != n_rows:
+        raise ValueError(f"groups must have one value for each of the {n_rows} rows.")
+    cells = Outcome(groups, n_rows)
+    cells.name = "groups"
+    cells.refuse_gaps("group")
+    numbers: dict[Any, int] = {}
+    members = [numbers.setdefault(cell, len(numbers)) for cell in cells.values.tolist()]
+    if len(numbers) < 2:
+        raise ValueError("groups has only one value, so no two rows are independent.")
+    return np.array(members, np.intp)
 
 
 def _source(y: Any) -> Source:

@@ -65,7 +65,7 @@ class Rows:
 
 @dataclass
 class Categories:
-    """The views of one text column: `n_indicators` indicators, then those that are learnt.
+    """The views of one text column: `n_indicators` indicators, any order, and the learnt ones.
 
     A learnt view is each level's mean of the target along a direction (a rate), or how that
     changes with a partner column (a slope). Either lets one split part many levels at once.
@@ -78,36 +78,51 @@ class Categories:
     partners: NDArray[np.int32]  # per learnt view: a column of the matrix, or NO_PARTNER
     priors: NDArray[np.float64]  # per learnt view: pseudo-rows that shrink it
     values: NDArray[np.float64]  # (levels + 1, views)
-    gains: NDArray[np.float64]  # to unit variance
+    factors: NDArray[np.float64]  # to unit variance
 
     @classmethod
     def learn(
-        cls, column: int, text: Text, target: Target, weights: NDArray[np.float32]
+        cls,
+        column: int,
+        levels: Levels,
+        text: Text,
+        target: Target,
+        weights: NDArray[np.float32],
+        only_order: bool,
     ) -> Categories:
-        levels = Levels.learn(text)
+        """`only_order` is for a column with a monotonic constraint."""
         codes = levels.codes(text)
         counts = np.bincount(codes, minlength=len(levels) + 1)
-        n_groups = int(np.count_nonzero(counts))
-        n_indicators = min(len(levels), n_groups - 1 if n_groups <= 2 else _MOST_VIEWS)
+        n_present = int(np.count_nonzero(counts))
+        n_indicators = min(len(levels), n_present - 1 if n_present <= 2 else _MOST_VIEWS)
         if len(levels) > _MOST_VIEWS:
             n_indicators = int(np.sum(counts[:n_indicators] >= _RARE_SHARE * len(codes)))
 
         directions = _directions(target)[: 0 if len(levels) <= FEW_LEVELS else None]
+        if only_order:
+            n_indicators, directions = 0, directions[:0]
         rates = [Rows(codes, target.along(direction), weights) for direction in directions]
         priors = np.array([rows.prior_rows() for rows in rates])
         learnt = [
             rows.view(len(counts), prior, None) for rows, prior in zip(rates, priors, strict=True)
         ]
-        values = np.column_stack([np.eye(len(counts), n_indicators), *learnt])
+        values = np.column_stack(
+            [np.eye(len(counts), n_indicators), *_order(levels, counts), *learnt]
+        )
         partners = np.full(len(rates), NO_PARTNER, np.int32)
-        gains = _gains(values, counts)
-        return cls(column, levels, n_indicators, directions, partners, priors, values, gains)
+        factors = _factors(values, counts)
+        return cls(column, levels, n_indicators, directions, partners, priors, values, factors)
 
     @classmethod
     def bare(cls, column: int, text: Text) -> Categories:
-        levels, none = Levels.learn(text), np.zeros(0)
+        levels, none = replace(Levels.learn(text), ranks=[]), np.zeros(0)
         learnt = np.zeros((0, 1)), np.zeros(0, np.int32), none
         return cls(column, levels, 0, *learnt, np.zeros((len(levels) + 1, 0)), none)
+
+    @property
+    def n_fixed(self) -> int:
+        """The views that owe nothing to the target."""
+        return self.n_indicators + bool(self.levels.ranks)
 
     def with_slope(self, rows: Rows, direction: NDArray[np.float64], partner: int) -> Categories:
         view = rows.view(len(self.values), _MOST_PRIOR_ROWS, None)[:, None]
@@ -118,24 +133,33 @@ class Categories:
             partners=np.append(self.partners, np.int32(partner)),
             priors=np.append(self.priors, _MOST_PRIOR_ROWS),
             values=np.hstack([self.values, view]),
-            gains=np.append(self.gains, _gains(view, counts)),
+            factors=np.append(self.factors, _factors(view, counts)),
         )
 
     def choices(self) -> list[int]:
         """Views to draw among: even indicators more often than rare ones, learnt ones for half."""
-        repeats = np.ceil(_DRAWS_PER_VARIANCE / self.gains[: self.n_indicators] ** 2).astype(int)
+        repeats = np.ceil(_DRAWS_PER_VARIANCE / self.factors[: self.n_indicators] ** 2).astype(int)
         indicators = np.repeat(np.arange(self.n_indicators), repeats).tolist()
-        learnt = list(range(self.n_indicators, len(self.gains)))
+        learnt = list(range(self.n_indicators, len(self.factors)))  # with the order
         return indicators + learnt * max(1, len(indicators) // (len(learnt) or 1))
 
-    def encode(self, text: Text) -> NDArray[np.float64]:
+    def encode(self, text: Text) -> NDArray[np.floating]:
         codes = self.levels.codes(text)
         if len(codes) < len(self.values):
-            return self.values[codes] * self.gains
-        return (self.values * self.gains)[codes]
+            return self.values[codes] * self.factors
+        return (self.values * self.factors).astype(np.float32).take(codes, axis=0)
 
 
-def _gains(values: NDArray[np.float64], counts: NDArray[np.intp]) -> NDArray[np.float64]:
+def _order(levels: Levels, counts: NDArray[np.intp]) -> list[NDArray[np.float64]]:
+    """The view of an ordered column's ranks. Like a missing number, a gap takes the median."""
+    if not levels.ranks:
+        return []
+    ranks = np.array([*levels.ranks, -1.0])
+    known = np.repeat(ranks, counts * (ranks >= 0))
+    return [np.where(ranks < 0, np.median(known) if len(known) else 0, ranks)]
+
+
+def _factors(values: NDArray[np.float64], counts: NDArray[np.intp]) -> NDArray[np.float64]:
     deviations = values - np.average(values, axis=0, weights=counts)
     return 1 / np.maximum(np.sqrt(np.average(deviations**2, axis=0, weights=counts)), 1e-6)
 

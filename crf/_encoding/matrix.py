@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from .._core.scale import scale_rows
 from .._core.scorer import KERNEL_LANES
+from .._data.levels import Levels
 from .._data.table import Table, as_floats
 from .._data.targets import Target
 from .categories import NO_PARTNER, Categories, Rows
@@ -44,15 +45,24 @@ class Encoding:
     def learn(
         cls,
         table: Table,
+        levels: dict[int, Levels],
         order: NDArray[np.int32],
         target: Target,
         weights: NDArray[np.float32],
         standardize: bool,
+        signs: list[int],
     ) -> Encoding:
         shares = table.missing_shares()[order]
         gap_slots = np.flatnonzero((shares > 0) & (shares < 1)).astype(np.int32)
         categories = [
-            Categories.learn(column, table.text[column], target, weights)
+            Categories.learn(
+                column,
+                levels[column],
+                table.text[column],
+                target,
+                weights,
+                bool(signs and signs[column]),
+            )
             for column in sorted(set(table.text).intersection(order.tolist()))
         ]
         scales = column_scales(table, order, standardize)
@@ -78,7 +88,7 @@ class Encoding:
         usable = np.ones(len(self.owners), bool)
         usable[: len(self.order)] = self.scales[:, 0] != 0
         for each, start in self.text_views():
-            usable[start + each.n_indicators : start + len(each.gains)] = False
+            usable[start + each.n_fixed : start + len(each.factors)] = False
         columns = np.flatnonzero(usable)
         sides = (self.matrix(table.take(sample))[:, columns] > 0).astype(np.float32, order="C")
 
@@ -90,7 +100,7 @@ class Encoding:
                 signals = list(map(target.along, directions))
                 sampled = [signal[sample] for signal in signals]
                 for place, at in find_partners(codes[sample], sampled, weights[sample], sides):
-                    above = self._column(table, columns[at]) > 0
+                    above = (sides[:, at] if step == 1 else self._column(table, columns[at])) > 0
                     rows = Rows(codes, signals[place], weights, above)
                     each = each.with_slope(rows, directions[place], columns[at])
             categories.append(each)
@@ -98,25 +108,30 @@ class Encoding:
         grown = replace(self, categories=categories)
         moved = np.arange(len(self.owners) + 1, dtype=np.int32)
         for (each, old), (_, new) in zip(self.text_views(), grown.text_views(), strict=True):
-            moved[old : old + len(each.gains)] += new - old
+            moved[old : old + len(each.factors)] += new - old
         moved[NO_PARTNER] = NO_PARTNER
         for each in categories:
             each.partners = moved[each.partners]
         return grown
 
-    def _column(self, table: Table, at: int) -> NDArray[np.float32]:
-        starts = range(0, table.shape[0], step := max(1, _CHUNK_CELLS // len(self.owners)))
-        blocks = (self.matrix(table.take(slice(start, start + step))) for start in starts)
-        return np.concatenate([block[:, at].copy() for block in blocks])
+    def _column(self, table: Table, at: int) -> NDArray[np.floating]:
+        """One column of the matrix, up to a positive factor."""
+        cells = table.column(int(self.owners[at]))
+        if at < len(self.order):
+            return cells * self.scales[at, 0] - self.scales[at, 1]
+        for each, start in self.text_views():
+            if start <= at < start + len(each.factors):
+                return each.values[each.levels.codes(table.text[each.column]), at - start]
+        return np.isnan(cells).astype(np.float32)
 
     @cached_property
     def owners(self) -> NDArray[np.int32]:
         """The user's column behind each column of the matrix."""
-        text = [np.full(len(each.gains), each.column, np.int32) for each in self.categories]
+        text = [np.full(len(each.factors), each.column, np.int32) for each in self.categories]
         return np.concatenate([self.order, self.order[self.gap_slots], *text])
 
     @property
-    def gap_gains(self) -> NDArray[np.float64]:
+    def gap_factors(self) -> NDArray[np.float64]:
         return 1 / np.sqrt(self.gap_shares * (1 - self.gap_shares))
 
     def text_views(self) -> Iterator[tuple[Categories, int]]:
@@ -124,12 +139,30 @@ class Encoding:
         start = len(self.order) + len(self.gap_slots)
         for each in self.categories:
             yield each, start
-            start += len(each.gains)
+            start += len(each.factors)
+
+    def order_views(self) -> list[int]:
+        """The matrix columns that hold the ranks of ordered categories."""
+        return [start + each.n_indicators for each, start in self.text_views() if each.levels.ranks]
+
+    def curve_columns(self) -> NDArray[np.intp]:
+        """The matrix columns that a main effect can be a curve of."""
+        return np.array(
+            [*range(len(self.order) + len(self.gap_slots)), *self.order_views()], np.intp
+        )
+
+    def matrix_signs(self, signs: list[int]) -> NDArray[np.int8]:
+        """The constraint on each column of the matrix, from those on the user's."""
+        out = np.zeros(len(self.owners) if signs else 0, np.int8)
+        if signs:
+            ordered = [*range(len(self.order)), *self.order_views()]
+            out[ordered] = np.array(signs)[self.owners[ordered]]
+        return out
 
     def slopes(self) -> list[tuple[int, int]]:
         """The matrix columns of each slope and of its partner."""
         return [
-            (start + each.n_indicators + view, partner)
+            (start + each.n_fixed + view, partner)
             for each, start in self.text_views()
             for view, partner in enumerate(each.partners.tolist())
             if partner != NO_PARTNER
@@ -168,9 +201,9 @@ class Encoding:
                 raise table.infinite(infinite)
             if len(self.gap_slots):
                 missing = np.isnan(values[:, self.order[self.gap_slots]])
-                rows[:, n_slots : n_slots + len(self.gap_slots)] = missing * self.gap_gains
+                rows[:, n_slots : n_slots + len(self.gap_slots)] = missing * self.gap_factors
         for each, start in self.text_views():
-            out[:, start : start + len(each.gains)] = each.encode(table.text[each.column])
+            out[:, start : start + len(each.factors)] = each.encode(table.text[each.column])
         return out
 
     def training_matrix(
@@ -187,7 +220,7 @@ class Encoding:
             for at, partner in enumerate(each.partners):
                 sides = None if partner == NO_PARTNER else out[:, partner] > 0
                 rows = Rows(codes, target.along(each.directions[at]), weights, sides)
-                view = each.n_indicators + at
+                view = each.n_fixed + at
                 values = rows.view(len(each.values), each.priors[at], folds)
-                out[:, start + view] = values * each.gains[view]
+                out[:, start + view] = values * each.factors[view]
         return out

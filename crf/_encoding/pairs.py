@@ -16,7 +16,7 @@ MAX_CANDIDATES = 2**24
 class PairSpace:
     """Pairs of slots. Id `d * n_left + i` joins left slot `i` to right slot `i + d + skip`.
 
-    With two groups the right slots follow the left. With one, both sides are the same slots and
+    With two sides the right slots follow the left. With one, both sides are the same slots and
     `skip` is 1; the ids then stop halfway through the diagonals, where the pairs would repeat.
     """
 
@@ -71,13 +71,9 @@ class PairSpace:
         return max(1, count)
 
 
-def shuffle_groups(
-    groups: list[NDArray[np.int32]], seed: int
-) -> tuple[PairSpace, NDArray[np.int32]]:
+def shuffle_sides(sides: list[NDArray[np.int32]], seed: int) -> tuple[PairSpace, NDArray[np.int32]]:
     """The pair space and each slot's column. Shuffled, so that neighbours gain nothing."""
     rng = np.random.default_rng(seed)
-    places = [rng.permutation(len(group)).astype(np.int32) for group in groups]
-    order = np.concatenate([group[at] for group, at in zip(groups, places, strict=True)])
-    return PairSpace(
-        len(groups[0]), len(groups[-1]), len(groups) == 1, np.concatenate(places)
-    ), order
+    places = [rng.permutation(len(group)).astype(np.int32) for group in sides]
+    order = np.concatenate([group[at] for group, at in zip(sides, places, strict=True)])
+    return PairSpace(len(sides[0]), len(sides[-1]), len(sides) == 1, np.concatenate(places)), order

@@ -30,6 +30,7 @@ class Tally:
     logs: list[Log] = field(default_factory=list)
     logged_bytes: int = 0
     levels: int = 0  # the nodes' mean evidence, which `pooled` lacks, summed over all draws
+    is_dropped: bool = False  # by `without_importances`
 
     @property
     def can_sum(self) -> bool:
@@ -82,6 +83,11 @@ class TallyReader:
     """Gives a tally's sums a stretch of pairs at a time, so that no array holds all pairs."""
 
     def __init__(self, tally: Tally) -> None:
+        if tally.is_dropped:
+            raise ValueError(
+                "This forest is a copy from without_importances(), and has no record of pairs. "
+                "Ask the forest that it was made from, or fit again."
+            )
         if not tally.is_complete:
             raise ValueError(
                 f"This forest kept no importances: its draws among {tally.n_pairs:,} pairs passed "

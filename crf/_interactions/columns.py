@@ -39,7 +39,7 @@ class Columns:
         terms = Terms.learn(encoding, matrix, to_the_ends=True)
         codes = terms.codes(encoding, table, matrix)
         text = [each.column for each in encoding.categories]
-        owners = np.array([*encoding.owners[terms.columns], *text], np.int32)
+        owners = terms.owners(encoding)
         gaps = {int(c): matrix[:, n_columns + at] > 0 for at, c in enumerate(encoding.gap_slots)}
         values = matrix[:, :n_columns].T.copy()
         del matrix

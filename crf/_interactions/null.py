@@ -93,7 +93,10 @@ class _Fitter:
     def effect(self, column: int) -> NDArray[np.float64]:
         """Of shape (fitted outputs, rows): what the column's values add, whether or not missing."""
         assert self.effects is not None
-        values, own = self.effects.values[:, :, 0].T, np.flatnonzero(self.columns.owners[self.kept] == column)
+        values, own = (
+            self.effects.values[:, :, 0].T,
+            np.flatnonzero(self.columns.owners[self.kept] == column),
+        )
         if not len(own):
             return np.zeros((values.shape[1], len(self.target)))
         term = self.n_guesses + own[0]

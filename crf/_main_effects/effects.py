@@ -1,9 +1,9 @@
-"""Fitted main effects."""
+"""Fitted main effects and pair tables."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,36 @@ from .terms import Terms
 
 
 @dataclass
+class PairTable:
+    """A value for each cell of two binned terms. A term with itself has no second edges.
+
+    A row's bin is the number of edges below its value.
+    """
+
+    terms: tuple[int, int]
+    edges: tuple[NDArray[np.float32], NDArray[np.float32]]
+    values: NDArray[np.float32]  # (bins, bins, fitted outputs)
+
+    def bins(
+        self, terms: Terms, categories: list[Categories], table: Table, matrix: NDArray[np.float32]
+    ) -> tuple[NDArray[np.intp], ...]:
+        return tuple(
+            np.searchsorted(edges, terms.values(term, categories, table, matrix))
+            for term, edges in zip(self.terms, self.edges, strict=True)
+        )
+
+
+@dataclass
 class MainEffects:
-    """A sum of one function per column. With two classes, only the second's score is fitted."""
+    """A sum of one function per column, and any pair tables.
+
+    With two classes, only the second's score is fitted.
+    """
 
     terms: Terms
     values: NDArray[np.float64]  # (knots and categories, fitted outputs)
     intercepts: NDArray[np.float64]  # per fitted output
+    tables: list[PairTable] = field(default_factory=list)
 
     def scores(
         self, categories: list[Categories], table: Table, matrix: NDArray[np.float32]
@@ -32,6 +56,8 @@ class MainEffects:
         curves.add_curves(matrix, terms.columns, terms.starts, terms.knots, self.values, out)
         for term, codes in terms.text_codes(categories, table):
             out += self.values[terms.starts[term] + codes]
+        for each in self.tables:
+            out += each.values[each.bins(terms, categories, table, matrix)]
         return out
 
     def by_term(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
 
 from .._core import curves
 from .._data.targets import Target
@@ -23,6 +24,9 @@ _MOST_COLUMNS = 4096
 _MOST_FUNCTIONS = 1500  # columns times classes, with more than a few classes
 _FEW_CLASSES = 3
 _MOST_SCORES = 2**24
+# Alike rows count as at least this part of themselves. Their groups say little of a column that
+# differs between groups, but a lower limit would also fade the columns that differ within them.
+_LEAST_WORTH = 1 / 8
 
 Scores = NDArray[np.float32]  # (scores, rows, folds)
 
@@ -35,6 +39,7 @@ class FoldedFit:
     intercepts: NDArray[np.float64]  # per score: the mean of the four fits'
     scores: Scores
     folds: NDArray[np.int32]
+    start: NDArray[np.float32]  # per score: that of the best constant
 
     def mean_values(self) -> NDArray[np.float64]:
         """Of shape (knots and categories, scores)."""
@@ -62,7 +67,8 @@ def backfit(
     n_sweeps: int = SWEEPS,
 ) -> FoldedFit:
     loss, y = target.loss, target.values[:, None]
-    seen = weights[:, None] * (folds[:, None] != np.arange(N_FOLDS))
+    seen = fold_weights(weights, folds)
+    is_plain = target.units is None and not np.ptp(weights)
     start = loss.baseline(target.values, weights).astype(np.float32)[:, None, None]
     scores = np.zeros((loss.n_scores, len(target), N_FOLDS), np.float32) + start
     values = np.zeros((loss.n_scores, 2, terms.starts[-1], N_FOLDS))
@@ -74,8 +80,8 @@ def backfit(
         evidence = np.zeros((len(terms), 4))
         for k, (gradients, curvatures) in enumerate(loss.derivatives_in_turn(y, scores)):
             trust = seen
-            if loss.has_dispersion:
-                trust = seen / (_totals(seen * gradients**2) / (_totals(seen * curvatures) + 1e-9) + 1e-4)
+            if loss.has_dispersion or not is_plain:
+                trust = seen / dispersion(target, seen * gradients, seen * curvatures)
             if not loss.is_linear:  # the floor keeps a surprising row from throwing its term far
                 curvatures = np.maximum(curvatures, np.abs(gradients) / 4) + 1e-6
             gradients, curvatures = trust * gradients, trust * curvatures
@@ -87,7 +93,42 @@ def backfit(
             curves.sweep(codes, terms.starts, knots, *arrays)
         variances = _prior_variances(evidence)
     scores -= start
-    return FoldedFit(values[:, 0], intercepts, scores, folds)
+    return FoldedFit(values[:, 0], intercepts, scores, folds, start[:, 0, 0])
+
+
+def fold_weights(weights: NDArray[np.float32], folds: NDArray[np.int32]) -> NDArray[np.float32]:
+    """Of shape (rows, folds): 0 in the fit that leaves the row out."""
+    return weights[:, None] * (folds[:, None] != np.arange(N_FOLDS))
+
+
+def dispersion(
+    target: Target, gradients: NDArray[np.float32], curvatures: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """By how much the weighted gradients vary more than their curvatures say, in each fold.
+
+    It is the noise of a number, and the cost of unequal weights and of rows that are alike.
+    """
+    squares = _totals(gradients**2)
+    if target.units is not None:
+        together = [np.sum(np.bincount(target.units, each) ** 2) for each in gradients.T]
+        squares = np.clip(np.float32(together), squares, squares / _LEAST_WORTH)
+    ratio = squares / (_totals(curvatures) + 1e-9)
+    return ratio + 1e-4 if target.loss.has_dispersion else np.maximum(ratio, 1)
+
+
+def make_monotonic(
+    fit: FoldedFit, terms: Terms, codes: NDArray[np.uint16], signs: NDArray[np.int8]
+) -> None:
+    """Replace each curve that has a sign by the nearest one that obeys it, in every fold."""
+    for term in np.flatnonzero(signs).tolist():
+        values = fit.values[0, terms.starts[term] : terms.starts[term + 1]]
+        places = codes[term] / curves.N_STEPS
+        rows = np.bincount(np.round(places).astype(int), minlength=len(values)) + 1.0
+        for fold, curve in enumerate(values.T):
+            nearest = isotonic_regression(curve, weights=rows, increasing=signs[term] > 0).x
+            fit.scores[0, :, fold] += np.interp(places, np.arange(len(curve)), nearest - curve)
+            # So coarse that interpolation between two knots cannot round past either.
+            curve[:] = np.round(nearest * 2**20) / 2**20
 
 
 def _prior_variances(evidence: NDArray[np.float64]) -> NDArray[np.float64]:

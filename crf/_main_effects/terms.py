@@ -30,13 +30,19 @@ class Terms:
 
     @classmethod
     def learn(
-        cls, encoding: Encoding, matrix: NDArray[np.float32], to_the_ends: bool = False
+        cls,
+        encoding: Encoding,
+        matrix: NDArray[np.float32],
+        to_the_ends: bool = False,
+        columns: NDArray[np.intp] | None = None,
     ) -> Terms:
         """`to_the_ends` adds knots at the extremes, for a fit that must leave no row behind."""
         rows = np.arange(len(matrix))
+        columns = encoding.curve_columns() if columns is None else columns
         if len(rows) > _SAMPLE_ROWS:
             rows = np.random.default_rng(0).choice(len(rows), _SAMPLE_ROWS, replace=False)
-        ordered = matrix[rows, : len(encoding.order) + len(encoding.gap_slots)].T.copy()
+        ordered = matrix[rows].T[columns]
+        ordered = np.ascontiguousarray(ordered)
         ordered.sort(axis=1)
         power = _KNOTS_POWER[to_the_ends]
         # Knots crowd towards the ends, where quantiles lie far apart.
@@ -44,17 +50,32 @@ class Terms:
         steps = _TAIL + (1 - 2 * _TAIL) * (steps + np.sin(steps * np.pi / 2) ** 2) / 2
         knots = ordered[:, np.round(steps * (len(rows) - 1)).astype(int)]
         if to_the_ends:
-            numbers = matrix[:, : len(knots)]
-            knots = np.column_stack([numbers.min(axis=0), knots, numbers.max(axis=0)])
+            knots = np.column_stack(
+                [matrix.min(axis=0)[columns], knots, matrix.max(axis=0)[columns]]
+            )
         varies = knots[:, 0] < knots[:, -1]
         knots = knots[varies]
         is_new = np.diff(knots, axis=1, prepend=-np.inf) > 0
         sizes = [min(len(each.values), _MOST_CATEGORIES) for each in encoding.categories]
         starts = np.cumsum([0, *is_new.sum(axis=1), *sizes], dtype=np.int64)
-        return cls(np.flatnonzero(varies).astype(np.int32), knots[is_new], starts)
+        return cls(columns[varies].astype(np.int32), knots[is_new], starts)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def owners(self, encoding: Encoding) -> NDArray[np.int32]:
+        """The user's column behind each term."""
+        text = [each.column for each in encoding.categories]
+        return np.array([*encoding.owners[self.columns], *text], np.int32)
+
+    def values(
+        self, term: int, categories: list[Categories], table: Table, matrix: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        """Each row's value in a curve's column, or the number of its category."""
+        if term < len(self.columns):
+            return matrix[:, self.columns[term]]
+        each = categories[term - len(self.columns)]
+        return each.levels.codes(table.text[each.column]).astype(np.float32)
 
     def take(self, which: NDArray[np.intp]) -> Terms:
         """Some of the terms, in their order."""

@@ -8,7 +8,9 @@ from .._core.scorer import KERNEL_LANES
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import DRAWS, HEAVIEST_TREE, Tally
+from .._losses import NUMBER_LOSSES
 from .._main_effects.effects import MainEffects
+from .errors import LEVELS
 from .model import Model
 from .soundness import are_starts, is_array, require, within
 
@@ -26,15 +28,34 @@ def check_model(model: Model) -> None:
         require(len(model.smoothing.priors) == (0 if model.target_scale else n_outputs), "priors")
     if model.main_effects:
         _check_main_effects(model.main_effects, model.encoding, n_outputs if n_outputs > 2 else 1)
+    if model.errors:
+        _check_main_effects(model.errors.log_sizes, model.encoding, 1, n_extra_columns=1)
+        shape = model.errors.shape
+        require(shape.shape == LEVELS.shape and np.all(np.diff(shape) >= 0), "quantiles")
+    if scale := model.target_scale:
+        require(
+            scale.criterion in NUMBER_LOSSES and scale.spread > 0 and scale.low <= scale.high,
+            "target scale",
+        )
 
 
-def _check_main_effects(effects: MainEffects, encoding: Encoding, n_fitted: int) -> None:
+def _check_main_effects(
+    effects: MainEffects, encoding: Encoding, n_fitted: int, n_extra_columns: int = 0
+) -> None:
     terms, n_curves = effects.terms, len(effects.terms.columns)
-    require(within(terms.columns, len(encoding.owners)), "curves")
+    require(within(terms.columns, len(encoding.owners) + n_extra_columns), "curves")
     require(len(terms) == n_curves + len(encoding.categories), "terms")
     require(are_starts(terms.starts, len(effects.values), 1), "terms")
     require(not n_curves or are_starts(terms.starts[: n_curves + 1], len(terms.knots), 2), "knots")
     require(effects.values.shape[1] == len(effects.intercepts) == n_fitted, "main effects")
+    rises = np.diff(terms.knots, append=np.inf) > 0
+    rises[terms.starts[1 : n_curves + 1] - 1] = True
+    require(rises.all(), "knots")
+    for each in effects.tables:
+        require(within(np.array(each.terms), len(terms)), "pair tables")
+        require(
+            each.values.shape == (*(len(side) + 1 for side in each.edges), n_fitted), "pair tables"
+        )
 
 
 def _check_encoding(encoding: Encoding, space: PairSpace, n_columns: int) -> None:
@@ -43,8 +64,14 @@ def _check_encoding(encoding: Encoding, space: PairSpace, n_columns: int) -> Non
     require(len(encoding.order) == len(space.places) == n_slots, "number of columns")
     require(encoding.scales.shape == (n_slots, 3) and np.isfinite(encoding.scales).all(), "scales")
     require(within(encoding.gap_slots, n_slots), "columns with missing values")
+    shares = encoding.gap_shares
+    require(
+        len(shares) == len(encoding.gap_slots) and np.all((shares > 0) & (shares < 1)), "gap_shares"
+    )
     for each in encoding.categories:
-        require(each.values.shape == (len(each.levels) + 1, len(each.gains)), "categories")
+        require(each.values.shape == (len(each.levels) + 1, len(each.factors)), "categories")
+        require(len(each.levels.ranks) in (0, len(each.levels)), "ranks")
+        require(each.n_fixed + len(each.partners) == len(each.factors), "views")
 
 
 def _check_tally(tally: Tally) -> None:

@@ -78,7 +78,41 @@ def _categories_1(old: State, n_classes: int) -> State:
     }
 
 
-_STEPS: list[Callable[[State], State]] = [_from_1]
+def _from_2(state: State) -> State:
+    state = state | {"pair_tables": False, "exact_cuts": False, "monotonic_cst": None}
+    if "class_weight" not in state:
+        state |= {"criterion": "squared_error", "clip_targets": True}
+    if "_model" not in state:
+        return state
+    model = state["_model"] = dict(state["_model"])
+    nodes, entries = model["nodes"], model.pop("leaf_entries")
+    model["nodes"] = {name: nodes[name].copy() for name in nodes.dtype.names[:-2]}
+    model["nodes"]["forks"] = (nodes["left"] >= 0) + np.uint8(2) * (nodes["right"] >= 0)
+    model["leaves"] = {
+        "sizes": np.diff(model.pop("leaf_starts")),
+        "outputs": entries["output"].copy(),
+        "values": entries["value"].copy(),
+    }
+    model["categories"] = [each | {"ranks": []} for each in model["categories"]]
+    if model["smoothing"]:
+        model["smoothing"] = model["smoothing"] | {
+            "smallest_split": 0,
+            "floor": 0.0,
+            "correction": 0.0,
+        }
+    if model["main_effects"]:
+        model["main_effects"] = model["main_effects"] | {"tables": []}
+    if model["target_scale"]:
+        # The range was not kept, so these models stay unclipped.
+        scale = [*model["target_scale"], -np.inf, np.inf, "squared_error"]
+        names = "centre", "spread", "shift", "low", "high", "criterion"
+        model["target_scale"] = dict(zip(names, scale, strict=True))
+    asked = {"monotonic_cst": [], "pair_tables": False, "main_effects": bool(state["main_effects"])}
+    model |= {"without_importances": False, "errors": None, "asked": asked}
+    return state
+
+
+_STEPS: list[Callable[[State], State]] = [_from_1, _from_2]
 FORMAT_VERSION = len(_STEPS) + 1
 
 
@@ -90,6 +124,6 @@ def migrate(stored: State) -> State:
     try:
         for step in _STEPS[version - 1 :]:
             state = step(state)
-    except (LookupError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"The stored forest is corrupt: {error!r}.") from error
     return state

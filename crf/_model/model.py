@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,10 @@ from .._data.targets import TargetScale
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.estimates import Importances
+from .._losses import Loss, class_loss
 from .._main_effects.effects import MainEffects
 from .._parallel import for_row_blocks
+from .errors import ErrorModel
 from .forest import Forest
 from .smoothing import Smoothing
 
@@ -34,6 +37,12 @@ class Model:
     smoothing: Smoothing | None  # None for plain leaves
     main_effects: MainEffects | None
     target_scale: TargetScale | None  # None for classes
+    errors: ErrorModel | None
+    asked: dict[str, Any]  # the settings that a warm start must repeat, where they are known
+
+    @cached_property
+    def loss(self) -> Loss:
+        return self.target_scale.loss if self.target_scale else class_loss(self.n_outputs)
 
     @cached_property
     def importances(self) -> Importances:
@@ -43,9 +52,9 @@ class Model:
     @property
     def scale(self) -> str:
         """What the leaves and the main effects add up to."""
-        if self.target_scale:
-            return "prediction"
-        return "log-odds" if self.smoothing else "probability"
+        if self.smoothing:
+            return self.loss.scale
+        return "prediction" if self.target_scale else "probability"
 
     def name(self, column: int) -> str | int:
         return self.layout.name(column)
@@ -55,9 +64,26 @@ class Model:
         out = np.zeros((table.shape[0], self.n_outputs))
 
         def work(rows: slice) -> None:
-            self.link(self.scores(table.take(rows), out[rows]))
+            out[rows] = self.link(self.scores(table.take(rows), out[rows]))
 
-        for_row_blocks(work, len(out), self._block_rows(), n_jobs)
+        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
+        return out
+
+    def quantiles(
+        self, table: Table, levels: NDArray[np.float64], n_jobs: int | None
+    ) -> NDArray[np.float64]:
+        errors, scale = self.errors, self.target_scale
+        assert errors is not None and scale is not None
+        out = np.empty((table.shape[0], len(levels)))
+
+        def work(rows: slice) -> None:
+            some = table.take(rows)
+            matrix = self.encoding.matrix(some)
+            scores = self.scores(some, matrix=matrix)
+            distances = errors.quantiles(levels, self.encoding.categories, some, matrix, scores)
+            out[rows] = scale.predictions(scale.standard(self.link(scores)) + distances)
+
+        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
         return out
 
     def best_classes(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
@@ -67,13 +93,18 @@ class Model:
         def work(rows: slice) -> None:
             out[rows] = self.link(self.scores(table.take(rows))).argmax(axis=1)
 
-        for_row_blocks(work, len(out), self._block_rows(), n_jobs)
+        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
         return out
 
-    def scores(self, table: Table, zeros: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+    def scores(
+        self,
+        table: Table,
+        zeros: NDArray[np.float64] | None = None,
+        matrix: NDArray[np.float32] | None = None,
+    ) -> NDArray[np.float64]:
         """The sum of all parts of the model, before the link. It fills `zeros`, if given."""
         out = np.zeros((table.shape[0], self.n_outputs)) if zeros is None else zeros
-        matrix = self.encoding.matrix(table)
+        matrix = self.encoding.matrix(table) if matrix is None else matrix
         self.forest.leaves.add(self.forest.trees, matrix, out)
         out /= len(self.forest)
         if self.smoothing:
@@ -83,14 +114,12 @@ class Model:
         return out
 
     def link(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Turn scores into probabilities, or into the target's units, in place."""
-        if self.target_scale:
-            return self.target_scale.restore(scores)
+        """Turn scores into probabilities, or into the target's units. They may be overwritten."""
         if self.smoothing:
-            scores -= scores.max(axis=1, keepdims=True)
-            np.exp(scores, out=scores)
-        scores /= scores.sum(axis=1, keepdims=True)
-        return scores
+            scores = self.loss.outputs(scores)
+        elif not self.target_scale:
+            scores /= scores.sum(axis=1, keepdims=True)
+        return self.target_scale.predictions(scores) if self.target_scale else scores
 
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
         out = np.empty((table.shape[0], len(self.forest)), np.intp)
@@ -98,7 +127,7 @@ class Model:
         def work(rows: slice) -> None:
             out[rows] = self.forest.trees.find_leaves(self.encoding.matrix(table.take(rows))).T
 
-        for_row_blocks(work, len(out), self._block_rows(), n_jobs)
+        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
         return out
 
     def column_importances(self) -> NDArray[np.float64]:
@@ -117,7 +146,7 @@ class Model:
         part = effects.mean / 2 + effects.slots
         return effects.level / 2 + (total + part) / (size + 1)
 
-    def _block_rows(self) -> int:
+    def block_rows(self) -> int:
         n_columns = max(len(self.encoding.owners), self.n_outputs)
         # Wide tables get more cells, so that like rows still meet in a block.
         return max(1, _BLOCK_CELLS // n_columns, min(2048, 4 * _BLOCK_CELLS // n_columns))

@@ -18,15 +18,15 @@ from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import Tally
-from .._main_effects.effects import MainEffects
+from .._main_effects.effects import MainEffects, PairTable
 from .._main_effects.terms import Terms
 from .audit import check_model
+from .errors import ErrorModel
 from .forest import Forest
-from .leaves import ENTRY, Leaves
 from .model import Model
+from .packing import pack_leaves, pack_trees, unpack_leaves, unpack_trees
 from .smoothing import Smoothing
 from .soundness import is_array, require
-from .trees import NODE, Trees
 
 # Each entry's type, or an array's dtype and number of axes.
 SCHEMA: dict[str, Any] = {
@@ -46,10 +46,9 @@ SCHEMA: dict[str, Any] = {
     "gap_shares": (np.float64, 1),
     "categories": list,  # of CATEGORIES
     "quadrant": bool,
-    "nodes": (NODE, 1),
+    "nodes": dict,
     "node_start": (np.int64, 1),
-    "leaf_entries": (ENTRY, 1),
-    "leaf_starts": (np.int64, 1),
+    "leaves": dict,
     "tree_weights": (np.float64, 1),
     "tree_bags": (np.int64, 1),
     "gains": (np.int64, 1),
@@ -59,9 +58,24 @@ SCHEMA: dict[str, Any] = {
     "logs": list,  # of (draws, values, tree weight)
     "logged_bytes": int,
     "levels": int,
+    "without_importances": bool,
     "smoothing": dict | None,  # SMOOTHING
     "main_effects": dict | None,  # MAIN_EFFECTS
-    "target_scale": list | None,  # centre, spread and shift
+    "target_scale": dict | None,  # TARGET_SCALE
+    "errors": dict | None,  # ERRORS
+    "asked": dict,
+}
+TARGET_SCALE: dict[str, Any] = {
+    **dict.fromkeys(("centre", "spread", "shift", "low", "high"), float),
+    "criterion": str,
+}
+ERRORS: dict[str, Any] = {"log_sizes": dict, "shape": (np.float64, 1)}
+PAIR_TABLE: dict[str, Any] = {
+    "term_a": int,
+    "term_b": int,
+    "edges_a": (np.float32, 1),
+    "edges_b": (np.float32, 1),
+    "values": (np.float32, 3),
 }
 SMOOTHING: dict[str, Any] = {
     "amount": float,
@@ -70,6 +84,9 @@ SMOOTHING: dict[str, Any] = {
     "effect_weight": float,
     "baseline_weight": float,
     "bias": (np.float64, 1),
+    "smallest_split": int,
+    "floor": float,
+    "correction": float,
 }
 MAIN_EFFECTS: dict[str, Any] = {
     "columns": (np.int32, 1),
@@ -77,11 +94,13 @@ MAIN_EFFECTS: dict[str, Any] = {
     "starts": (np.int64, 1),
     "values": (np.float64, 2),
     "intercepts": (np.float64, 1),
+    "tables": list,  # of PAIR_TABLE
 }
 CATEGORIES: dict[str, Any] = {
     "column": int,
     "levels": list,
     "rare_share": float,
+    "ranks": list,
     "n_indicators": int,
     "directions": (np.float64, 2),
     "partners": (np.int32, 1),
@@ -110,10 +129,9 @@ def write_model(model: Model) -> dict[str, Any]:
         "gap_shares": encoding.gap_shares,
         "categories": [_write_categories(each) for each in encoding.categories],
         "quadrant": forest.trees.quadrant,
-        "nodes": forest.trees.nodes,
+        "nodes": pack_trees(forest.trees),
         "node_start": forest.trees.node_start,
-        "leaf_entries": forest.leaves.entries,
-        "leaf_starts": forest.leaves.starts,
+        "leaves": pack_leaves(forest.leaves),
         "tree_weights": forest.weights,
         "tree_bags": forest.bags,
         "gains": forest.gains,
@@ -123,25 +141,40 @@ def write_model(model: Model) -> dict[str, Any]:
         "logs": forest.tally.logs,
         "logged_bytes": forest.tally.logged_bytes,
         "levels": forest.tally.levels,
-        "smoothing": model.smoothing and _write_smoothing(model.smoothing),
+        "without_importances": forest.tally.is_dropped,
+        "smoothing": model.smoothing and {key: getattr(model.smoothing, key) for key in SMOOTHING},
         "main_effects": model.main_effects and _write_main_effects(model.main_effects),
-        "target_scale": scale and [scale.centre, scale.spread, scale.shift],
+        "target_scale": scale and {key: getattr(scale, key) for key in TARGET_SCALE},
+        "errors": model.errors and _write_errors(model.errors),
+        "asked": model.asked,
     }
 
 
-def _write_smoothing(each: Smoothing) -> dict[str, Any]:
-    weights = each.tree_weight, each.effect_weight, each.baseline_weight
-    return dict(zip(SMOOTHING, (each.amount, each.priors, *weights, each.bias), strict=True))
+def _write_errors(each: ErrorModel) -> dict[str, Any]:
+    return {"log_sizes": _write_main_effects(each.log_sizes), "shape": each.shape}
+
+
+def _read_errors(stored: Any) -> ErrorModel:
+    log_sizes, shape = _conforming(stored, ERRORS).values()
+    return ErrorModel(_read_main_effects(log_sizes), shape)
 
 
 def _write_main_effects(each: MainEffects) -> dict[str, Any]:
     terms = each.terms.columns, each.terms.knots, each.terms.starts
-    return dict(zip(MAIN_EFFECTS, (*terms, each.values, each.intercepts), strict=True))
+    tables = [
+        dict(zip(PAIR_TABLE, (*t.terms, *t.edges, t.values), strict=True)) for t in each.tables
+    ]
+    return dict(zip(MAIN_EFFECTS, (*terms, each.values, each.intercepts, tables), strict=True))
 
 
 def _read_main_effects(stored: Any) -> MainEffects:
-    *terms, values, intercepts = _conforming(stored, MAIN_EFFECTS).values()
-    return MainEffects(Terms(*terms), values, intercepts)
+    *terms, values, intercepts, tables = _conforming(stored, MAIN_EFFECTS).values()
+    return MainEffects(Terms(*terms), values, intercepts, list(map(_read_pair_table, tables)))
+
+
+def _read_pair_table(stored: Any) -> PairTable:
+    a, b, edges_a, edges_b, values = _conforming(stored, PAIR_TABLE).values()
+    return PairTable((a, b), (edges_a, edges_b), values)
 
 
 def _write_categories(each: Categories) -> dict[str, Any]:
@@ -149,18 +182,19 @@ def _write_categories(each: Categories) -> dict[str, Any]:
         "column": each.column,
         "levels": each.levels.spellings,
         "rare_share": each.levels.rare_share,
+        "ranks": each.levels.ranks,
         "n_indicators": each.n_indicators,
         "directions": each.directions,
         "partners": each.partners,
         "priors": each.priors,
         "values": each.values,
-        "gains": each.gains,
+        "gains": each.factors,
     }
 
 
 def _read_categories(stored: Any) -> Categories:
-    column, spellings, rare_share, *views = _conforming(stored, CATEGORIES).values()
-    return Categories(column, Levels(spellings, rare_share), *views)
+    column, spellings, rare_share, ranks, *views = _conforming(stored, CATEGORIES).values()
+    return Categories(column, Levels(spellings, rare_share, ranks), *views)
 
 
 def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
@@ -174,10 +208,11 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
     categories = list(map(_read_categories, stored["categories"]))
     order, scales, gaps, shares = get("slot_columns", "slot_scales", "gap_slots", "gap_shares")
     encoding = Encoding(order, scales, gaps, shares, categories)
-    trees = Trees(*get("quadrant", "nodes", "node_start"))
-    leaves = Leaves(*get("leaf_entries", "leaf_starts"))
+    trees = unpack_trees(*get("quadrant", "nodes", "node_start"))
+    leaves = unpack_leaves(stored["leaves"], trees.n_leaves)
     tally = Tally(
-        space.n_pairs, *get("paper_sums", "pooled_sums", "logs", "logged_bytes", "levels")
+        space.n_pairs,
+        *get("paper_sums", "pooled_sums", "logs", "logged_bytes", "levels", "without_importances"),
     )
     weights, bags, gains, alone = get("tree_weights", "tree_bags", "gains", "alone")
     smoothing, effects, scale = get("smoothing", "main_effects", "target_scale")
@@ -191,7 +226,9 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
         Forest(trees, leaves, weights, bags, gains, alone, tally),
         None if smoothing is None else Smoothing(*_conforming(smoothing, SMOOTHING).values()),
         None if effects is None else _read_main_effects(effects),
-        None if scale is None else TargetScale(*scale),
+        None if scale is None else TargetScale(*_conforming(scale, TARGET_SCALE).values()),
+        None if stored["errors"] is None else _read_errors(stored["errors"]),
+        stored["asked"],
     )
     require(model.n_outputs == n_outputs, "number of classes")
     check_model(model)
@@ -199,9 +236,12 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
 
 
 def _conforming(stored: Any, schema: dict[str, Any]) -> dict[str, Any]:
-    """`stored`, in the order of `schema`, if it has the entries and types that are listed there."""
+    """`stored`, in the order of `schema`, if it has those entries, of those types and finite."""
     require(isinstance(stored, dict) and stored.keys() == schema.keys(), "entries")
     for key, kind in schema.items():
         value = stored[key]
         require(is_array(value, *kind) if type(kind) is tuple else isinstance(value, kind), key)
+        if kind is float or (type(kind) is tuple and value.dtype.kind == "f"):
+            # Only an old model's range is endless.
+            require(np.all(np.isfinite(value) | (key in ("low", "high") and value == value)), key)
     return {key: stored[key] for key in schema}

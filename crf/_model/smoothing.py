@@ -22,9 +22,17 @@ class Smoothing:
     effect_weight: float
     baseline_weight: float
     bias: NDArray[np.float64]
+    smallest_split: int = 0  # in rows; smaller nodes did not help the held-out rows
+    floor: float = 0.0  # is added to a shrunk mean before a log link
+    correction: float = 0.0  # of the bias, which makes the training rows' predictions add up
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether held-out rows chose the leaves' own means."""
+        return (self.tree_weight, self.effect_weight) == (1, 0) and not self.bias.any()
 
     def finish(self, means: NDArray[np.float64], effects: NDArray[np.floating] | None) -> None:
         """Turn the means of rows' leaves into their scores, in place."""
-        means += self.bias
+        means += self.bias + self.correction
         if effects is not None:
             means[:, -effects.shape[1] :] += self.effect_weight * effects

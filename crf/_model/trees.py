@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from .._core import traverse
 from .._core.scorer import forced_kernel
-from .soundness import are_starts, require, within
+from .soundness import require, within
 
-# The struct of crf/_core/kernel/walk.h. Fixed widths, since it is stored.
+# The struct of crf/_core/kernel/walk.h. `packing.py` has the stored form.
 NODE = np.dtype(
     [
         ("a", "i4"),
@@ -72,17 +72,9 @@ class Trees:
         return out if rows is None else out[:, rows]
 
     def check(self, n_columns: int) -> None:
-        """Raise unless every walk stays inside the arrays and ends."""
-        require(are_starts(self.node_start, len(self.nodes), 0), "tree offsets")
+        """Raise unless every walk stays inside the matrix. Unpacking has checked the children."""
         require(all(within(self.nodes[name], n_columns) for name in "ab"), "split columns")
         require(all(np.isfinite(self.nodes[name]).all() for name in _GEOMETRY), "split points")
-        for start, stop in zip(self.node_start[:-1], self.node_start[1:], strict=True):
-            nodes = self.nodes[start:stop]
-            children = np.stack([nodes["left"], nodes["right"]])
-            require(np.all((children < 0) | (children > np.arange(len(nodes)))), "order of nodes")
-            # Every leaf, and every node but the root, is a child exactly once.
-            expected = np.r_[~len(nodes) : 0, 1 : len(nodes)][: children.size]
-            require(np.array_equal(np.sort(children, axis=None), expected), "children")
 
 
 def all_rows(matrix: NDArray[np.float32], rows: Rows) -> NDArray[np.int32]:

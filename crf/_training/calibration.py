@@ -55,12 +55,16 @@ class Calibration:
             weights, (loss, slope, curvature) = tried, found
         return loss, weights
 
+    def scores(self, at: NDArray[np.float64]) -> NDArray[np.float32]:
+        """Of shape (outputs, 3, rows)."""
+        scores = np.einsum("f,fskn->ksn", at.astype(np.float32), self.features)
+        return scores + self.offsets[:, None, None]
+
     def _evaluate(
         self, at: NDArray[np.float64]
     ) -> tuple[float, NDArray[np.float64], NDArray[np.float64]]:
         y, loss_function = self.target.values, self.target.loss
-        scores = np.einsum("f,fskn->ksn", at.astype(np.float32), self.features)
-        scores += self.offsets[:, None, None]
+        scores = self.scores(at)
         gradients = loss_function.derivatives(y[None], scores)[0] * self.weights
         curvature = loss_function.curvature(scores[:, 0], self.features[:, 0], self.weights)
         totals = np.sum(loss_function.losses(y, scores) * self.weights, 1, np.float64) + 1e-3

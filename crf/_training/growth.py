@@ -13,7 +13,6 @@ from .._core.grow import Grower
 from .._core.rules import Rules
 from .._core.sampler import Sampler
 from .._core.scorer import Scorer
-from .._core.shrink import Shrinker
 from .._core.tally import Recorder
 from .._encoding.pairs import PairSpace
 from .._importance.tally import BYTES_PER_PAIR, HEAVIEST_TREE, MAX_BYTES, Tally
@@ -22,6 +21,7 @@ from .._model.leaves import Leaves
 from .._model.smoothing import Smoothing
 from .._model.trees import NODE, Trees
 from .bootstrap import Bootstrap
+from .shrinkage import PlainTree, Shrinkage, bounded_plain_leaves
 
 _GAIN_ONE = 2.0**40
 
@@ -46,6 +46,8 @@ class TreePlan:
     offers: list[Offer]
     n_candidates: int
     quadrant: bool
+    exact_cuts: bool
+    signs: NDArray[np.int8]  # of the constraint on each column of the matrix; empty with none
     radius_prior: float
     max_node_samples: int | None
     max_depth: int
@@ -61,21 +63,6 @@ class TreePlan:
 def tree_seeds(seed: int, number: int) -> list[int]:
     """One tree's seeds: for its rows, and for its nodes."""
     return np.random.SeedSequence([seed, number]).generate_state(2, np.uint64).tolist()
-
-
-@dataclass
-class PlainTree:
-    """One tree as it was grown, with class shares or means in its leaves."""
-
-    shape: Trees
-    leaves: Leaves
-    leaf_weights: NDArray[np.float32]
-    leaf_baselines: NDArray[np.float32]
-    gains: NDArray[np.float64]
-
-    def load_into(self, shrinker: Shrinker) -> None:
-        leaves = self.leaves.starts, self.leaves.entries, self.leaf_weights, self.leaf_baselines
-        shrinker.load(self.shape.nodes, *leaves)
 
 
 class Planter:
@@ -94,7 +81,12 @@ class Planter:
         scorer = Scorer(sampler, plan.kernel, plan.radius_prior, plan.max_node_samples, cancelled)
         columns = sorted({view for slot in plan.views for view in slot})
         rules = Rules(
-            scorer, plan.quadrant, plan.min_leaf, columns or range(len(plan.space.places))
+            scorer,
+            plan.quadrant,
+            plan.min_leaf,
+            columns or range(len(plan.space.places)),
+            plan.exact_cuts,
+            plan.signs.tolist(),
         )
         self._grower = Grower(sample.matrix, rules, recorder, plan.max_depth, plan.min_split)
 
@@ -131,8 +123,11 @@ def grow_block(
     alone = np.zeros((matrix.shape[1], 2), np.int64)
     recorder = Recorder(sums, 2**62 if tally.can_sum else MAX_BYTES, alone)
     planter = Planter(sample, aligned(baselines), plan, recorder, cancelled)
+    signs = np.array(plan.signs)
     if smoothing := plan.smoothing:
-        shrinker = Shrinker(np.array([smoothing.amount]), smoothing.priors)
+        shrinkage = Shrinkage(
+            np.array([smoothing.amount]), smoothing.priors, smoothing.floor, signs
+        )
 
     trees, leaves, tree_weights = [], [], []
     gains = np.zeros(matrix.shape[1], np.int64)
@@ -143,9 +138,11 @@ def grow_block(
         tree = planter.grow(row_weights, node_seed)
         trees.append(tree.shape)
         if smoothing:
-            tree.load_into(shrinker)
-            shrunk = shrinker.leaves(smoothing.tree_weight, smoothing.baseline_weight)
-        leaves.append(Leaves.from_bytes(*shrunk) if smoothing else tree.leaves)
+            leaves.append(shrinkage.leaves(tree, smoothing))
+        elif len(signs):
+            leaves.append(bounded_plain_leaves(tree, y.dtype.kind == "i", signs))
+        else:
+            leaves.append(tree.leaves)
         weighs = plan.bootstrap.n_draws > 0
         tree_weights.append(_tree_weight(tree, sample, row_weights) if weighs else 1.0)
         tally.levels += recorder.take_levels()

@@ -59,12 +59,12 @@ def rows_to_screen(wanted: str | bool, space: PairSpace, target: Target) -> int:
     return int(np.clip(budget / 8 / n_tables - _PAIR_COST, fewest, min(n_rows, _MOST_ROWS)))
 
 
-def slope_offers(encoding: Encoding, groups: list[NDArray[np.int32]]) -> list[Offer]:
+def slope_offers(encoding: Encoding, sides: list[NDArray[np.int32]]) -> list[Offer]:
     owners = encoding.owners
     return [
         ([a], [b])
         for a, b in encoding.slopes()
-        if any(owners[c] in groups[0] and owners[d] in groups[-1] for c, d in ((a, b), (b, a)))
+        if any(owners[c] in sides[0] and owners[d] in sides[-1] for c, d in ((a, b), (b, a)))
     ]
 
 
@@ -75,23 +75,22 @@ def screen_offers(
     weights: NDArray[np.float32],
     effects: FoldedFit | None,
     encoding: Encoding,
-    groups: list[NDArray[np.int32]],
+    sides: list[NDArray[np.int32]],
     rows: NDArray[np.intp],
 ) -> list[Offer]:
     """The strongest pairs of terms that interact significantly in these rows."""
     parts = [each.whole_numbers() for each in _contrasts(target, weights, effects, rows)]
     bins = _bins(codes[:, rows], len(terms.columns))
-    text = [each.column for each in encoding.categories]
-    owners = np.array([*encoding.owners[terms.columns], *text])
-    left, right = (np.flatnonzero(np.isin(owners, group)) for group in (groups[0], groups[-1]))
-    n_tests = max(len(left) * len(right) / (3 - len(groups)), 1)
+    owners = terms.owners(encoding)
+    left, right = (np.flatnonzero(np.isin(owners, group)) for group in (sides[0], sides[-1]))
+    n_tests = max(len(left) * len(right) / (3 - len(sides)), 1)
     bars = np.append(np.inf, chdtri(np.arange(1, 1 + len(parts) * N_BINS**2), _LEVEL / n_tests))
 
     found: dict[tuple[int, int], float] = {}
     for start in range(0, len(left), _BLOCK_COLUMNS):
         some = left[start : start + _BLOCK_COLUMNS]
         test = PairTest(bins.take(some), parts)
-        for first in range(start if len(groups) == 1 else 0, len(right), _BLOCK_COLUMNS):
+        for first in range(start if len(sides) == 1 else 0, len(right), _BLOCK_COLUMNS):
             others = right[first : first + _BLOCK_COLUMNS]
             statistic, freedom = test.against(bins.take(others))[:2]
             surplus = statistic - bars[freedom.astype(int)]

@@ -20,6 +20,7 @@ from .._checks import (
     is_number,
     is_word,
 )
+from .._losses import NUMBER_LOSSES
 
 MAX_TREES = 2**18  # what the tally's fixed-point sums have room for
 
@@ -38,6 +39,8 @@ class Settings:
     interactions: str | bool
     smoothing: str | float
     main_effects: bool
+    pair_tables: bool
+    exact_cuts: bool
     skip_small_nodes: bool
     max_depth: int | None
     min_samples_split: float
@@ -50,7 +53,10 @@ class Settings:
     random_state: int | np.random.RandomState | None
     verbose: int
     categorical_features: Any
+    monotonic_cst: Any
     class_weight: str | Mapping[Any, float] | None = None
+    criterion: str = "squared_error"
+    clip_targets: bool = True
 
     def __post_init__(self) -> None:
         check(RULES, vars(self))
@@ -83,6 +89,10 @@ RULES: dict[str, Rule] = {
         "'auto' or a number from 0 to 1e12",
     ),
     "main_effects": FLAG,
+    "pair_tables": FLAG,
+    "exact_cuts": FLAG,
+    "clip_targets": FLAG,
+    "criterion": (lambda v: is_word(v, *NUMBER_LOSSES), " or ".join(map(repr, NUMBER_LOSSES))),
     "skip_small_nodes": FLAG,
     "max_depth": OPTIONAL_COUNT,
     "min_samples_split": (

@@ -1,25 +1,25 @@
-"""What a fit learns before it grows its trees: main effects, offers and the smoothing."""
+"""What a fit learns before it grows its trees: main effects, offers, tables and the smoothing."""
 
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.tally import SMALLEST_POOLED_SHARE
-from .._data.table import Table
-from .._data.targets import Target
-from .._data.weights import balance
-from .._encoding.matrix import Encoding
 from .._main_effects.effects import MainEffects
-from .._main_effects.fit import N_FOLDS, backfit, is_affordable
-from .._main_effects.terms import Terms
+from .._model.errors import ErrorModel
 from .._model.model import Model
-from .growth import Sample, TreePlan
+from .._model.smoothing import Smoothing
+from .additive import Additive
+from .errors import fit_errors
+from .growth import Offer, TreePlan
 from .offers import rows_to_screen, screen_offers, slope_offers
-from .pilot import FEWEST_ROWS, choose_smoothing
+from .pilot import choose_smoothing
+from .problem import Problem
 from .settings import Settings
 
 
@@ -27,64 +27,86 @@ from .settings import Settings
 class Tuning:
     plan: TreePlan
     main_effects: MainEffects | None = None
+    errors: ErrorModel | None = None
     unseen_effects: NDArray[np.float32] | None = None  # each row's, from folds that left it out
     baselines: NDArray[np.float32] | None = None  # each row's main effects, if leaves need them
 
 
-def tune(
-    settings: Settings,
-    table: Table,
-    target: Target,
-    sample: Sample,
-    encoding: Encoding,
-    groups: list[NDArray[np.int32]],
-    plan: TreePlan,
-    earlier: Model | None,
-) -> Tuning:
-    """Complete `plan`. With an `earlier` model, its smoothing and main effects stay."""
-    weights = sample.weights
-    if plan.bootstrap.balanced:
-        weights = balance(target.values, weights).astype(np.float32)
-    rng = np.random.default_rng([plan.seed, 1])
-    folds = target.folds(N_FOLDS, rng)
-    offered = not plan.quadrant and settings.interactions
-    n_screened = rows_to_screen(offered, plan.space, target)
-    adds_effects = settings.smoothing != 0 and settings.main_effects
+def tune(settings: Settings, problem: Problem, plan: TreePlan, earlier: Model | None) -> Tuning:
+    """Complete `plan`. With an `earlier` model, all that lies beside the trees stays."""
+    adds_effects = settings.smoothing != 0 and settings.main_effects and Additive.can_fit(problem)
     if earlier is not None:
-        adds_effects = earlier.main_effects is not None
-    n_terms = len(encoding.order) + len(encoding.gap_slots)
-    fits_effects = len(target) >= FEWEST_ROWS and is_affordable(n_terms, target)
-
-    effects, offers = None, slope_offers(encoding, groups) if offered else []
-    if (n_screened or (adds_effects and fits_effects)) and np.ptp(target.values):
-        terms = Terms.learn(encoding, sample.matrix)
-        codes = terms.codes(encoding, table, sample.matrix)
-        if fits_effects and len(terms):
-            effects = backfit(terms, codes, target, weights, folds)
-        if n_screened and len(terms) > 1:
-            rows = np.sort(rng.permutation(len(target))[:n_screened])
-            offers += screen_offers(terms, codes, target, weights, effects, encoding, groups, rows)
+        adds_effects = adds_effects and earlier.main_effects is not None
+    additive, offers = _main_effects_and_offers(settings, problem, plan, adds_effects)
     plan = replace(plan, offers=offers)
     if settings.smoothing == 0:
         return Tuning(plan)
 
-    effects = effects if adds_effects else None
+    effects = fit = errors = None
+    if additive and adds_effects:
+        effects, fit = additive.model(settings.pair_tables, plan.signs), additive.fit
     if earlier is None:
-        pilots = sample, target, weights, folds, effects, plan, settings.n_jobs
-        smoothing = choose_smoothing(settings.smoothing, *pilots)
-        model = MainEffects(terms, effects.mean_values(), effects.intercepts) if effects else None
+        pilots = _with_small_trees(settings, problem, plan, None)
+        choice = choose_smoothing(settings.smoothing, problem, fit, pilots, settings.n_jobs)
+        smoothing = choice.smoothing
+        if (
+            choice.rows is not None
+            and choice.scores is not None
+            and problem.target.loss.has_dispersion
+        ):
+            errors = fit_errors(problem, choice.rows, choice.scores[0])
     else:
-        smoothing, model = earlier.smoothing, earlier.main_effects
+        smoothing, effects, errors = earlier.smoothing, earlier.main_effects, earlier.errors
     if smoothing is None:
         return Tuning(plan)
-    # A node smaller than the amount keeps under half of its step, and its children less still.
-    # But nodes that pooling takes evidence from are always grown.
-    smallest = min(smoothing.amount, SMALLEST_POOLED_SHARE * len(target))
-    min_split = max(plan.min_split, math.floor(smallest) * bool(settings.skip_small_nodes))
-    tuning = Tuning(replace(plan, smoothing=smoothing, min_split=min_split), model)
-    if effects is not None:
-        tuning.unseen_effects = effects.unseen()
-    if model is not None and smoothing.baseline_weight:
-        scores = model.scores(encoding.categories, table, sample.matrix)
+
+    tuning = Tuning(_with_small_trees(settings, problem, plan, smoothing), effects, errors)
+    if fit is not None:
+        tuning.unseen_effects = fit.unseen()
+    if effects is not None and smoothing.baseline_weight:
+        scores = effects.scores(problem.encoding.categories, problem.table, problem.sample.matrix)
         tuning.baselines = scores[:, 0].astype(np.float32)
     return tuning
+
+
+def _main_effects_and_offers(
+    settings: Settings, problem: Problem, plan: TreePlan, adds_effects: bool
+) -> tuple[Additive | None, list[Offer]]:
+    target = problem.target
+    offered = not plan.quadrant and settings.interactions
+    n_screened = rows_to_screen(offered, plan.space, target)
+    offers = slope_offers(problem.encoding, problem.sides) if offered else []
+    if not (n_screened or adds_effects) or not np.ptp(target.values):
+        return None, offers
+    additive = Additive.of(problem)
+    if Additive.can_fit(problem):
+        additive.fit_main_effects(plan.signs)
+    if n_screened and len(additive.terms) > 1:
+        rows = np.sort(np.random.default_rng([problem.seed, 4]).permutation(len(target))[:n_screened])
+        fitted = additive.terms, additive.codes, target, problem.weights, additive.fit
+        offers += screen_offers(*fitted, problem.encoding, problem.sides, rows)
+    return additive, offers
+
+
+def _with_small_trees(
+    settings: Settings, problem: Problem, plan: TreePlan, smoothing: Smoothing | None
+) -> TreePlan:
+    """Skip the nodes that would not help, and spend some of the time saved on more pairs."""
+    plan, n_rows = replace(plan, smoothing=smoothing), len(problem.target)
+    if not settings.skip_small_nodes:
+        return plan
+    smallest = (n_rows / 1000) ** float(os.environ.get("PW", 0.7))
+    if problem.target.loss.has_dispersion:
+        smallest = max(smallest, min(float(os.environ.get("MS", 5)), n_rows / 200))
+    else:
+        smallest *= float(os.environ.get("CS", 0.5))
+    if smoothing:
+        # A node smaller than the amount keeps under half of its step, and its children less
+        # still. But nodes that pooling takes evidence from are always grown.
+        pooled = SMALLEST_POOLED_SHARE * n_rows
+        smallest = max(smallest, min(smoothing.amount, pooled), smoothing.smallest_split)
+    min_split = max(plan.min_split, math.floor(smallest))
+    n_candidates = plan.n_candidates
+    if settings.max_pairs == "sqrt":
+        n_candidates = max(n_candidates, min(int(os.environ.get("FILL", 0)), plan.space.n_pairs))
+    return replace(plan, min_split=min_split, n_candidates=n_candidates)

@@ -17,6 +17,7 @@ from .._data.table import Table, as_floats
 from .._model.model import Model
 from .._parallel import BAR_STEPS, count_threads, run_in_threads, show_progress
 from .._training.settings import RULES
+from ._additive import add_main_effects
 from ._explanation import Explanation, RowPairs
 from ._view import View
 
@@ -40,7 +41,7 @@ def explain(
     """Share each row's prediction out among its columns, by exact Shapley values.
 
     The values are interventional: a column that is left out takes its value from a background
-    row. They cover the whole model, its main effects too.
+    row. They cover the whole model, its main effects and pair tables too.
 
     Parameters
     ----------
@@ -69,7 +70,7 @@ def explain(
     typed = view.read(X)
     _check_limits(model, typed.shape[0], pairs)
     table = model.encoding.match(typed)
-    others = _sample(table) if background is None else model.encoding.match(view.read(background))
+    others = _sample(table) if background is None else _read_background(view, background)
     if (n_others := others.shape[0]) > MAX_BACKGROUND_ROWS:
         raise ValueError(
             f"background has {n_others:,} rows; the limit is {MAX_BACKGROUND_ROWS:,}. A sample of "
@@ -78,20 +79,18 @@ def explain(
 
     matrix, other_matrix = model.encoding.matrix(table), model.encoding.matrix(others)
     values, row_pairs = _tree_values(model, matrix, other_matrix, pairs, n_jobs, bool(verbose))
-    unit = model.target_scale.spread if model.target_scale else 1.0
+    scale = model.target_scale
+    unit = scale.spread if scale and model.scale == "prediction" else 1.0
     gain = unit / (len(model.forest) * n_others)
     values *= gain
+    row_pairs = [(keys, sums * gain) for keys, sums in row_pairs]
     if model.main_effects and model.smoothing:
-        parts = (
-            model.main_effects.by_term(model.encoding, *each)
-            for each in ((table, matrix), (others, other_matrix))
-        )
-        for (column, own), (_, usual) in zip(*parts, strict=True):
-            added = unit * model.smoothing.effect_weight * (own - usual.mean(axis=0))
-            values[:, column, -own.shape[1] :] += added
+        rows = (table, matrix), (others, other_matrix)
+        weight = unit * model.smoothing.effect_weight
+        add_main_effects(model.main_effects, model.encoding, weight, *rows, values, row_pairs)
     base = model.scores(others).mean(axis=0)
-    if model.target_scale:
-        model.target_scale.restore(base)
+    if scale:
+        base = scale.restore(base) if model.scale == "prediction" else base + np.log(scale.spread)
 
     last = 0 if view.classes is None else slice(None)
     return Explanation(
@@ -101,8 +100,20 @@ def explain(
         view.names,
         model.scale,
         view.classes,
-        [(keys, sums * gain) for keys, sums in row_pairs] if pairs else None,
+        row_pairs if pairs else None,
+        (scale.low, scale.high) if scale else None,
+        {column: text.values for column, text in typed.text.items() if text.in_order},
     )
+
+
+def _read_background(view: View, background: Any) -> Table:
+    try:
+        return view.model.encoding.match(view.read(background))
+    except (ValueError, TypeError) as error:
+        raise type(error)(
+            f"background must be rows with the training table's columns, such as X_train[:100]. "
+            f"Read as X, it gives: {error}"
+        ) from error
 
 
 def _check_limits(model: Model, n_rows: int, pairs: bool) -> None:

@@ -35,11 +35,15 @@ class Explanation:
         The rows' cells, with text as it was typed.
     feature_names : list
         The columns' names.
-    output : {"probability", "log-odds", "prediction"}
+    output : {"probability", "log-odds", "prediction", "log-prediction"}
         The scale. The softmax of the log-odds is `predict_proba`; with two classes, the second
-        class has all of the log-odds and the first has none.
+        class has all of the log-odds and the first has none. A Poisson regressor's values
+        add up to the logarithm of its prediction.
     classes : ndarray or None
         A classifier's classes.
+    bounds : tuple of two floats, or None
+        A regressor's range of training targets. The values add up to the prediction before it
+        is clipped to this range.
     """
 
     values: NDArray[np.float64]
@@ -49,6 +53,8 @@ class Explanation:
     output: str
     classes: NDArray[Any] | None
     _pairs: list[RowPairs] | None = field(repr=False)
+    bounds: tuple[float, float] | None = None
+    _orders: dict[int, list[Any]] = field(default_factory=dict, repr=False)  # of categories
 
     def _row_pairs(
         self, row: int
@@ -137,6 +143,9 @@ class Explanation:
             else:
                 shown[:, column] = ["(missing)" if cell is None else str(cell) for cell in cells]
                 numbers[:, column] = np.unique(shown[:, column], return_inverse=True)[1]
+            if column in self._orders:
+                ranks = {value: rank for rank, value in enumerate(self._orders[column])}
+                numbers[:, column] = [ranks[cell] for cell in cells]
         return shap.Explanation(
             self.values,
             self.base_values,

@@ -175,6 +175,7 @@ def _chance(view: View, study: Study, n_shuffles: int, n_jobs: int | None) -> fl
         min_samples_split=int(max(smallest, SMALLEST_POOLED_SHARE * n_rows, 2)),
         smoothing=0,
         interactions=False,
+        monotonic_cst=None,
         oob_score=False,
         bootstrap=True if fitted.oob_score else fitted.bootstrap,
         n_jobs=n_jobs or fitted.n_jobs,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._checks import OPTIONAL_COUNT, check
 from .._data.reading import read_table
-from .._data.selection import read_groups, read_pair
+from .._data.selection import read_pair, read_sides
 from .._data.study import Study
 from .._data.table import Table
 from .._interactions.scan import Strip, scan, strips_of_groups, strips_of_pairs
@@ -81,7 +81,7 @@ def interaction_scores(
     if pairs is not None and pair_list is not None:
         raise ValueError("Give pairs, which is two groups of columns, or pair_list, but not both.")
     table = read_table(X)
-    sides, listed = read_groups(pairs, table), read_pair_list(pair_list, table)
+    sides, listed = read_sides(pairs, table), read_pair_list(pair_list, table)
     if listed is None:
         check_size(top, len(sides[0]) * len(sides[-1]) // (3 - len(sides)))
     test, strips = prepare_test(Study.read(table, y, task, sample_weight, groups), sides, listed)

@@ -36,7 +36,7 @@ def matrix_axes(model: Model) -> list[Axis]:
         # A constant column has unit 0, and every value of it goes left.
         origin, step = (centre / unit, 1 / gain / unit) if unit else (math.inf, 1)
         out.append(Axis(str(model.name(column)), origin, step))
-    for slot, gain in zip(encoding.gap_slots, encoding.gap_gains, strict=True):
+    for slot, gain in zip(encoding.gap_slots, encoding.gap_factors, strict=True):
         name = out[slot].name
         out.append(
             Axis(f"[{name} is missing]", 0, 1 / gain, name, ["missing", ""], np.array([1.0, 0]))
@@ -45,7 +45,8 @@ def matrix_axes(model: Model) -> list[Axis]:
         name = str(model.name(each.column))
         levels = ["missing" if level is None else level for level in each.levels.spellings]
         names = [f"[{name} is {level}]" for level in levels[: each.n_indicators]]
+        names += [f"rank({name})"] * bool(each.levels.ranks)
         names += [f"score{view + 1}({name})" for view in range(len(each.partners))]
-        for text, gain, values in zip(names, each.gains, each.values.T, strict=True):
+        for text, gain, values in zip(names, each.factors, each.values.T, strict=True):
             out.append(Axis(text, 0, 1 / gain, name, [*levels, ""], values))
     return out

@@ -26,7 +26,7 @@ class View:
         if not isinstance(estimator, BaseCompositeForest):
             raise TypeError(
                 "Expected a fitted CompositeRandomForestClassifier or Regressor; got "
-                f"{type(estimator).__name__}. From a pipeline, pass its last step."
+                f"{type(estimator).__name__}. {_advice(estimator)}".strip()
             )
         classes = getattr(estimator, "classes_", None)
         return cls(estimator._fitted(), estimator._settings(), classes, estimator._read_as_typed)
@@ -38,3 +38,15 @@ class View:
     @property
     def names(self) -> list[str | int]:
         return [self.model.name(column) for column in range(self.model.layout.n_columns)]
+
+
+def _advice(estimator: Any) -> str:
+    """How to reach the forest inside one of scikit-learn's wrappers."""
+    if hasattr(estimator, "best_estimator_"):
+        return f"From a search, pass its best_estimator_. {_advice(estimator.best_estimator_)}"
+    if hasattr(estimator, "steps"):
+        return (
+            "From a pipeline, pass its last step, pipeline[-1], and for any rows pass "
+            "pipeline[:-1].transform(X)."
+        )
+    return ""

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import chisquare
 
 from crf._core.sampler import Sampler
-from crf._encoding.pairs import shuffle_groups
+from crf._encoding.pairs import shuffle_sides
 
 from ..helpers import forest
 
@@ -13,7 +13,7 @@ SIZES = [(2,), (7,), (8,), (100,), (101,), (1, 5), (4, 6), (70, 61), (17, 300)]
 
 
 def space_of(sizes):
-    return shuffle_groups([np.arange(size, dtype=np.int32) for size in sizes], seed=0)[0]
+    return shuffle_sides([np.arange(size, dtype=np.int32) for size in sizes], seed=0)[0]
 
 
 @pytest.mark.parametrize("sizes", SIZES)

@@ -3,16 +3,16 @@
 inline __m256i load(const int32_t* from) { return _mm256_loadu_si256((const __m256i*)from); }
 
 // For each set of lanes, a byte for each of its members, in order.
-struct Members {
+struct LaneSets {
     uint64_t of[256] = {};
     uint8_t count[256] = {};
-    constexpr Members() {
+    constexpr LaneSets() {
         for (int set = 0; set < 256; set++)
             for (uint64_t k = 0; k < LANES; k++)
                 if (set >> k & 1) of[set] |= k << 8 * count[set]++;
     }
 };
-constexpr Members MEMBERS;
+constexpr LaneSets MEMBERS;
 
 // Store the lanes in `set` side by side. The rest of the 8 places are overwritten too.
 inline void store_some(int32_t* to, __m256i lanes, int set) {

@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def shrink_means(
+    nodes: NDArray[np.void],
+    starts: NDArray[np.int64],
+    entries: NDArray[np.void],
+    output: int,
+    weights: NDArray[np.float32],
+    baselines: NDArray[np.float32],
+    amounts: NDArray[np.float64],
+    floors: NDArray[np.float32],
+    out: NDArray[np.float32],
+) -> None: ...
+def bound_leaves(
+    nodes: NDArray[np.void],
+    weights: NDArray[np.float32],
+    signs: NDArray[np.int8],
+    values: NDArray[np.float32],
+) -> None: ...

@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def measure_tables(
+    bins: NDArray[np.uint8],
+    sizes: NDArray[np.int32],
+    pairs: NDArray[np.int32],
+    rows: NDArray[np.float32],
+    out: NDArray[np.float64],
+) -> None: ...
