@@ -131,7 +131,9 @@ def main() -> None:
     names = [*real_tables.CLASSIFICATION, *real_tables.REGRESSION]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("real-tables.jsonl"))
-    parser.add_argument("--models", nargs="+", choices=[*MODELS, *OPTIONAL_PEERS, *ABLATIONS], default=MODELS)
+    parser.add_argument(
+        "--models", nargs="+", choices=[*MODELS, *OPTIONAL_PEERS, *ABLATIONS], default=MODELS
+    )
     parser.add_argument("--tables", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

@@ -55,7 +55,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Screen all pairs for interaction, and offer the significant ones to line splits.
     smoothing : "auto" or float, default="auto"
         How far each leaf is shrunk towards the nodes above it, in rows. "auto" finds the amount
-        on held-out training rows. 0 gives plain means, and turns off main effects, pair tables and skipping.
+        on held-out training rows. 0 gives plain means, and turns off main effects, pair tables
+        and skipping.
     main_effects : bool, default=True
         Add a function of each column to the trees, as far as held-out rows call for it.
     pair_tables : bool, default=True

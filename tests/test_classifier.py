@@ -57,7 +57,9 @@ def test_learns_digits():
 def test_offered_pairs_let_it_learn_an_interaction(rng):
     X, y = xor_table(rng, 3000, 40)
     on, off = (
-        forest(50, interactions=flag).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:])
+        forest(50, interactions=flag, pair_tables=False)
+        .fit(X[:1500], y[:1500])
+        .score(X[1500:], y[1500:])
         for flag in ("auto", False)
     )
     assert on > max(0.8, off + 0.05)

@@ -95,7 +95,10 @@ def test_a_constant_target_fits(table, smoothing):
 
 def test_one_wild_value_changes_little(table):
     X, y = table
-    usual, wild = regressor(50).fit(X, y), regressor(50).fit(X, np.r_[1e12, y[1:]])
+    usual = regressor(50).fit(X, y)
+    with pytest.warns(UserWarning, match="has 1 value.*1e.12 in row 0.*clip_targets=False"):
+        wild = regressor(50).fit(X, np.r_[1e12, y[1:]])
+    assert regressor(clip_targets=False).fit(X, np.r_[1e12, y[1:]]).predict(X).max() > 1e8
     assert_allclose(wild.pooled_pair_importances_, usual.pooled_pair_importances_, atol=0.03)
     assert_allclose(wild.feature_importances_, usual.feature_importances_, atol=0.03)
     assert wild.score(X[1:], y[1:]) > 0.9

@@ -17,7 +17,7 @@ cdef float STRONG_TRACE = 0.2
 # A cut is searched for only where it is plain to see. With lower bars a large fit takes twice as
 # long and scores no better, since trees that all cut alike average out less noise.
 cdef int64_t FEWEST_SEARCHED_ROWS = 128
-cdef float SHARP_TRACE = 0.3
+cdef float SHARP_TRACE = 0.6  # times the Gini impurity, since a rare side can have little trace
 
 
 @cython.final
@@ -134,7 +134,9 @@ cdef class Rules:
         cdef int64_t n_rows = node.stop - node.start
         line.normal_a, line.normal_b = shortened(line.normal_a), shortened(line.normal_b)
         self.obey_signs(&line)
-        if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and self.best_trace >= SHARP_TRACE:
+        if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and (
+            self.best_trace >= SHARP_TRACE * impurity(node)
+        ):
             self.searches = False  # should the cut be refused, drawn lines follow
             self.scorer.spend(n_rows)
             found = self.cutter.search(node[0], planes, line)
@@ -185,6 +187,14 @@ cdef class Rules:
         split.node.normal_a, split.node.normal_b = 1, 0
         split.part_a = 1
         return 1
+
+
+cdef inline double impurity(const Members* node) noexcept nogil:
+    cdef double squares = 0
+    cdef int32_t c
+    for c in range(node.n_segments):
+        squares += node.segments[c].weight * node.segments[c].weight
+    return 1 - squares / (node.weight * node.weight)
 
 
 cdef inline float shortened(float value) noexcept nogil:

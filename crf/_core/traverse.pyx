@@ -175,7 +175,7 @@ def link_children(const uint8_t[::1] forks, const int64_t[::1] node_start, Node[
             if not is_node.back():
                 is_node.pop_back()
                 n_leaves += 1
-            elif at == node_start[tree + 1]:
+            elif at == node_start[tree + 1] or forks[at] > 3:
                 return False
             else:
                 is_node.pop_back()

@@ -77,7 +77,7 @@ class Opened:
             if not is_listed:
                 _check_kinds(kinds, table.name(column), source.is_categorical)
             if not is_listed and not text.is_ordered:
-                check_text(text, table.name(column), column, source.is_categorical)
+                check_text(text, table.name(column), source.is_categorical)
             table.text[column] = text
         return table
 

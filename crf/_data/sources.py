@@ -52,7 +52,7 @@ class Source:
         return Text(codes, list(ranks), in_order=True, is_ordered=True)
 
     def _declared_order(self) -> list[Any] | None:
-        """The categories of an ordered categorical, a polars Enum or an ordered Arrow dictionary."""
+        """The categories of an ordered categorical, polars Enum or ordered Arrow dictionary."""
         if not self.is_categorical or isinstance(self.values, np.ndarray):
             return None
         is_wrapped = isinstance(self.values, nw.Series)

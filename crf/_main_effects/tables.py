@@ -6,7 +6,6 @@ like its neighbours and so no first split gains anything.
 
 from __future__ import annotations
 
-import os
 from itertools import islice
 
 import numpy as np
@@ -17,9 +16,7 @@ from .._data.targets import Target
 from .effects import PairTable
 from .fit import N_FOLDS, FoldedFit, dispersion
 
-FEWEST_ROWS = int(
-    os.environ.get("TROWS", 1000)
-)  # with fewer, cells are too thin to pay for the search
+FEWEST_ROWS = 1000  # with fewer, cells are too thin to pay for the search
 MOST_TERMS = 32  # the search costs their square
 _MOST_VALUES = 128  # a term with no more has a bin for each
 _BINS = (8, 32)  # of any other: the fewest and the most
@@ -28,9 +25,7 @@ _MOST_TABLES = 8
 _SHORTLIST = 24  # pairs that are measured again after each table
 _MOST_SCORES = 12  # a table for each of more classes would outweigh the trees
 _SURE = 4.0  # standard deviations of chance
-_LEAST_GAIN = float(
-    os.environ.get("TG", 0.003)
-)  # of the held-out loss; smaller gains are not worth a table's time and size
+_LEAST_GAIN = 0.001  # of the held-out loss; smaller gains are not worth a table's time and size
 _MOST_MISSES = 2
 
 

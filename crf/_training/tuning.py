@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +20,11 @@ from .offers import rows_to_screen, screen_offers, slope_offers
 from .pilot import choose_smoothing
 from .problem import Problem
 from .settings import Settings
+
+# The smallest node that is split grows as this power of the thousands of rows. A lower power gains
+# a point of R squared on the smoothest large tables, and takes their models past 15 MB.
+_SMALLEST_POWER = 0.7
+_SMALLEST_FOR_A_NUMBER = 8  # rows; 2 takes twice as long, for 0.05 points on the real-table suite
 
 
 @dataclass
@@ -82,7 +86,9 @@ def _main_effects_and_offers(
     if Additive.can_fit(problem):
         additive.fit_main_effects(plan.signs)
     if n_screened and len(additive.terms) > 1:
-        rows = np.sort(np.random.default_rng([problem.seed, 4]).permutation(len(target))[:n_screened])
+        rows = np.sort(
+            np.random.default_rng([problem.seed, 4]).permutation(len(target))[:n_screened]
+        )
         fitted = additive.terms, additive.codes, target, problem.weights, additive.fit
         offers += screen_offers(*fitted, problem.encoding, problem.sides, rows)
     return additive, offers
@@ -91,22 +97,18 @@ def _main_effects_and_offers(
 def _with_small_trees(
     settings: Settings, problem: Problem, plan: TreePlan, smoothing: Smoothing | None
 ) -> TreePlan:
-    """Skip the nodes that would not help, and spend some of the time saved on more pairs."""
+    """Skip the nodes that would not help."""
     plan, n_rows = replace(plan, smoothing=smoothing), len(problem.target)
     if not settings.skip_small_nodes:
         return plan
-    smallest = (n_rows / 1000) ** float(os.environ.get("PW", 0.7))
+    smallest = (n_rows / 1000) ** _SMALLEST_POWER
     if problem.target.loss.has_dispersion:
-        smallest = max(smallest, min(float(os.environ.get("MS", 5)), n_rows / 200))
+        smallest = max(smallest, min(_SMALLEST_FOR_A_NUMBER, n_rows / 200))
     else:
-        smallest *= float(os.environ.get("CS", 0.5))
+        smallest /= 2  # a class's nodes soon become pure, and stop by themselves
     if smoothing:
         # A node smaller than the amount keeps under half of its step, and its children less
         # still. But nodes that pooling takes evidence from are always grown.
         pooled = SMALLEST_POOLED_SHARE * n_rows
         smallest = max(smallest, min(smoothing.amount, pooled), smoothing.smallest_split)
-    min_split = max(plan.min_split, math.floor(smallest))
-    n_candidates = plan.n_candidates
-    if settings.max_pairs == "sqrt":
-        n_candidates = max(n_candidates, min(int(os.environ.get("FILL", 0)), plan.space.n_pairs))
-    return replace(plan, min_split=min_split, n_candidates=n_candidates)
+    return replace(plan, min_split=max(plan.min_split, math.floor(smallest)))

@@ -31,7 +31,9 @@ def read_columns(graph: Graph, layout: Layout, encoding: Encoding) -> Columns:
         return _read_matrix(graph, layout, levels)
     names, text = list(map(str, layout.labels)), set(layout.text_columns)
     if "" in names or len(set(names)) < len(names):
-        raise ValueError("ONNX inputs need names that differ and are not empty. Rename the columns.")
+        raise ValueError(
+            "ONNX inputs need names that differ and are not empty. Rename the columns."
+        )
     inputs = [
         declare(name, object if column in text else np.float64, [ROWS, 1])
         for column, name in enumerate(names)

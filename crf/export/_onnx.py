@@ -138,5 +138,7 @@ def _link(graph: Graph, scores: str, model: Model) -> str:
         return graph("Div", scores, graph("ReduceSum", scores, [1]))
     if model.smoothing and not model.loss.is_linear:
         scores = graph("Exp", scores)
-    scores = graph("Add", graph("Mul", graph("Add", scores, scale.shift), scale.spread), scale.centre)
+    scores = graph(
+        "Add", graph("Mul", graph("Add", scores, scale.shift), scale.spread), scale.centre
+    )
     return graph.clip(scores, scale.low, scale.high)

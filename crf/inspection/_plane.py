@@ -13,7 +13,8 @@ from .._base import BaseCompositeForest
 from .._classifier import CompositeRandomForestClassifier
 from .._data.selection import read_pair
 from .._data.table import Table
-from .._data.targets import Outcome, pull_in_wild
+from .._data.targets import Outcome
+from .._data.wild import find_wild
 from .._training.settings import Settings
 from ._common import PLAIN, axes, colours, legend, wrap
 from ._units import matrix_axes
@@ -98,8 +99,9 @@ class PairPlaneDisplay:
         table = view.read(X)
         outcome = Outcome(y, table.shape[0])
         if view.classes is None:
-            values = pull_in_wild(outcome.numbers())
-            classes, codes = np.arange(2), (values > values.mean()).astype(np.int32)
+            values = outcome.numbers()
+            mean = values[~find_wild(values, np.ones(len(values)), table)].mean()
+            classes, codes = np.arange(2), (values > mean).astype(np.int32)
         else:
             classes, codes = outcome.classes()
         columns = read_pair(pair, table)

@@ -240,8 +240,9 @@ def test_smoothed_leaves_match_the_oracle(rng, n_classes):
         expected = softmax(scores + smoothing.bias, axis=1)
         assert_allclose(fitted.predict_proba(X), expected, atol=5e-3)
     else:
-        expected = smoothing.tree_weight * (shrunk[:, 0] - y.mean()) + smoothing.bias * y.std()
-        assert_allclose(fitted.predict(X), y.mean() + expected, atol=1e-5)
+        centre = y.mean() + (smoothing.bias + smoothing.correction) * y.std()
+        expected = centre + smoothing.tree_weight * (shrunk[:, 0] - y.mean())
+        assert_allclose(fitted.predict(X), expected.clip(y.min(), y.max()), atol=1e-5)
 
 
 def test_a_pair_that_was_never_drawn_counts_one_in_every_tree(rng):

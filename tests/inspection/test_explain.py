@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 from itertools import combinations
 from math import factorial
 
@@ -86,6 +87,8 @@ def test_values_equal_the_enumeration(seed, n_classes, settings, n_background):
         y = pd.qcut(y, n_classes, labels=False)
     fitted = (forest if n_classes else regressor)(3, random_state=seed, **settings).fit(X, y)
     background = X[-n_background:]
+    if scale := fitted._model.target_scale:  # the values add up to the prediction before its clip
+        fitted._model.target_scale = replace(scale, low=-np.inf, high=np.inf)
     found = explain(fitted, X[:2], background, pairs=True)
     scale = found.output
     values, pairs = enumerate_coalitions(fitted, X.iloc[1], background, scale)

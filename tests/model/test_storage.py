@@ -12,8 +12,16 @@ from sklearn.base import clone
 
 from crf import CompositeRandomForestClassifier
 
-from ..fixtures.make import FORESTS, RICH, forest_table, results, rich_results, rich_table
-from ..helpers import FIXTURES, forest, mixed_frame
+from ..fixtures.make import (
+    FORESTS,
+    RICH,
+    forest_table,
+    fine_results,
+    results,
+    rich_results,
+    rich_table,
+)
+from ..helpers import FIXTURES, forest, mixed_frame, regressor
 
 TRUSTED = ["crf.CompositeRandomForestClassifier"]
 
@@ -82,7 +90,7 @@ def test_format_1_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", FORESTS)
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     X, y = FORESTS[name][0]()
@@ -98,16 +106,17 @@ def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     assert again.apply(X).shape[1] == 9
 
 
-def test_a_stored_regressor_predicts_the_same():
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_regressor_predicts_the_same(version):
     loaded = skops.io.load(
-        FIXTURES / "regressor-2.skops", trusted=["crf.CompositeRandomForestRegressor"]
+        FIXTURES / f"regressor-{version}.skops", trusted=["crf.CompositeRandomForestRegressor"]
     )
-    with np.load(FIXTURES / "regressor-2.npz") as expected:
+    with np.load(FIXTURES / f"regressor-{version}.npz") as expected:
         assert_allclose(loaded.predict(forest_table()[0]), expected["predictions"])
 
 
 @pytest.mark.parametrize("name", RICH)
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", [2, 3])
 def test_smoothed_forests_predict_the_same_and_go_on(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
@@ -120,7 +129,7 @@ def test_smoothed_forests_predict_the_same_and_go_on(name, version):
     assert loaded.set_params(warm_start=True, n_estimators=9).fit(X, y).score(X, y) > before - 0.02
 
 
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", [2, 3])
 def test_an_unfitted_regressor_fits(version):
     loaded = pickle.loads((FIXTURES / f"unfitted-regressor-{version}.pickle").read_bytes())
     assert loaded.fit(*rich_table()).score(*rich_table()) > 0.7
@@ -149,11 +158,11 @@ STATE = forest(2).fit(X_WIDE, np.arange(30) % 3).__getstate__()
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("left", 0), ("right", 999), ("left", -999), ("a", 40), ("b", -1), ("point_a", np.nan)],
+    [("forks", 4), ("forks", 3), ("a", 40), ("b", 255), ("point_a", np.nan)],
 )
 def test_a_bad_node_raises(field, value):
     state = copy.deepcopy(STATE)
-    state["_model"]["nodes"][field][1] = value
+    state["_model"]["nodes"][field][-1] = value
     with pytest.raises(ValueError, match="corrupt"):
         load(state)
 
@@ -164,24 +173,66 @@ def test_mutated_arrays_raise_on_load_or_stay_safe(data):
     state = copy.deepcopy(STATE)
     model = state["_model"]
     log = model["logs"][0] = list(model["logs"][0])
-    places = [
-        (model, key)
-        for key in ("nodes", "node_start", "leaf_entries", "leaf_starts", "slot_columns")
-    ]
+    places = [(model, "node_start"), (model, "slot_columns")]
+    places += [(model[part], key) for part in ("nodes", "leaves") for key in model[part]]
     owner, key = data.draw(st.sampled_from([*places, (log, 0), (log, 1)]))
     array = owner[key] = owner[key].copy()
     how = data.draw(st.sampled_from(["overwrite"] * 4 + ["cut", "retype", "drop"]))
     if how == "overwrite":
-        words = array.view(np.int32)
-        value = data.draw(st.integers(-50, 50) | st.integers(-(2**31), 2**31 - 1))
+        words, value = array.view(np.uint8), data.draw(st.integers(0, 255))
         words[data.draw(st.integers(0, len(words) - 1))] = value
     else:
-        owner[key] = {"cut": array[:-1], "retype": array.view(np.int16), "drop": None}[how]
+        owner[key] = {"cut": array[:-1], "retype": array.view(np.int8), "drop": None}[how]
     try:
         loaded = load(state)
     except ValueError as error:
         assert "corrupt" in str(error)
     else:
-        assert how == "overwrite"
+        assert how == "overwrite" or len(array) == 2  # one value may stand for all
         assert_allclose(loaded.predict_proba(X_WIDE).sum(axis=1), 1)
         assert loaded.pair_draws_.shape == (40, 40)
+
+
+def float_arrays(value):
+    if isinstance(value, np.ndarray):
+        yield from [value] * (value.dtype.kind == "f" and value.size > 0)
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from float_arrays(each)
+
+
+def test_nan_in_any_stored_array_is_refused():
+    stored = pickle.loads((FIXTURES / "fine-3.pickle").read_bytes())
+    state = copy.deepcopy(stored.__getstate__())
+    arrays = list(float_arrays(state["_model"]))
+    assert len(arrays) > 20
+    for array in arrays:
+        kept, array.flat[0] = array.flat[0], np.nan
+        with pytest.raises(ValueError, match="corrupt"):
+            object.__new__(type(stored)).__setstate__(dict(state))
+        array.flat[0] = kept
+
+
+def test_a_stored_forest_with_tables_constraints_and_quantiles_gives_the_same():
+    loaded = pickle.loads((FIXTURES / "fine-3.pickle").read_bytes())
+    assert loaded._model.main_effects.tables
+    with np.load(FIXTURES / "fine-3.npz") as expected:
+        for key, actual in fine_results(loaded).items():
+            assert_allclose(actual, expected[key])
+
+
+def test_a_forest_stored_without_errors_has_no_quantiles():
+    loaded = pickle.loads((FIXTURES / "rich-number-2.pickle").read_bytes())
+    with pytest.raises(ValueError, match="earlier release"):
+        loaded.predict_quantiles(rich_table()[0], [0.5])
+
+
+def test_a_copy_without_importances_is_small_and_predicts_the_same(rng):
+    X = rng.normal(size=(100, 2000))
+    fitted = regressor().fit(X, X[:, 0])
+    stored = pickle.dumps(fitted.without_importances())
+    assert len(stored) < len(pickle.dumps(fitted)) / 5
+    assert_array_equal(pickle.loads(stored).predict(X), fitted.predict(X))
+    with pytest.raises(ValueError, match="without_importances"):
+        _ = pickle.loads(stored).pair_importances_
+    assert fitted.pair_importances_.shape == (2000, 2000)

@@ -12,7 +12,7 @@ import crf
 
 from ..helpers import FIXTURES
 
-MODULES = ["crf", "crf.inspection", "crf.dropout"]
+MODULES = ["crf", "crf.inspection", "crf.export", "crf.dropout"]
 MODULES += [f"crf.dropout.{name}" for name in ("torch", "lightning", "keras")]
 
 
