@@ -1,4 +1,4 @@
-"""Tables with no interaction in the log-odds or the mean, for counting false alarms."""
+"""Tables with no interaction in the log-odds, the mean or its logarithm, for counting false alarms."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
+from scipy.special import expit
 
 from crf.inspection import interaction_scores
 
@@ -112,8 +113,67 @@ def missing_cause(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any
     return X, y
 
 
-_MAKERS = [noise, nonlinear, minority, three_classes, mixed, unequal_variance, heavy_tails, skewed]
+def _factorial(levels: list[int], copies: int) -> pd.DataFrame:
+    codes = np.indices(levels).reshape(len(levels), -1).T.repeat(copies, axis=0)
+    return pd.DataFrame(np.array(list("abcdefgh"))[codes]).add_prefix("x")
+
+
+def _level_effects(rng: Generator, X: pd.DataFrame) -> Any:
+    return sum(rng.normal(size=8)[pd.factorize(X[name])[0]] for name in X)
+
+
+def small_factorial(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    """2 x 3 x 4 with two rows in each cell, whatever size is asked for."""
+    X = _factorial([2, 3, 4], 2)
+    return X, _level_effects(rng, X) + rng.normal(size=len(X))
+
+
+def ragged_factorial(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    """60 rows in uneven cells, whose noise differs by level."""
+    X = _factorial([2, 3, 4], 10).sample(60, random_state=rng)
+    return X, _level_effects(rng, X) + np.where(X["x1"] == "a", 3, 1) * rng.normal(size=60)
+
+
+def frequencies(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, dict[str, Any]]:
+    """One row for each cell and class, with its count."""
+    X = _factorial([2, 3, 6], 1)
+    sizes = rng.poisson(n_rows / len(X), len(X))
+    ones = rng.binomial(sizes, expit(_level_effects(rng, X) / 2))
+    counts = {"frequency": np.r_[ones, sizes - ones]}
+    return pd.concat([X, X], ignore_index=True), np.repeat([1, 0], len(X)), counts
+
+
+def counts(
+    rng: Generator, n_rows: int, n_columns: int, shape: float = 1e9
+) -> tuple[Any, Any, dict[str, Any]]:
+    """Causes that multiply, over unequal times."""
+    X, times = _correlated(rng, n_rows, n_columns, 0.5), rng.uniform(0.1, 3, n_rows)
+    X[:, 2] = X[:, 2] > 0
+    means = times * np.exp(0.6 * X[:, 0] + 0.4 * np.abs(X[:, 1]) + X[:, 2] - 1)
+    return X, rng.poisson(means * rng.gamma(shape, 1 / shape, n_rows)), {"exposure": times}
+
+
+def overdispersed(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, dict[str, Any]]:
+    return counts(rng, n_rows, n_columns, 1.0)
+
+
+def shortlisted(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    """Too many pairs for each to get the full test."""
+    return nonlinear(rng, n_rows, 50)
+
+
+_MAKERS: list[Any] = [
+    noise,
+    nonlinear,
+    minority,
+    three_classes,
+    mixed,
+    unequal_variance,
+    heavy_tails,
+    skewed,
+]
 _MAKERS += [repeated_rows, unequal_weights, many_categories, missing_cause]
+_MAKERS += [small_factorial, ragged_factorial, frequencies, counts, overdispersed, shortlisted]
 NULLS = {make.__name__: make for make in _MAKERS}
 
 

@@ -50,7 +50,7 @@ class Target:
             self.values[rows], self.loss, None if self.units is None else self.units[rows]
         )
 
-    def priors(self, weights: NDArray[np.float32]) -> NDArray[np.float64]:
+    def priors(self, weights: NDArray[np.floating]) -> NDArray[np.float64]:
         """Each class's share of the weight; empty for a number."""
         if not self.n_classes:
             return np.zeros(0)
@@ -219,14 +219,8 @@ class Outcome:
             raise ValueError(f"{self.name} is 0 in every row, but {asked} needs a positive total.")
         return values
 
-    def is_number(self, task: str) -> bool:
-        """Under "auto", fractions and whole numbers with many values are a number."""
-        if task not in ("auto", "classification", "regression"):
-            raise ValueError(
-                f"task must be 'auto', 'classification' or 'regression'; got {task!r}."
-            )
-        if task != "auto":
-            return task == "regression"
+    def is_number(self) -> bool:
+        """Fractions, and whole numbers with many values, are."""
         self.refuse_gaps("label")
         if self.is_categorical or not isinstance(self.values[0], Real | Decimal):
             return False

@@ -10,18 +10,18 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 
 
-def read_sample_weight(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+def read_sample_weight(
+    sample_weight: Any, n_rows: int, name: str = "sample_weight"
+) -> NDArray[np.float64]:
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name=name)
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},); got {weights.shape}.")
+        raise ValueError(f"{name} must have shape ({n_rows},); got {weights.shape}.")
     if weights.min() < 0:
-        raise ValueError("sample_weight must not be negative.")
+        raise ValueError(f"{name} must not be negative.")
     if not weights.any():
-        raise ValueError("sample_weight is all zero; at least one weight must be positive.")
+        raise ValueError(f"{name} is all zero; at least one weight must be positive.")
     return weights
 
 

@@ -21,20 +21,7 @@ class Contrast:
     residuals: NDArray[np.floating]
     variances: NDArray[np.floating]
     curvatures: NDArray[np.floating] | None = None  # where they are not the variances
-    chances: NDArray[np.floating] | None = None  # for classes; 0 for a row that takes no part
-    weights: NDArray[np.floating] | float = 1.0
-
-    def weighted(self, weights: NDArray[np.floating]) -> Contrast:
-        """For sampling weights, which add no rows: variances grow as their squares."""
-        curvatures = self.variances if self.curvatures is None else self.curvatures
-        parts = self.residuals * weights, self.variances * weights**2, curvatures * weights
-        return Contrast(*parts, self.chances, weights)
-
-    def expected_variances(self) -> NDArray[np.floating]:
-        ones = np.ones(len(self.residuals))
-        return self.weights**2 * (
-            ones if self.chances is None else self.chances * (1 - self.chances)
-        )
+    expected: NDArray[np.floating] | None = None  # the variances by the model, for groups
 
     def whole_numbers(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
         """The values as large as the compiled test can sum exactly, and their units."""
@@ -59,9 +46,7 @@ def class_contrasts(y: NDArray[Any], chances: NDArray[np.floating]) -> list[Cont
         residuals = (y == label) - chance
         # This blend of expected and observed variance tracks the deviance. With the first
         # alone, one rare event in a quiet cell would be overwhelming evidence.
-        out.append(
-            Contrast(residuals, (2 * chance * (1 - chance) + residuals**2) / 3, None, chance)
-        )
+        out.append(Contrast(residuals, (2 * chance * (1 - chance) + residuals**2) / 3))
     return out
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,7 @@ class Columns:
     is_coarse: NDArray[np.bool_]  # its bins merge numbers, so a trend needs its rows' own scores
     is_text: NDArray[np.bool_]
     gaps: dict[int, NDArray[np.bool_]]
+    causes: set[int] = field(default_factory=set)  # whose gaps take no part in their pairs
 
     @classmethod
     def of(cls, table: Table) -> Columns:
@@ -60,7 +61,11 @@ class Columns:
         values[is_text], bins.scores[is_text] = 0, 0
         return cls(terms, codes, owners, bins, values, is_coarse, is_text, gaps)
 
+    def left_out(self, column: int) -> NDArray[np.bool_]:
+        return self.gaps[column] if column in self.causes else self.bins.codes[column] == LEFT_OUT
+
     def leave_out_gaps(self, column: int) -> None:
+        self.causes.add(column)
         codes = self.bins.codes[column]
         if not self.is_text[column] or np.all(
             self.gaps[column][codes == codes[self.gaps[column]][0]]

@@ -48,7 +48,7 @@ class GroupedTest:
         self.groups, self.n_groups = groups, int(groups.max()) + 1
         self.residuals = part.residuals
         self.curvatures = part.variances if part.curvatures is None else part.curvatures
-        self.deviations = np.sqrt(part.expected_variances())
+        self.deviations = np.sqrt(part.variances if part.expected is None else part.expected)
         self.correlation = self._shared(self.residuals) / max(self._shared(self.deviations), 1e-30)
         self.correlation = float(np.clip(self.correlation, 0, 1))
 

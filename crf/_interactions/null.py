@@ -1,172 +1,65 @@
-"""Fit the model with no interactions, whose residuals the test reads."""
+"""The model with no interactions, whose residuals every test reads."""
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri, softmax
 
-from .._core.cells import LEFT_OUT
-from .._core.curves import N_STEPS
-from .._data.targets import Target
-from .._main_effects.fit import FoldedFit, backfit
-from .._main_effects.terms import Terms
+from .._data.study import Study
+from .._losses import Binomial
 from .columns import Columns
-
-_SWEEPS = 24  # correlated columns are slow to share out their effects
-_MOST_WORK = 2e9  # rows x terms x outputs x sweeps
-_FEWEST_SWEEPS = 8
-_ROWS_PER_COLUMN = 20  # with fewer, only columns that the residuals call for are fitted
-_ALWAYS_FITTED = 30  # columns
-_ROUNDS = 3
-_CLEAR_CAUSE = 1e-4  # the p-value of a column's own effect
-_MOST_PROXIES = 20
-_MOST_GUESSED = 50  # columns
-_GUESS_KNOTS = 5
+from .factors import Factors, main_design
+from .regression import Question, Regression
+from .sketch import sketch_main_effects
 
 
-def fit_null(columns: Columns, target: Target, weights: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Each row's probabilities, or its number in standard units, from main effects alone.
+class Null:
+    """The sketch of all main effects gives the offsets, from which the strongest converge."""
 
-    It also readies `columns` for the test: text gets scores, and the gaps of causes are left out.
-    """
-    fitter = _Fitter(columns, target, weights)
-    n_columns = len(columns.is_text)
-    room = max(len(target) // _ROWS_PER_COLUMN, _ALWAYS_FITTED)
-    chosen = np.full(n_columns, n_columns <= room)
-    fitter.fit(chosen)
-    for _ in range(0 if chosen.all() else _ROUNDS):
-        surplus = fitter.call_for_columns(min(0.05, 2 / n_columns)) * ~chosen
-        wished = np.argsort(-surplus)[: min(room - chosen.sum(), np.count_nonzero(surplus > 0))]
-        if not len(wished):
-            break
-        chosen[wished] = True
-        fitter.fit(chosen)
-
-    # Where a cause is missing, the columns that go with it stand in for it. That would look like
-    # an interaction, so those rows get a guess at its effect and are left out of its own pairs.
-    causes = [column for column in columns.gaps if chosen[column] and fitter.is_cause(column)]
-    guesses = [_guess(columns, column, fitter.effect(column)) for column in causes[:_MOST_GUESSED]]
-    if guesses:
-        fitter.fit(chosen, [*np.concatenate(guesses)])
-    for column in causes:
-        columns.leave_out_gaps(column)
-    for column in np.flatnonzero(columns.is_text).tolist():
-        columns.score_text(column, fitter.effect(column)[-1])
-    return fitter.fitted
-
-
-class _Fitter:
-    def __init__(self, columns: Columns, target: Target, weights: NDArray[np.float32]) -> None:
-        self.columns, self.target, self.weights = columns, target, weights
-        self.effects: FoldedFit | None = None
-        self.kept = np.zeros(0, np.intp)
-        self.n_guesses = 0
-        self.fitted = np.zeros(0)
-
-    def fit(
-        self, chosen: NDArray[np.bool_], guesses: list[NDArray[np.uint16]] | None = None
-    ) -> None:
-        """Fit some `guesses`, which are evenly knotted, and the chosen columns' terms."""
-        columns, target = self.columns, self.target
-        self.kept, self.n_guesses = np.flatnonzero(chosen[columns.owners]), len(guesses or [])
-        terms, codes = columns.terms.take(self.kept), columns.codes
-        if guesses or len(self.kept) < len(codes):
-            codes = np.vstack([*(guesses or []), codes[self.kept]])
-            ahead = np.arange(self.n_guesses * _GUESS_KNOTS)
-            terms = Terms(
-                np.append(np.zeros(self.n_guesses, np.int32), terms.columns),
-                np.append((ahead % _GUESS_KNOTS).astype(np.float32), terms.knots),
-                np.append(ahead[::_GUESS_KNOTS], len(ahead) + terms.starts),
-            )
-        sweeps = int(
-            np.clip(_MOST_WORK / (codes.size * target.n_outputs + 1), _FEWEST_SWEEPS, _SWEEPS)
+    def __init__(self, study: Study) -> None:
+        self.study, self.columns = study, Columns.of(study.table)
+        target, sizes = study.target, study.weights * study.frequency * study.exposure
+        self.scores, strengths = sketch_main_effects(
+            self.columns, target, (sizes / sizes.mean()).astype(np.float32)
         )
-        no_folds = np.full(len(target), -1, np.int32)
-        self.effects = backfit(terms, codes, target, self.weights, no_folds, sweeps)
-        self.starts = terms.starts
-        self.fitted = scores = self.effects.scores[:, :, 0].T.astype(np.float64)
+        self.n_rows = self.informative_rows = worth = study.frequency.sum()
         if target.n_classes:
-            scores = scores * [0, 1] if target.n_classes == 2 else scores
-            self.fitted = softmax(scores + np.log(target.priors(self.weights) + 1e-30), axis=1)
+            doubt = np.average(1 - np.sum(self.chances**2, axis=0), weights=sizes)
+            priors = target.priors(sizes)
+            self.informative_rows = self.n_rows * min(doubt / (1 - priors @ priors), 1)
+            worth *= 2 * doubt / (target.n_classes - 1)
+        elif not target.loss.is_linear:
+            worth = min(worth, 4 * study.frequency @ study.values)
+        self.factors = Factors(study, self.columns)
+        self.design, self.in_design = main_design(self.factors, strengths, worth)
 
-    def effect(self, column: int) -> NDArray[np.float64]:
-        """Of shape (fitted outputs, rows): what the column's values add, whether or not missing."""
-        assert self.effects is not None
-        values, own = (
-            self.effects.values[:, :, 0].T,
-            np.flatnonzero(self.columns.owners[self.kept] == column),
-        )
-        if not len(own):
-            return np.zeros((values.shape[1], len(self.target)))
-        term = self.n_guesses + own[0]
-        values = values[slice(*self.starts[term : term + 2])]
-        places = self.columns.codes[self.kept[own[0]]] / (
-            1 if self.columns.is_text[column] else N_STEPS
-        )
-        return np.array([np.interp(places, np.arange(len(values)), each) for each in values.T])
+    @cached_property
+    def chances(self) -> NDArray[np.float64]:
+        """Of shape (classes, rows), from the sketch."""
+        means = self.study.target.loss.means(self.scores)
+        return np.vstack([1 - means, means]) if len(means) == 1 else means
 
-    def _spreads(self) -> NDArray[np.float64]:
-        """Of shape (rows, outputs): the variance of each row's target about the fit."""
-        if self.target.n_classes:
-            return self.fitted * (1 - self.fitted)
-        return np.full((len(self.target), 1), np.mean(self._residuals() ** 2) + 1e-12)
+    def class_question(self, label: int, others: NDArray[np.bool_]) -> Question:
+        """One class against some others."""
+        study, y = self.study, self.study.target.values
+        odds = (self.chances[label] + 1e-12) / (self.chances[others].sum(axis=0) + 1e-12)
+        frequency = study.frequency * ((y == label) | others[y])
+        own = (y == label).astype(np.float64)
+        return Question(Binomial(2), own, np.log(odds), study.weights, frequency, study.groups)
 
-    def _residuals(self) -> NDArray[np.float64]:
-        values, n_classes = self.target.values[:, None], self.target.n_classes
-        return (values == np.arange(n_classes) if n_classes else values) - self.fitted
+    def number_question(self) -> Question:
+        study, scale = self.study, self.study.scale
+        assert scale is not None
+        y, offsets = scale.standard(study.values), self.scores[0]
+        if not scale.loss.is_linear:
+            y, offsets = study.values, offsets + scale.loss.link(scale.spread * study.exposure)
+        return Question(scale.loss, y, offsets, study.weights, study.frequency, study.groups)
 
-    def is_cause(self, column: int) -> bool:
-        known = ~self.columns.gaps[column]
-        spreads = self._spreads()[known]
-        information = spreads if self.target.n_classes else 1 / spreads
-        effect = self.effect(column)[:, known].T
-        statistic = np.sum((effect - effect.mean(axis=0)) ** 2 * information[:, -effect.shape[1] :])
-        return bool(statistic > chdtri(effect.shape[1], _CLEAR_CAUSE))
-
-    def call_for_columns(self, level: float) -> NDArray[np.float64]:
-        """How far the residuals' line, or their pattern over each column's bins, passes chance."""
-        columns, n_classes = self.columns, self.target.n_classes
-        residuals = (self._residuals() * self.weights[:, None])[:, 1 if n_classes else 0 :]
-        residuals = np.linalg.qr(residuals - residuals.mean(axis=0))[0].astype(np.float32)
-        lines = np.sum((columns.scores @ residuals) ** 2, axis=1)
-        patterns, freedom = np.zeros(len(lines)), np.full(len(lines), -1)
-        for each in range(LEFT_OUT + 1):
-            members = columns.bins.codes == each
-            sizes = np.count_nonzero(members, axis=1)
-            sums = np.einsum("ij,jk->ik", members, residuals)
-            patterns += np.sum(sums**2, axis=1) * len(residuals) / np.maximum(sizes, 1)
-            freedom += sizes > 0
-        n_outputs = residuals.shape[1]
-        bars = chdtri(np.maximum(freedom, 1) * n_outputs, level)
-        # A text column's bins show little of its many levels, so it is always asked for.
-        return np.maximum(lines - chdtri(n_outputs, level), patterns - bars).clip(
-            columns.is_text * 1e-9
-        )
-
-
-def _guess(columns: Columns, column: int, effects: NDArray[np.float64]) -> NDArray[np.uint16]:
-    """Codes of a guess at a column's effects where it is missing. Elsewhere they are level."""
-    missing = columns.gaps[column]
-    known = np.flatnonzero(~missing)[:: -(-len(missing) // 20_000)]
-    own = np.vstack([effects, columns.scores[column]])[:, known]
-    own = (own - own.mean(axis=1, keepdims=True)) / (own.std(axis=1, keepdims=True) + 1e-30)
-    likeness = np.abs(columns.scores[:, known] @ own.T).max(axis=1) + 1e9 * columns.is_text
-    likeness[column] = -1
-    proxies = np.argsort(-likeness)[: min(_MOST_PROXIES, len(likeness) - 1)]
-
-    def design(rows: NDArray[np.intp]) -> NDArray[np.float32]:
-        bins = columns.bins.codes[np.ix_(proxies, rows)]
-        scores = columns.scores[np.ix_(proxies, rows)]
-        return np.vstack([np.ones(len(rows)), scores, scores**2, *(bins == k for k in (1, 2, 3))]).T
-
-    seen = design(known)
-    ridge = np.eye(seen.shape[1]) * 10
-    guesses = design(np.flatnonzero(missing)) @ np.linalg.solve(
-        seen.T @ seen + ridge, seen.T @ own[:-1].T
-    )
-    middle = (_GUESS_KNOTS - 1) * N_STEPS // 2
-    codes = np.full((len(effects), len(missing)), middle, np.uint16)
-    guesses = (guesses - guesses.mean(axis=0)) / (3 * guesses.std(axis=0) + 1e-30)
-    codes[:, missing] = np.round(middle * (1 + np.clip(guesses.T, -1, 1)))
-    return codes
+    @cached_property
+    def fits(self) -> list[Regression]:
+        """Each class against the later ones: such questions are uncorrelated, so their tests add."""
+        labels = np.arange(self.study.target.n_classes)
+        questions = [self.class_question(label, labels > label) for label in labels[:-1]]
+        return [Regression(each, self.design) for each in questions or [self.number_question()]]

@@ -1,20 +1,21 @@
-"""Test many pairs, a block at a time, and keep the strongest."""
+"""Screen many pairs, a block at a time, and keep the strongest."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._parallel import count_threads, run_in_threads, show_progress
-from .test import InteractionTest, Positions, Scores
+from .scores import Positions, Scores
+from .screen import Screen
 
 SIGNIFICANT = 0.05
 _BLOCK_COLUMNS = 128
 _BLOCK_CELLS = 2**25  # columns times rows, for tables of very many rows
-_MOST_REFITTED = 100
 # Scores are counted in these steps for the false discovery rate, so no list of all is needed.
 _STEPS_PER_SCORE = 1000
 _N_STEPS = 40 * _STEPS_PER_SCORE
@@ -68,13 +69,35 @@ class Findings:
 
     kept: Scores
     counts: NDArray[np.int64]
+    explained_by: list[int | None] = field(default_factory=list)  # places, for the first pairs
 
     @property
     def n_tests(self) -> int:
         return int(self.counts.sum())
 
-    def columns(self) -> dict[str, NDArray[np.float64]]:
-        scores = self.kept.scores
+    def revise(self, results: NDArray[np.float64]) -> None:
+        """Give the first pairs these scores and effects, and their new places."""
+        kept, first = self.kept, slice(len(results))
+        np.subtract.at(self.counts, _steps(kept.scores[first]), 1)
+        kept.scores[first], kept.effects[first] = results.T
+        np.add.at(self.counts, _steps(kept.scores[first]), 1)
+        # Only the pairs down to the weakest of them can move.
+        n_moved = max(len(results), np.sum(kept.scores >= results[:, 0].min(initial=np.inf)))
+        order = np.argsort(-kept.scores[:n_moved], kind="stable")
+        for values in vars(kept).values():
+            values[:n_moved] = values[order]
+
+    def keep(self, top: int | None, always: NDArray[np.int64] | None) -> None:
+        if top and top < len(self.kept):
+            asked = np.isin(pair_keys(self.kept.a, self.kept.b), [] if always is None else always)
+            self.kept = self.kept.take(asked | (np.arange(len(asked)) < top))
+
+    def columns(self, names: list[str | int]) -> dict[str, NDArray[Any]]:
+        kept, scores = self.kept, self.kept.scores
+        explained_by = np.empty(len(kept), object)
+        for at, place in enumerate(self.explained_by):
+            if place is not None:
+                explained_by[at] = names[kept.a[place]], names[kept.b[place]]
         p_values = 10.0**-scores
         return {
             "score": scores,
@@ -83,6 +106,7 @@ class Findings:
             "p_adjusted": np.minimum(p_values * self.n_tests, 1.0),
             "effect": self.kept.effects,
             "q_value": self._q_values(p_values),
+            "explained_by": explained_by,
         }
 
     def _q_values(self, p_values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -102,11 +126,11 @@ def _steps(scores: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def scan(
-    test: InteractionTest,
+    test: Screen,
     strips: list[Strip],
     top: int | None,
     n_jobs: int | None,
-    verbose: bool,
+    verbose: bool = False,
     always: NDArray[np.int64] | None = None,
 ) -> Findings:
     """Test the strips' pairs. Keep the `top` strongest, and those whose keys are `always`."""
@@ -147,9 +171,6 @@ def scan(
         others = Scores.join(listed)
         others = others.take(~np.isin(pair_keys(others.a, others.b), pair_keys(found.a, found.b)))
         found = Scores.join([found, others]).strongest()
-    clear = found.scores[:_MOST_REFITTED] > np.log10(max(total.sum(), 1) / SIGNIFICANT)
-    for at in np.flatnonzero(clear):
-        found.effects[at] *= test.stretch(found.a[at], found.b[at])
     return Findings(found, total)
 
 

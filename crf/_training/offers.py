@@ -1,7 +1,7 @@
 """Choose the interacting pairs that nodes are offered beside the ones they draw.
 
-This is a quick screen, on the main effects that the fit has anyway. A false alarm costs it little,
-so it skips the care that `crf.inspection.interaction_scores` takes over its p-values.
+It is the screen of `crf.inspection.interaction_scores`, on the main effects that the fit has
+anyway. A false alarm costs a forest little, so no full test follows.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri, softmax
+from scipy.special import softmax
 
 from .._core.cells import N_BINS
 from .._data.table import Table
@@ -20,19 +20,18 @@ from .._encoding.pairs import PairSpace
 from .._interactions.cells import (
     Bins,
     Contrast,
-    PairTest,
     class_contrasts,
     commonest_first,
     even_bins,
 )
+from .._interactions.scan import SIGNIFICANT, scan, strips_of_groups
+from .._interactions.screen import Screen
 from .._main_effects.fit import N_FOLDS, FoldedFit, backfit, is_affordable
 from .._main_effects.terms import Terms
 from .growth import Offer
 
 _MOST_OFFERS = 32
-_LEVEL = 0.05
 _MOST_CLASSES = 10  # the largest
-_BLOCK_COLUMNS = 128
 _FEWEST_ROWS = 200
 _FEWEST_ROWS_A_CLASS = 50  # on average; with fewer the screen finds next to nothing
 _ENOUGH_ROWS = 2000
@@ -79,28 +78,17 @@ def screen_offers(
     rows: NDArray[np.intp],
 ) -> list[Offer]:
     """The strongest pairs of terms that interact significantly in these rows."""
-    parts = [each.whole_numbers() for each in _contrasts(target, weights, effects, rows)]
     bins = _bins(codes[:, rows], len(terms.columns))
     owners = terms.owners(encoding)
-    left, right = (np.flatnonzero(np.isin(owners, group)) for group in (sides[0], sides[-1]))
-    n_tests = max(len(left) * len(right) / (3 - len(sides)), 1)
-    bars = np.append(np.inf, chdtri(np.arange(1, 1 + len(parts) * N_BINS**2), _LEVEL / n_tests))
-
-    found: dict[tuple[int, int], float] = {}
-    for start in range(0, len(left), _BLOCK_COLUMNS):
-        some = left[start : start + _BLOCK_COLUMNS]
-        test = PairTest(bins.take(some), parts)
-        for first in range(start if len(sides) == 1 else 0, len(right), _BLOCK_COLUMNS):
-            others = right[first : first + _BLOCK_COLUMNS]
-            statistic, freedom = test.against(bins.take(others))[:2]
-            surplus = statistic - bars[freedom.astype(int)]
-            surplus[owners[some, None] == owners[others]] = 0
-            for i, j in zip(*np.nonzero(surplus > 0), strict=True):
-                found[min(some[i], others[j]), max(some[i], others[j])] = surplus[i, j]
+    left, right = (np.flatnonzero(np.isin(owners, sides[at])).astype(np.int32) for at in (0, -1))
+    screen = Screen(bins, _contrasts(target, weights, effects, rows))
+    found = scan(screen, strips_of_groups(left, right, len(terms), len(rows)), 2 * _MOST_OFFERS, 1)
+    kept, bar = found.kept, np.log10(max(found.n_tests, 1) / SIGNIFICANT)
+    kept = kept.take((kept.scores > bar) & (owners[kept.a] != owners[kept.b]))
 
     views = [[int(column)] for column in terms.columns]
     views += [[start + view for view in each.choices()] for each, start in encoding.text_views()]
-    strongest = sorted(found, key=found.__getitem__, reverse=True)[:_MOST_OFFERS]
+    strongest = np.column_stack([kept.a, kept.b])[:_MOST_OFFERS].tolist()
     return [(views[a], views[b]) for a, b in strongest if views[a] and views[b]]
 
 
@@ -135,7 +123,8 @@ def _contrasts(
     y, row_weights = target.values[rows], weights[rows].astype(np.float64)
     scores = np.zeros((len(rows), 1)) if effects is None else effects.unseen()[rows]
     if not target.n_classes:
-        residuals = y - scores[:, 0].astype(np.float64)
+        start = target.loss.baseline(target.values, weights)
+        residuals = -target.loss.derivatives(y, scores.T + start)[0][0]
         residuals /= np.sqrt(np.mean(residuals**2)) + 1e-6
         parts = [Contrast(residuals, (1 + residuals**2) / 2)]
     else:

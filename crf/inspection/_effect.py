@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri, stdtrit
+from scipy.special import gammaincinv, ndtri, stdtrit
 
 from .._data.cells import spelling
-from .._data.reading import read_table
+from .._data.reading import check_index, read_table
 from .._data.selection import read_pair
 from .._data.study import Study
-from .._data.table import Table
+from .._data.table import Text
 from .._extras import needs_extra
+from .._interactions.adjusted import departures
 from .._interactions.cells import even_bins
-from .._interactions.columns import Columns
-from .._interactions.null import fit_null
+from .._interactions.null import Null
+from .._interactions.regression import Regression
 from ._common import frame
 
 if TYPE_CHECKING:
@@ -25,6 +26,15 @@ if TYPE_CHECKING:
 _MOST_VALUES = 8  # a numeric column with more is cut into quartiles
 _MOST_CATEGORIES = 20
 _MOST_CLASSES = 100
+_VALUES = [
+    "observed",
+    "low",
+    "high",
+    "expected",
+    "interaction",
+    "interaction_low",
+    "interaction_high",
+]
 
 
 def pair_effect(
@@ -35,8 +45,11 @@ def pair_effect(
     task: str = "auto",
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+    frequency: ArrayLike | None = None,
+    clip_targets: bool = True,
 ) -> pd.DataFrame:
-    """Give the target's rate or mean in each cell of a pair, and what no interaction would give.
+    """Give the target's rate or mean in each cell of a pair, and the cell's adjusted interaction.
 
     A numeric column with more than eight values is cut into quartiles. A text column keeps its
     20 commonest categories, and the rest are "(other)". Missing cells are the level "(missing)".
@@ -46,10 +59,10 @@ def pair_effect(
     X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         The whole table, since all its columns shape what is expected.
     y : array-like of shape (n_samples,)
-        Classes or numbers.
+        Classes, numbers or counts.
     pair : tuple
         Two column names or positions.
-    task, sample_weight, groups
+    task, sample_weight, groups, exposure, frequency, clip_targets
         As for `interaction_scores`.
 
     Returns
@@ -57,25 +70,31 @@ def pair_effect(
     pandas.DataFrame
         A row for each cell that has data: `level_a` and `level_b` (a value, or a
         `pandas.Interval` from the least value to the greatest), `rows`, `observed` (the rate of
-        the second class, or the mean), `low` and `high` (its 95% interval), and `expected` (from
-        main effects alone). With more than two classes there is a row for each `class` too.
+        the second class, the mean, or the count for each unit of exposure), `low` and `high` (its
+        95% interval), `expected` (from main effects alone), and `interaction` with its 95%
+        interval from `interaction_low` to `interaction_high`. That is the cell's departure from
+        its row's and its column's effects, adjusted for all other columns: in log-odds, in a
+        count's logarithm or in the units of `y`. Weighted by rows, it adds up to 0 in each row and
+        column, and it is NaN where the data cannot tell. With more than two classes there is a
+        row for each `class` too, whose log-odds are against all others.
     """
     table = read_table(X)
     columns = read_pair(pair, table)
     if columns[0] == columns[1]:
         raise ValueError(f"pair must be two different columns; got {pair!r}.")
-    study = Study.read(table, y, task, sample_weight, groups)
-    target = study.target
-    if target.n_classes > _MOST_CLASSES:
-        raise ValueError(f"y has {target.n_classes:,} classes; the limit is {_MOST_CLASSES}.")
-    fitted = fit_null(Columns.of(study.table), target, study.weights)
-    (a, levels_a), (b, levels_b) = (_levels(study.table, column) for column in columns)
+    check_index(
+        X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure, frequency=frequency
+    )
+    study = Study.read(table, y, task, sample_weight, groups, exposure, frequency, clip_targets)
+    n_classes = study.target.n_classes
+    if n_classes > _MOST_CLASSES:
+        raise ValueError(f"y has {n_classes:,} classes; the limit is {_MOST_CLASSES}.")
+    (a, levels_a), (b, levels_b) = (_levels(study, column) for column in columns)
     numbers, cells = np.unique(a * len(levels_b) + b, return_inverse=True)
 
-    outputs = [1] if target.n_classes == 2 else list(range(target.n_outputs))
-    values = np.array([_summarise(study, cells, k, fitted[:, k]) for k in outputs])
-    if study.scale:
-        study.scale.restore(values)
+    null, places = Null(study), np.divmod(numbers, len(levels_b))
+    outputs = [1] if n_classes == 2 else list(range(n_classes or 1))
+    values = np.array([_describe(null, cells, places, output) for output in outputs])
     each = np.repeat(np.arange(len(numbers)), len(outputs))
     result: dict[str, Any] = {
         "level_a": levels_a[numbers[each] // len(levels_b)],
@@ -83,40 +102,40 @@ def pair_effect(
     }
     if study.classes is not None and len(outputs) > 1:
         result["class"] = np.tile(study.classes, len(numbers))
-    result["rows"] = np.bincount(cells)[each]
-    for name, column in zip(
-        ("observed", "low", "high", "expected"), values.transpose(1, 2, 0), strict=True
-    ):
+    result["rows"] = np.bincount(cells, study.frequency).astype(np.int64)[each]
+    for name, column in zip(_VALUES, values.transpose(1, 2, 0), strict=True):
         result[name] = column.ravel()
     effect = frame(result)
     effect.attrs = {
         "names": [table.name(column) for column in columns],
         "levels": [levels_a.tolist(), levels_b.tolist()],
         "measure": _measure(study),
+        "task": study.task,
     }
     return effect
 
 
 def _measure(study: Study) -> str:
     if study.classes is None:
-        return f"Mean of {study.name}"
+        return f"{'Rate' if np.any(study.exposure != 1) else 'Mean'} of {study.name}"
     which = f" = {study.classes[1]}" if len(study.classes) == 2 else ""
     return f"Rate of {study.name}{which}"
 
 
-def _levels(table: Table, column: int) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
+def _levels(study: Study, column: int) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """Each row's level, and the levels in their order."""
-    codes, levels = (
-        _categories(table, column) if column in table.text else _ranges(table.column(column))
-    )
+    if column in study.table.text:
+        codes, levels = _categories(study.table.text[column], study.frequency)
+    else:
+        codes, levels = _ranges(study.table.column(column), study.frequency)
     return np.where(codes < 0, len(levels), codes), np.fromiter([*levels, "(missing)"], object)
 
 
-def _categories(table: Table, column: int) -> tuple[NDArray[np.intp], list[Any]]:
-    text = table.text[column]
-    sizes = np.bincount(text.codes, minlength=len(text.values))
+def _categories(text: Text, frequency: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[Any]]:
+    sizes = np.bincount(text.codes, frequency, len(text.values))
+    first = dict(zip(*np.unique(text.codes, return_index=True), strict=True))
     known = [at for at, value in enumerate(text.values) if value is not None and sizes[at]]
-    kept = sorted(sorted(known, key=lambda at: -sizes[at])[:_MOST_CATEGORIES])
+    kept = sorted(sorted(known, key=lambda at: (-sizes[at], first[at]))[:_MOST_CATEGORIES])
     if not text.in_order:
         one_type = len({type(text.values[at]) for at in kept}) == 1
         keys: list[Any] = text.values if one_type else list(map(spelling, text.values))
@@ -126,11 +145,14 @@ def _categories(table: Table, column: int) -> tuple[NDArray[np.intp], list[Any]]
     return places[text.codes], [*(text.values[at] for at in kept), "(other)"]
 
 
-def _ranges(values: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[Any]]:
+def _ranges(
+    values: NDArray[np.float64], frequency: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], list[Any]]:
     with needs_extra("inspection"):
         import pandas as pd
     known = ~np.isnan(values)
-    distinct, places, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    distinct, places = np.unique(values[known], return_inverse=True)
+    counts = np.bincount(places, frequency[known]).astype(np.intp)
     codes = np.full(len(values), -1)
     if np.all(distinct % 1 == 0) and np.all(np.abs(distinct) < 2**53):
         distinct = distinct.astype(np.int64)
@@ -143,32 +165,60 @@ def _ranges(values: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[Any]]:
     return codes, [pd.Interval(*span, closed="both") for span in spans]
 
 
-def _summarise(
-    study: Study, cells: NDArray[np.intp], output: int, fitted: NDArray[np.float64]
+def _describe(
+    null: Null, cells: NDArray[np.intp], places: tuple[NDArray[np.intp], ...], output: int
 ) -> list[NDArray[np.float64]]:
-    """Each cell's observed mean, the ends of its interval, and its expected mean."""
-    target, weights = study.target, study.weights.astype(np.float64)
-    values = (target.values == output if target.n_classes else target.values).astype(np.float64)
-    sizes = np.bincount(cells, weights)
-    observed = np.bincount(cells, weights * values) / sizes
-    expected = np.bincount(cells, weights * fitted) / sizes
+    """The cells' `_VALUES`, for one class or for the number."""
+    study, scale, n_classes = null.study, null.study.scale, null.study.target.n_classes
+    if scale is None:
+        question = null.class_question(output, np.arange(n_classes) != output)
+        values = question.y
+    else:
+        question, values = null.number_question(), study.observed
+    if n_classes > 2:  # separate fits would not add up to 1
+        fitted = null.chances[output]
+    else:
+        fitted = question.loss.means(Regression(question, null.design).scores)
+    adjusted = departures(question, null.design, cells, places)
+    if scale and scale.loss.is_linear:
+        fitted, adjusted = scale.restore(fitted.copy()), adjusted * scale.spread
+    sizes = study.weights * study.frequency
+    expected = np.bincount(cells, sizes * fitted) / np.bincount(cells, sizes * study.exposure)
+    return [*_observe(study, cells, values), expected, *adjusted]
 
-    # The independent units of a cell are its rows, or the groups that have rows in it.
+
+def _observe(
+    study: Study, cells: NDArray[np.intp], values: NDArray[np.float64]
+) -> list[NDArray[np.float64]]:
+    """Each cell's observed mean, and the ends of its interval."""
+    weights, unit = study.weights * study.frequency, np.abs(values).max()
+    sizes = np.bincount(cells, weights * study.exposure)
+    observed = np.bincount(cells, weights * values) / sizes
+    errors = weights * (values - observed[cells] * study.exposure) / unit
+
+    # The independent units of a cell are its rows' copies, or the groups that have rows in it.
     groups = np.arange(len(cells)) if study.groups is None else study.groups
     units, members = np.unique(groups * len(sizes) + cells, return_inverse=True)
-    homes = units % len(sizes)
-    squares = np.bincount(homes, np.bincount(members, weights * (values - observed[cells])) ** 2)
-    n_units = sizes**2 / np.bincount(homes, np.bincount(members, weights) ** 2)
-    freedom = np.where(np.bincount(homes) > 1, np.maximum(n_units - 1, 1), np.nan)
+    homes, copies = units % len(sizes), np.ones(len(units))
+    if study.groups is None:
+        copies = study.frequency
+    squares = np.bincount(homes, np.bincount(members, errors) ** 2 / copies)
+    spreads = np.bincount(homes, np.bincount(members, weights) ** 2 / copies)
+    n_units = np.bincount(cells, weights) ** 2 / spreads
+    freedom = np.where(np.bincount(homes, copies) > 1, np.maximum(n_units - 1, 1), np.nan)
     variances = squares / sizes**2 * (freedom + 1) / freedom
-    if not target.n_classes:
-        reach = stdtrit(freedom, 0.975) * np.sqrt(variances)
-        return [observed, observed - reach, observed + reach, expected]
+    if study.task == "count":  # the exact Poisson interval, for counts in units of their dispersion
+        step = np.fmax(variances * unit**2 / np.maximum(observed, 1e-300), 1 / sizes)
+        low = np.nan_to_num(gammaincinv(observed / step, 0.025))
+        return [observed, step * low, step * gammaincinv(observed / step + 1, 0.975)]
+    if study.task == "regression":
+        reach = stdtrit(freedom, 0.975) * np.sqrt(variances) * unit
+        return [observed, observed - reach, observed + reach]
 
     # Wilson's interval, for as many plain rows as would give this variance.
     spread, z = observed * (1 - observed), np.array(ndtri(0.975))
-    n_rows = np.bincount(cells).astype(np.float64)
-    if study.groups is not None or np.ptp(weights):
+    n_rows = np.bincount(cells, study.frequency)
+    if study.groups is not None or np.ptp(study.weights):
         z = stdtrit(np.fmax(freedom, 1), 0.975)
         n_rows = np.minimum(
             np.where(variances > 1e-15, spread / np.fmax(variances, 1e-15), n_units), n_rows
@@ -179,5 +229,4 @@ def _summarise(
         observed,
         np.clip(centre - reach, 0, observed),
         np.clip(centre + reach, observed, 1),
-        expected,
     ]

@@ -15,7 +15,7 @@ from .._core.tally import SMALLEST_POOLED_SHARE
 from .._data.study import Study
 from .._data.weights import apply_class_weight
 from .._importance.estimates import Chunk
-from .._interactions.scan import SIGNIFICANT, pair_keys, scan
+from .._interactions.scan import SIGNIFICANT, pair_keys
 from .._model.model import Model
 from .._training.settings import RULES
 from .._training.trainer import train_model
@@ -92,15 +92,15 @@ def rank_pairs(
     if X is None:
         return _ranking(view, _estimates(model, _best_ids(model, top)), {})
 
-    study = Study.read(view.read(X), y, view.task, sample_weight, groups)
+    clips = view.settings.clip_targets
+    study = Study.read(view.read(X), y, view.task, sample_weight, groups, clip_targets=clips)
     listed = read_pair_list(pair_list, study.table)
     ids = _best_ids(model, top) if listed is None else _ids(view, *np.array(listed).T)
     test, strips = prepare_test(study, _sides(model), listed)
     wanted = pair_keys(*(model.encoding.order[side] for side in model.space.slots(ids)))
-    found = scan(
-        test, strips, top and _MOST_SIGNIFICANT, n_jobs, bool(verbose), wanted if top else None
-    )
-    tests = found.columns()
+    most, always = (_MOST_SIGNIFICANT, wanted) if top else (None, None)
+    found = test.run(strips, most, n_jobs, bool(verbose), listed is not None, always)
+    tests = found.columns(view.names)
     clear = found.kept.take(tests["p_adjusted"] < SIGNIFICANT)
     shown = _estimates(model, np.union1d(ids, _ids(view, clear.a, clear.b)))
 
@@ -110,6 +110,7 @@ def rank_pairs(
     extra = {name: np.append(values, np.nan)[rows] for name, values in tests.items()}
     if n_shuffles:
         extra["chance_importance"] = np.full(len(rows), _chance(view, study, n_shuffles, n_jobs))
+    extra["explained_by"] = extra.pop("explained_by")  # last, so that no column moves
     result = _ranking(view, shown, extra)
     result.attrs["informative_rows"] = test.informative_rows
     return result
@@ -188,7 +189,7 @@ def _chance(view: View, study: Study, n_shuffles: int, n_jobs: int | None) -> fl
         rows = np.empty(n_rows, np.intp)
         shuffled = np.argsort(rng.permutation(groups.max() + 1)[groups], kind="stable")
         rows[np.argsort(groups, kind="stable")] = shuffled
-        target, weights = study.target.take(rows), study.weights[rows].astype(np.float64)
+        target, weights = study.target.take(rows), study.weights[rows]
         if study.classes is not None and not settings.balances_trees:
             weights = apply_class_weight(
                 settings.class_weight, study.classes, target.values, weights

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import OPTIONAL_COUNT, check
-from .._data.reading import read_table
+from .._data.reading import check_index, read_table
 from .._data.selection import read_pair, read_sides
 from .._data.study import Study
 from .._data.table import Table
-from .._interactions.scan import Strip, scan, strips_of_groups, strips_of_pairs
+from .._interactions.scan import Strip, strips_of_groups, strips_of_pairs
 from .._interactions.test import InteractionTest
 from .._training.settings import RULES
 from ._common import check_size, pair_frame
@@ -35,34 +35,46 @@ def interaction_scores(
     task: str = "auto",
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+    frequency: ArrayLike | None = None,
+    clip_targets: bool = True,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> pd.DataFrame:
     """Test what each pair of columns adds beyond the main effects of all columns.
 
-    Without interactions, the log-odds or the mean is a sum of one function per column. A pair is
-    tested for a pattern in that model's residuals over its 4 x 4 cells, and for a trend with the
-    product of its two columns. A column that repeats another is left out, with a warning.
+    Without interactions, the log-odds, the mean or a count's logarithm is a sum of one function
+    per column. A pair is tested for a trend with the product of its columns, and for a pattern
+    over its cells. Past 1,000 pairs, a quick screen chooses those that get the full test, and the
+    others keep the screen's p-value. A column that repeats another is left out, with a warning.
 
     Parameters
     ----------
     X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         The table; text columns and missing cells are allowed.
     y : array-like of shape (n_samples,)
-        Classes or numbers. Beyond 32 classes, only the rows of the 32 largest are used.
+        Classes, numbers, counts, or durations, which are taken in seconds. Beyond 32 classes,
+        only the rows of the 32 largest are used.
     pairs : tuple of two lists, default=None
         Two groups of columns: ``(left, right)`` tests each left column with each right one. To
         name single pairs, use `pair_list`.
     pair_list : list of (column, column), default=None
-        Test just these pairs, and adjust for just these.
+        Test just these pairs, all in full, and adjust for just these.
     top : int, default=None
         How many pairs to return; None for all.
-    task : {"auto", "classification", "regression"}, default="auto"
-        "auto" takes `y` as a number if it has fractions, or more than 20 different whole numbers.
+    task : {"auto", "classification", "regression", "count"}, default="auto"
+        "auto" takes `y` as a number if it has fractions, or more than 20 different whole numbers,
+        and warns where it is in doubt. "count" has a log link, and allows for overdispersion.
     sample_weight : array-like of shape (n_samples,), default=None
-        Sampling weights, as a survey has. They are not counts of repeated rows.
+        Sampling weights, as a survey has. For repeated rows, use `frequency`.
     groups : array-like of shape (n_samples,), default=None
         The person or site of each row. Without it, all rows must be independent.
+    exposure : array-like of shape (n_samples,), default=None
+        The time or size over which each count arose. It implies ``task="count"``.
+    frequency : array-like of shape (n_samples,), default=None
+        How many times each row occurred.
+    clip_targets : bool, default=True
+        Take a lone target far beyond all others for a typing error: clip it, with a warning.
     n_jobs : int, default=None
         The number of threads; -1 for all cores.
     verbose : int or bool, default=0
@@ -73,8 +85,10 @@ def interaction_scores(
     pandas.DataFrame
         Strongest first: `feature_a`, `feature_b`, `score` (minus the base-10 logarithm of the
         p-value), `p_value`, `p_adjusted` (family-wise, by Bonferroni), `effect` (the standard
-        deviation of the interaction beyond noise, in log-odds or the units of `y`) and `q_value`
-        (the false discovery rate). ``attrs["informative_rows"]`` is how many rows' worth of doubt
+        deviation of the interaction beyond noise, in log-odds, a count's logarithm or the units
+        of `y`), `q_value` (the false discovery rate) and `explained_by` (for a significant pair,
+        the two names of a stronger one that accounts for it; otherwise None). ``attrs["task"]``
+        says how `y` was taken, and ``attrs["informative_rows"]`` how many rows' worth of doubt
         about the class the main effects leave.
     """
     check(RULES | {"top": OPTIONAL_COUNT}, {"top": top, "n_jobs": n_jobs, "verbose": verbose})
@@ -84,11 +98,15 @@ def interaction_scores(
     sides, listed = read_sides(pairs, table), read_pair_list(pair_list, table)
     if listed is None:
         check_size(top, len(sides[0]) * len(sides[-1]) // (3 - len(sides)))
-    test, strips = prepare_test(Study.read(table, y, task, sample_weight, groups), sides, listed)
-    found = scan(test, strips, top, n_jobs, bool(verbose))
+    check_index(
+        X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure, frequency=frequency
+    )
+    study = Study.read(table, y, task, sample_weight, groups, exposure, frequency, clip_targets)
+    test, strips = prepare_test(study, sides, listed)
+    found = test.run(strips, top, n_jobs, bool(verbose), listed is not None)
     names = [table.name(column) for column in range(table.shape[1])]
-    result = pair_frame(names, found.kept.a, found.kept.b, found.columns())
-    result.attrs["informative_rows"] = test.informative_rows
+    result = pair_frame(names, found.kept.a, found.kept.b, found.columns(names))
+    result.attrs = {"informative_rows": test.informative_rows, "task": study.task}
     return result
 
 
@@ -134,7 +152,7 @@ def prepare_test(
         more = f", and {len(named) - 5:,} more" if len(named) > 5 else ""
         _warn(f"Identical columns are tested once: {', '.join(named[:5])}{more}.")
     kept = [side[~np.isin(side, list(each))] for side, each in zip(sides, found, strict=True)]
-    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], test.n_rows)
+    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0])
 
 
 def _warn(message: str) -> None:

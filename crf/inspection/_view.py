@@ -33,7 +33,9 @@ class View:
 
     @property
     def task(self) -> str:
-        return "regression" if self.classes is None else "classification"
+        if self.classes is not None:
+            return "classification"
+        return "regression" if self.model.loss.is_linear else "count"
 
     @property
     def names(self) -> list[str | int]:

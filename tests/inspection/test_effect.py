@@ -15,7 +15,7 @@ def test_cells_are_the_users_own_and_match_a_plain_summary(rng):
     X.loc[:49, "age"] = np.nan
     y = np.where(coin(rng, (dose == "mid") * (X["age"].fillna(5e4) - 5e4) / 3), "yes", "no")
     effect = pair_effect(X, y, ("dose", "age"))
-    assert list(effect) == ["level_a", "level_b", "rows", "observed", "low", "high", "expected"]
+    assert list(effect)[:7] == ["level_a", "level_b", "rows", "observed", "low", "high", "expected"]
     assert (
         effect["level_a"].unique().tolist() == ["low", "mid", "high"]
         and effect["rows"].sum() == 900

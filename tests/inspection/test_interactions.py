@@ -9,7 +9,7 @@ from benchmarks.nulls import NULLS, null_scores
 from crf._core.cells import LEFT_OUT, combine
 from crf._core.scorer import kernel_names
 from crf._interactions.cells import Bins, Contrast, PairTest
-from crf._interactions.test import Scores
+from crf._interactions.scores import Scores
 from crf.inspection import interaction_scores, rank_pairs
 
 from ..helpers import coin, forest, regressor, xor_table
@@ -31,6 +31,7 @@ def test_finds_the_interaction_and_not_the_additive_pair(rng):
         "p_adjusted",
         "effect",
         "q_value",
+        "explained_by",
     ]
     assert len(scores) == 45
     assert scores["score"].is_monotonic_decreasing

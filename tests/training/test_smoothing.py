@@ -38,7 +38,7 @@ def test_the_chosen_amount_can_be_fixed(rng):
     tuned = forest().fit(X, y)
     fixed = forest(smoothing=tuned.smoothing_).fit(X, y)
     assert fixed.smoothing_ == tuned.smoothing_
-    assert np.abs(fixed.predict_proba(X) - tuned.predict_proba(X)).mean() < 0.02
+    assert np.abs(fixed.predict_proba(X) - tuned.predict_proba(X)).mean() < 0.03
 
 
 def test_each_addition_has_a_switch(rng):

@@ -1,0 +1,115 @@
+"""Score tests of a pair's patterns, beyond a converged fit of the main effects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .design import Design, Matrix, whiten
+from .patterns import Patterns
+from .regression import Regression
+
+
+@dataclass
+class Evidence:
+    """What one question's rows say of one set of patterns."""
+
+    freedom: int
+    squares: float  # the score statistic, if the model's variances hold and the dispersion is 1
+    surplus: float  # the part of `squares` that noise does not explain
+    expected: float  # the statistic under the model's variances, allowing for sampling weights
+    observed: float  # and under the rows' own
+    rest: float  # Pearson's statistic, less these patterns and the margins
+    rest_freedom: float
+    coefficients: Matrix  # of the main effects' design and then the pair's, after one step
+
+
+class Witness:
+    """One fitted question, ready to be asked about any pair."""
+
+    def __init__(self, fit: Regression) -> None:
+        self.fit, question = fit, fit.question
+        own = fit.observed
+        if not question.loss.has_dispersion:
+            # This blend tracks the deviance. With the model's variance alone, one rare event in
+            # a quiet cell would be overwhelming evidence.
+            own = (2 * fit.expected + own) / 3
+        self.variances = [own] if question.is_plain else [own, fit.expected]
+        grams = fit.design.cross(fit.design, self.variances)
+        self.grams = [fit.basis.T @ gram @ fit.basis for gram in grams]
+        self.groups = None if question.groups is None else Design.of_codes(question.groups)
+        if self.groups:
+            self.by_group = [fit.residuals, np.sqrt(fit.expected * question.frequency)]
+            self.group_sums = [
+                sums @ fit.basis for sums in self.groups.cross(fit.design, self.by_group)
+            ]
+            # Products of different rows of one group: as they are, and if they were all equal.
+            found, most = (
+                np.sum(self.groups.sums(each) ** 2) - each @ each for each in self.by_group
+            )
+            self.dispersion = fit.observed.sum() / fit.expected.sum()
+            self.correlation = np.clip(found / max(most * self.dispersion, 1e-300), 0, 1)
+
+    def examine(self, patterns: Patterns, given: list[Patterns]) -> list[Evidence]:
+        """For each of the pair's tests, once the pairs that are `given` have had their say."""
+        fit, design = self.fit, Design.join([each.design for each in (patterns, *given)])
+        weights = [fit.curvatures, *self.variances]
+        gram, *squares = design.cross(design, weights)
+        shared, *mixed = (each @ fit.basis for each in design.cross(fit.design, weights))
+        information = gram - shared @ shared.T
+        score = design.sums(fit.residuals) - shared @ fit.slack
+        variances = []
+        for own, across, main in zip(squares, mixed, self.grams, strict=True):
+            half = (across - shared @ main / 2) @ shared.T
+            variances.append(own - half - half.T)
+        if self.groups:
+            variances[0], alike = self._between_groups(self.groups, design, shared, variances[1])
+
+        def orthonormal(columns: Matrix, beyond: Matrix) -> Matrix:
+            sizes = np.sum(gram @ columns * columns, axis=0)
+            columns = columns - beyond @ (beyond.T @ information @ columns)
+            return columns @ whiten(columns.T @ information @ columns, sizes)
+
+        n_given = design.width - patterns.design.width
+        margins = orthonormal(block_diag(patterns.margins, np.eye(n_given)), gram[:, :0])
+        rest = fit.pearson - np.sum((score @ margins) ** 2)
+        found = []
+        for _, columns in patterns.tests:
+            basis = orthonormal(
+                np.vstack([columns, np.zeros((n_given, columns.shape[1]))]), margins
+            )
+            parts, spreads = score @ basis, [basis.T @ each @ basis for each in variances]
+            total, step = float(parts @ parts), basis @ parts
+            found.append(
+                Evidence(
+                    freedom=len(parts),
+                    squares=total,
+                    surplus=total - np.trace(spreads[0]),
+                    expected=_statistic(parts, spreads[1]) if len(spreads) > 1 else total,
+                    observed=_statistic(parts, spreads[0]),
+                    rest=rest - total,
+                    rest_freedom=fit.freedom - margins.shape[1] - len(parts),
+                    coefficients=np.append(-fit.basis @ (step @ shared), step),
+                )
+            )
+            if self.groups:  # few groups that share a cell may happen to agree
+                guarded = _statistic(parts, (spreads[0] + 2 * basis.T @ alike @ basis) / 3)
+                found[-1].observed = min(found[-1].observed, guarded)
+        return found
+
+    def _between_groups(
+        self, groups: Design, design: Design, shared: Matrix, apart: Matrix
+    ) -> tuple[Matrix, Matrix]:
+        """The score's variance: from the groups' sums, and with one correlation in all groups."""
+        sums = zip(groups.cross(design, self.by_group), self.group_sums, strict=True)
+        own, equal = (pair - main @ shared.T for pair, main in sums)
+        alike = (1 - self.correlation) * apart + self.correlation * equal.T @ equal
+        return own.T @ own, self.dispersion * alike
+
+
+def _statistic(parts: Matrix, variance: Matrix) -> float:
+    if not len(parts):
+        return 0.0
+    return float(np.sum((parts @ whiten(variance, variance.diagonal())) ** 2))

@@ -1,0 +1,129 @@
+"""Each column as the full test sees it: levels for a pair's cells, and a main effect's design."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.interpolate import BSpline
+
+from .._data.cells import spelling
+from .._data.study import Study
+from .cells import even_bins
+from .columns import Columns
+from .design import Design
+
+_MOST_LEVELS = 400  # of text; rarer ones share the last
+_MOST_VALUES = 40  # a number with no more has a level for each, if the rows allow
+_FEW_VALUES = 8  # or if it has no more than these
+_BINS = {0: 2, 72: 3, 128: 4, 640: 8, 40_000: 16}  # of any other number, from these rows on
+# The main effects' design. More follows them more closely, and costs time in every pair.
+_MOST_COLUMNS = 64
+_MOST_COEFFICIENTS = 1200
+_MOST_SPLINES = 300
+_SPLINES_IN_A_COLUMN = 24
+_ROWS_PER_SPLINE = 15  # with fewer, a logistic fit overfits and its tests raise false alarms
+
+
+@dataclass
+class Factor:
+    codes: NDArray[np.intp]  # each row's level
+    coarse: NDArray[np.intp]  # each level's quartile, or itself if the levels have no order
+    scores: NDArray[np.float32] | None  # for a trend; None without an order or a third level
+    is_binned: bool
+    is_discrete: bool  # its main effect is a value for each level
+
+    @classmethod
+    def of(cls, study: Study, columns: Columns, column: int) -> Factor:
+        if column in study.table.text:
+            return cls._of_text(study, column)
+        values, n_rows = study.table.column(column), study.frequency.sum()
+        distinct, codes = np.unique(values, return_inverse=True)
+        counts = np.bincount(codes, study.frequency)[: np.sum(distinct == distinct)]
+        if not len(counts):
+            return cls(codes, np.zeros(1, np.intp), None, False, True)
+        is_even = len(counts) <= _MOST_VALUES and counts.min() == counts.max() > 1
+        is_discrete = is_even or len(counts) <= max(min(_FEW_VALUES, n_rows / 3), 2)
+        is_binned = not is_discrete and len(counts) > min(_MOST_VALUES, np.sqrt(n_rows) / 2)
+        bins = np.arange(len(counts))
+        if is_binned:
+            n_bins = max(n for fewest, n in _BINS.items() if n_rows >= fewest)
+            middles = (np.cumsum(counts) - counts / 2) / counts.sum()
+            bins = np.unique((middles * n_bins).astype(int), return_inverse=True)[1]
+        coarse = even_bins(np.bincount(bins, counts).astype(np.intp)[None])[0].astype(np.intp)
+        codes = np.append(bins, bins[-1] + 1)[codes]  # the gaps come last
+        coarse = np.append(coarse, coarse[-1] + 1)[: codes.max() + 1]
+        scores = columns.scores[column] if len(counts) > 2 else None
+        return cls(codes, coarse, scores, is_binned, is_discrete)
+
+    @classmethod
+    def _of_text(cls, study: Study, column: int) -> Factor:
+        """Commonest first. Levels of one row share the last, or a name would explain every row."""
+        text, numbers = study.table.text[column], dict[str | None, int]()
+        spelt = np.array([numbers.setdefault(spelling(each), len(numbers)) for each in text.values])
+        _, first, codes = np.unique(spelt[text.codes], return_index=True, return_inverse=True)
+        counts = np.bincount(codes, study.frequency)
+        ranks = np.argsort(np.lexsort((first, -counts)))
+        codes = np.minimum(ranks, min(np.sum(counts > 1), _MOST_LEVELS))[codes]
+        return cls(codes, np.arange(codes.max() + 1), None, False, True)
+
+    def __len__(self) -> int:
+        return len(self.coarse)
+
+    def at_most(self, n_levels: int) -> Factor:
+        """With the rarer of its unordered levels merged."""
+        if len(self) <= n_levels or self.scores is not None:
+            return self
+        codes = np.minimum(self.codes, n_levels - 1)
+        return replace(self, codes=codes, coarse=self.coarse[:n_levels])
+
+
+class Factors(dict[int, Factor]):
+    """Made on first use, since few of a wide table's columns reach the full test."""
+
+    def __init__(self, study: Study, columns: Columns) -> None:
+        self.study, self.columns = study, columns
+
+    def __missing__(self, column: int) -> Factor:
+        return self.setdefault(column, Factor.of(self.study, self.columns, column))
+
+
+def main_design(
+    factors: Factors, strengths: NDArray[np.float64], informative_rows: float
+) -> tuple[Design, set[int]]:
+    """The design of the strongest columns' main effects, and the columns that it has in full."""
+    frequency, gaps = factors.study.frequency, factors.columns.gaps
+    chosen = np.argsort(-strengths, kind="stable")[:_MOST_COLUMNS]
+    chosen = chosen[(strengths[chosen] > 0) | (len(strengths) <= _MOST_COLUMNS)].tolist()
+    n_curves = sum(not factors[column].is_discrete for column in chosen)
+    n_splines = min(informative_rows / _ROWS_PER_SPLINE, _MOST_SPLINES) // max(n_curves, 1)
+    n_splines = int(min(n_splines, _SPLINES_IN_A_COLUMN))
+
+    room, whole = min(0.75 * frequency.sum(), _MOST_COEFFICIENTS), set()
+    parts = [Design.of_codes(np.zeros(len(frequency), np.intp))]
+    for column in chosen:
+        factor = factors[column]
+        if factor.is_discrete or factor.scores is None:
+            own = [Design.of_codes(factor.codes)]
+        else:
+            own = [_curve(factor.scores, frequency, n_splines)]
+            own += [Design.of_codes(gaps[column].astype(np.intp))] if column in gaps else []
+        cost = sum(max(each.width - 1, 1) for each in own)
+        if len(factor) > 1 and cost <= room:
+            parts, room = parts + own, room - cost
+            whole |= {column} if factor.is_discrete or n_splines > 1 else set()
+    return Design.join(parts), whole
+
+
+def _curve(scores: NDArray[np.float32], frequency: NDArray[np.float64], n_splines: int) -> Design:
+    """Quadratic splines, which hold the square: a product of correlated columns is mostly that."""
+    if n_splines < 2:
+        return Design.of_codes(np.zeros(len(scores), np.intp), scores)
+    x, steps = scores.astype(np.float64), np.linspace(0, 1, n_splines)
+    knots = np.unique(np.quantile(x, steps, weights=frequency, method="inverted_cdf"))
+    if len(knots) < 2:
+        return _curve(scores, frequency, 1)
+    basis = BSpline.design_matrix(x, np.pad(knots, 2, "edge"), 2, extrapolate=True)
+    index, value = basis.indices.astype(np.int32), basis.data.astype(np.float32)
+    return Design(index.reshape(-1, 3), value.reshape(-1, 3), basis.shape[1])

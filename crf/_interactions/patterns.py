@@ -1,0 +1,86 @@
+"""The columns that a pair adds to the design, and the patterns in them that are tested."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .design import Design, Matrix
+from .factors import Factor
+
+_MOST_CELLS = 1200  # the test's cost grows as their cube
+# The tests' shares of the error rate. Most interactions are smooth, and a fine table that is
+# needed at all is mostly far past any bar.
+_TREND, _COARSE, _FINE = 0.5, 0.45, 0.05
+
+
+@dataclass
+class Patterns:
+    """Matrices have a row for each column of the design, and a column for each pattern."""
+
+    design: Design  # the cells first
+    cells: NDArray[np.intp]
+    margins: Matrix  # patterns that are no interaction
+    tests: list[tuple[float, Matrix]]  # each one's share and patterns, from smooth to fine
+    is_balanced: bool
+    is_table: bool  # it has a cell for each two values, and no other test
+    is_complete: bool  # the main effects' design has both columns, and no row is left out
+
+    @classmethod
+    def of(
+        cls,
+        a: Factor,
+        b: Factor,
+        frequency: Matrix,
+        left_out: NDArray[np.bool_],
+        is_complete: bool,
+    ) -> Patterns:
+        fair = max(int(np.sqrt(_MOST_CELLS)), _MOST_CELLS // min(len(a), len(b)))
+        a, b = a.at_most(fair), b.at_most(fair)
+        numbers = np.where(left_out, len(a) * len(b), a.codes * len(b) + b.codes)
+        counts = np.bincount(numbers, frequency)
+        used, cells = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[numbers]
+        # Rows that are left out have a cell, which is also a row and a column by itself.
+        i, j = np.divmod(used, len(b))
+        j[i == len(a)] = len(b)
+        is_whole = not (a.is_binned or b.is_binned)
+        is_balanced = is_whole and len(used) == len(a) * len(b) and not np.ptp(counts)
+        is_table = is_balanced or (a.scores is None and b.scores is None)
+
+        parts = [Design.of_codes(cells)]
+        if not is_table:
+            parts.append(_trend(a, b, ~left_out))
+        n_tested = sum(part.width for part in parts)
+        for each in () if is_complete else (a, b):
+            if each.is_binned and each.scores is not None:
+                parts.append(Design.of_codes(each.coarse[each.codes], each.scores * ~left_out))
+        design = Design.join(parts)
+        alone = np.eye(design.width)
+        fine = alone[:, : len(used)]
+        margins = [fine @ _indicators(i), fine @ _indicators(j), alone[:, n_tested:]]
+        tests = [(_FINE, fine)]
+        if not is_table:
+            trend = alone[:, len(used) : n_tested]
+            if a.scores is None or b.scores is None:  # the slope that all levels share
+                margins.append(trend.sum(axis=1, keepdims=True))
+            rows, columns = np.append(a.coarse, len(a))[i], np.append(b.coarse, len(b))[j]
+            coarse = fine @ _indicators(rows * (len(b) + 1) + columns)
+            tests = [(_TREND, trend), (_COARSE, coarse), *tests]
+        return cls(design, cells, np.hstack(margins), tests, is_balanced, is_table, is_complete)
+
+
+def _trend(a: Factor, b: Factor, kept: NDArray[np.bool_]) -> Design:
+    """The product of two numbers, or a number's slope in each level of the other column."""
+    codes, values = np.zeros(len(kept), np.intp), kept.astype(np.float32)
+    for each in a, b:
+        if each.scores is None:
+            codes = each.codes
+        else:
+            values *= each.scores
+    return Design.of_codes(codes, values)
+
+
+def _indicators(codes: NDArray[np.intp]) -> Matrix:
+    return np.equal.outer(codes, np.unique(codes)).astype(np.float64)

@@ -1,0 +1,108 @@
+"""A generalised linear model, fitted to convergence, and the noise about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+from .._losses import Loss
+from .design import Design, Matrix, whiten
+
+# The standard deviation of a coefficient under a link. It keeps a pure level's finite.
+PRIOR = 3.0
+_STEPS = 30
+_CLOSE_ENOUGH = 1e-3  # in deviance
+_ROUNDING = 1e-11  # of the target's variance; what is left of an exact fit is not noise
+_OVERDISPERSED = 0.01  # the p-value of Pearson's statistic
+
+
+@dataclass
+class Question:
+    """One score to fit: a number's mean, a count's logarithm, or one class against others."""
+
+    loss: Loss
+    y: Matrix
+    offsets: Matrix
+    weights: Matrix  # from sampling
+    frequency: Matrix  # 0 for a row that takes no part
+    groups: NDArray[np.intp] | None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return self.groups is None and not np.ptp(self.weights)
+
+
+class Regression:
+    """Newton's method, from the question's offsets. `priors` has one for each coefficient."""
+
+    def __init__(self, question: Question, design: Design, priors: Matrix | float = PRIOR) -> None:
+        self.question, self.design, loss = question, design, question.loss
+        self.ridge = np.zeros(design.width) + (not loss.is_linear) / np.square(priors)
+        self.coefficients, self.scores = np.zeros(design.width), question.offsets
+        self.sizes = question.weights * question.frequency
+        self.deviance = self._deviance(self.coefficients, self.scores)
+        for n_steps in range(_STEPS):
+            gradients, variances = loss.derivatives(question.y, self.scores[None])
+            self.errors, self.variances = -gradients[0], variances[0]
+            self.residuals, self.curvatures = self.sizes * self.errors, self.sizes * self.variances
+            if not (loss.is_linear and n_steps):
+                gram = design.cross(design, [self.curvatures])[0] + np.diag(self.ridge)
+                self.basis = whiten(gram, gram.diagonal())
+            slopes = design.sums(self.residuals) - self.ridge * self.coefficients
+            self.slack = self.basis.T @ slopes  # what the last step would still gain, as a vector
+            if (n_steps and self.slack @ self.slack < _CLOSE_ENOUGH) or not self._step():
+                break
+
+    def _deviance(self, coefficients: Matrix, scores: Matrix) -> float:
+        losses = self.question.loss.losses(self.question.y, scores[None])
+        return float(2 * self.sizes @ losses + self.ridge @ coefficients**2)
+
+    def _step(self) -> bool:
+        step = self.basis @ self.slack
+        moves = self.design.times(step)
+        for part in 0.5 ** np.arange(_STEPS):
+            tried = self.coefficients + part * step, self.scores + part * moves
+            if (deviance := self._deviance(*tried)) < self.deviance:
+                (self.coefficients, self.scores), self.deviance = tried, deviance
+                return True
+        return False
+
+    @cached_property
+    def n_rows(self) -> float:
+        return float(self.question.frequency.sum())
+
+    @cached_property
+    def freedom(self) -> float:
+        """The rows less the coefficients, of which a ridge takes part."""
+        return self.n_rows - self.basis.shape[1] + float(self.ridge @ np.sum(self.basis**2, axis=1))
+
+    @cached_property
+    def squares(self) -> Matrix:
+        return self.errors**2 + _ROUNDING * self.question.loss.is_linear
+
+    @cached_property
+    def pearson(self) -> float:
+        return float(self.sizes @ (self.squares / self.variances))
+
+    @cached_property
+    def expected(self) -> Matrix:
+        """The variance of each residual, by the model and with a dispersion of 1."""
+        return self.curvatures * self.question.weights
+
+    @cached_property
+    def observed(self) -> Matrix:
+        """The same, by its own square."""
+        gain = self.n_rows / max(self.freedom, 1)
+        return self.sizes * self.question.weights * self.squares * gain
+
+    @cached_property
+    def has_own_variance(self) -> bool:
+        """Whether the model does not say how the rows' variances differ."""
+        loss = self.question.loss
+        if loss.is_linear or not loss.has_dispersion:
+            return loss.is_linear
+        return bool(chdtrc(max(self.freedom, 1), self.pearson) < _OVERDISPERSED)
