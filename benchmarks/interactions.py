@@ -24,11 +24,11 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from crf import CompositeRandomForestClassifier, CompositeRandomForestRegressor
-from crf.inspection import interaction_scores, rank_pairs
+from crf.inspection import interaction_scores, pair_effect, rank_pairs
 
 from . import tables
 from .measure import cost, seconds
-from .nulls import NULLS, null_scores
+from .nulls import NULLS, correlated, null_scores
 
 PLANTED = ["xor", "product", "checker"]
 
@@ -56,9 +56,56 @@ def power(folder: Path, seed: int) -> None:
 
 def false_alarms(_: Path, seed: int) -> None:
     for name in NULLS:
-        runs = (null_scores(name, [seed, k], 2000, 20) for k in range(400))
-        flagged = sum(scores["p_adjusted"][0] < 0.05 for scores in runs)
-        print(f"{name}: {flagged / 4}% of 400 runs flag a pair", flush=True)
+        n_runs = 100 if name in ("shortlisted", "many_categories") else 400
+        runs = (null_scores(name, [seed, k], 1000, 8) for k in range(n_runs))
+        flagged = np.mean([scores["p_adjusted"][0] < 0.05 for scores in runs])
+        print(f"{name}: {flagged:.1%} of {n_runs} runs flag a pair", flush=True)
+
+
+def coverage(_: Path, seed: int) -> None:
+    """How often the adjusted interval holds the truth, when a confounder differs between cells."""
+    a, b = np.arange(800) % 2, np.arange(800) // 2 % 2
+    for task in "regression", "classification", "count":
+        hits = 0
+        for k in range(500):
+            rng = np.random.default_rng([seed, k])
+            age = rng.normal(size=800) + 1.5 * a * b
+            score = 0.6 * age + 0.3 * a - 0.4 * a * b
+            y = {
+                "regression": score + (1 + a) * rng.normal(size=800),
+                "classification": rng.random(800) < expit(score),
+                "count": rng.poisson(np.exp(score) * rng.gamma(2, 0.5, 800)),
+            }[task]
+            cell = pair_effect(np.c_[a, b, age], y, (0, 1), task=task).iloc[0]
+            hits += cell["interaction_low"] < -0.1 < cell["interaction_high"]
+        print(f"{task}: {hits / 5}% of 500 intervals cover", flush=True)
+
+
+def neighbours(_: Path, seed: int) -> None:
+    """One true pair among 12 columns whose neighbours correlate at 0.8; and a product at 0.9."""
+    counts, found = [], 0
+    for k in range(60):
+        rng = np.random.default_rng([seed, k])
+        X = correlated(rng, 2000, 12, 0.8)
+        signal = X[:, 2] * X[:, 9] if k % 4 < 2 else np.sign(X[:, 2] * X[:, 9])
+        y = signal + rng.normal(size=2000) if k % 2 else rng.random(2000) < expit(signal)
+        others = interaction_scores(X, y).query("p_adjusted < 0.05")
+        others = others[[pair != (2, 9) for pair in _positions(others)]]
+        counts.append([len(others), others["explained_by"].isna().sum()])
+        X = correlated(rng, 2000, 6, 0.9)
+        y = X[:, 0] + 0.6 * X[:, 0] * X[:, 1] + rng.normal(size=2000)
+        found += (0, 1) in _positions(interaction_scores(X, y).query("p_adjusted < 0.05"))
+    print("False pairs flagged, and left unexplained, for each true one:", np.mean(counts, axis=0))
+    print(f"The product of two columns correlated at 0.9 is found {found} times in 60")
+
+
+def narrow(_: Path, seed: int) -> None:
+    """All 435 pairs of 20,000 x 30 in full."""
+    rng = np.random.default_rng(seed)
+    X = correlated(rng, 20_000, 30, 0.5)
+    y = X[:, :5].sum(axis=1) + X[:, 0] * X[:, 9] / 2 + rng.normal(size=20_000)
+    for name, target in ("a number", y), ("two classes", y > 0):
+        print(f"{name}: {seconds(partial(interaction_scores, X, target)):.1f} s")
 
 
 def _knowing_p(X: Any, y: Any) -> float:
@@ -182,4 +229,17 @@ def large(_: Path, seed: int) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        tables.main(__doc__, power, false_alarms, product, sizes, numbers, peers, genotypes, large)
+        tables.main(
+            __doc__,
+            power,
+            false_alarms,
+            coverage,
+            neighbours,
+            narrow,
+            product,
+            sizes,
+            numbers,
+            peers,
+            genotypes,
+            large,
+        )

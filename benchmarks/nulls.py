@@ -12,7 +12,7 @@ from scipy.special import expit
 from crf.inspection import interaction_scores
 
 
-def _correlated(rng: Generator, n_rows: int, n_columns: int, rho: float) -> Any:
+def correlated(rng: Generator, n_rows: int, n_columns: int, rho: float) -> Any:
     """Normal columns, whose correlation is rho to the power of their distance."""
     distance = np.abs(np.subtract.outer(range(n_columns), range(n_columns)))
     return rng.normal(size=(n_rows, n_columns)) @ np.linalg.cholesky(rho**distance).T
@@ -27,7 +27,7 @@ def noise(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
 
 
 def nonlinear(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.8)
+    X = correlated(rng, n_rows, n_columns, 0.8)
     a, b, c, d, e = X.T[:5]
     return X, _coin(
         rng, 2 * np.sin(2 * a) + 1.5 * (b**2 - 1) + 3 * (c > 0.3) - 2 * np.abs(d) + 2 * e
@@ -35,19 +35,19 @@ def nonlinear(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
 
 
 def minority(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.5)
+    X = correlated(rng, n_rows, n_columns, 0.5)
     return X, _coin(rng, X[:, 0] + np.abs(X[:, 1]) - 4.55)
 
 
 def three_classes(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.5)
+    X = correlated(rng, n_rows, n_columns, 0.5)
     a, b, c, d = X.T[:4]
     logits = np.column_stack([2 * a + b**2 - 1, 2 * np.sin(2 * c) - a, 2 * d])
     return X, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
 
 
 def mixed(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.6)
+    X = correlated(rng, n_rows, n_columns, 0.6)
     level = np.digitize(X[:, 0], [-1.5, -0.8, -0.2, 0.3, 1, 2])
     count, gap = rng.poisson(np.exp(X[:, 2] / 2)), rng.random(n_rows) < 0.2
     frame = (
@@ -66,25 +66,25 @@ def mixed(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
 
 
 def unequal_variance(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.5)
+    X = correlated(rng, n_rows, n_columns, 0.5)
     spread = np.exp(X[:, 0] / 2) * (0.3 + np.abs(X[:, 1] * X[:, 2]))
     return X, X[:, 0] + X[:, 1] ** 2 + np.sin(2 * X[:, 3]) + spread * rng.normal(size=n_rows)
 
 
 def heavy_tails(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.5)
+    X = correlated(rng, n_rows, n_columns, 0.5)
     return X, X[:, 0] + np.abs(X[:, 1]) + rng.standard_t(2.5, n_rows)
 
 
 def skewed(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.5)
+    X = correlated(rng, n_rows, n_columns, 0.5)
     return X, X[:, 0] + (1 + (X[:, 1] > 0)) * (rng.lognormal(size=n_rows) - np.exp(0.5))
 
 
 def repeated_rows(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, dict[str, Any]]:
     """People with 8 rows each; 300 at 2,000 rows. Half of the columns are the person's own."""
     people = np.repeat(np.arange(n_rows * 3 // 20), 8)
-    X = _correlated(rng, len(people), n_columns, 0.3)
+    X = correlated(rng, len(people), n_columns, 0.3)
     X[:, ::2] = X[people * 8, ::2]
     X[:, 2] = X[:, 2] > 0.5
     own = 1.5 * rng.normal(size=people[-1] + 1)[people]
@@ -92,7 +92,7 @@ def repeated_rows(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any
 
 
 def unequal_weights(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, dict[str, Any]]:
-    X = _correlated(rng, n_rows, n_columns, 0.5)
+    X = correlated(rng, n_rows, n_columns, 0.5)
     weights = np.exp(0.5 * X[:, 0] + 0.8 * rng.normal(size=n_rows))
     return X, _coin(rng, X[:, 0] + np.abs(X[:, 1]) - 1), {"sample_weight": weights}
 
@@ -107,7 +107,7 @@ def many_categories(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, A
 
 
 def missing_cause(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
-    X = _correlated(rng, n_rows, n_columns, 0.8)
+    X = correlated(rng, n_rows, n_columns, 0.8)
     y = _coin(rng, 2 * X[:, 2] + X[:, 6])
     X[rng.random(n_rows) < 0.2, 2] = np.nan
     return X, y
@@ -147,7 +147,7 @@ def counts(
     rng: Generator, n_rows: int, n_columns: int, shape: float = 1e9
 ) -> tuple[Any, Any, dict[str, Any]]:
     """Causes that multiply, over unequal times."""
-    X, times = _correlated(rng, n_rows, n_columns, 0.5), rng.uniform(0.1, 3, n_rows)
+    X, times = correlated(rng, n_rows, n_columns, 0.5), rng.uniform(0.1, 3, n_rows)
     X[:, 2] = X[:, 2] > 0
     means = times * np.exp(0.6 * X[:, 0] + 0.4 * np.abs(X[:, 1]) + X[:, 2] - 1)
     return X, rng.poisson(means * rng.gamma(shape, 1 / shape, n_rows)), {"exposure": times}

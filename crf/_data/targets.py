@@ -219,8 +219,14 @@ class Outcome:
             raise ValueError(f"{self.name} is 0 in every row, but {asked} needs a positive total.")
         return values
 
-    def is_number(self) -> bool:
-        """Fractions, and whole numbers with many values, are."""
+    def is_number(self, task: str = "auto") -> bool:
+        """Under "auto", fractions and whole numbers with many values are a number."""
+        if task not in ("auto", "classification", "regression"):
+            raise ValueError(
+                f"task must be 'auto', 'classification' or 'regression'; got {task!r}."
+            )
+        if task != "auto":
+            return task == "regression"
         self.refuse_gaps("label")
         if self.is_categorical or not isinstance(self.values[0], Real | Decimal):
             return False

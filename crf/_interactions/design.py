@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
+from scipy.sparse import csr_array
 
 from .._core.cross import add_cross
 
 _REDUNDANT = 1e-8  # a column that keeps less of its squares than this is made of the others
+_BLOCK_ROWS = 4096
 
 Matrix = NDArray[np.float64]
 
@@ -42,6 +44,13 @@ class Design:
 
     def sums(self, values: Matrix) -> Matrix:
         return Design.of_codes(np.zeros(len(values), np.int32)).cross(self, [values])[0][0]
+
+    def lengths(self, basis: Matrix) -> Matrix:
+        """The squared length of each row times `basis`."""
+        starts = np.arange(0, self.index.size + 1, self.index.shape[1])
+        rows = csr_array((self.value.ravel(), self.index.ravel(), starts), (len(self.index), self.width))
+        blocks = (rows[at : at + _BLOCK_ROWS] @ basis for at in range(0, len(self.index), _BLOCK_ROWS))
+        return np.concatenate([np.sum(block**2, axis=1) for block in blocks])
 
     def cross(self, other: Design, weights: list[Matrix]) -> list[Matrix]:
         """This design's transpose times the other, under each of some weights."""

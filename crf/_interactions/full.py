@@ -25,6 +25,7 @@ _CELL_PRIOR = 10.0
 # The F test of a balanced design survives unequal variances, unless they are surely very unequal.
 _SURELY_UNEQUAL = 1e-6
 _LEAST_EVENNESS = 0.7
+_PERHAPS_UNEQUAL = 0.05  # any other table gives it up on a mere suspicion
 
 
 @dataclass
@@ -122,7 +123,7 @@ def _with_dispersion(fit: Regression, found: Evidence, patterns: Patterns) -> fl
         if question.loss.is_linear or rest_freedom >= 0.5:
             scores.append(f_score(found.expected, freedom, found.rest, rest_freedom))
         is_textbook = question.is_plain and (
-            patterns.is_balanced and have_one_variance(fit, patterns.cells)
+            patterns.is_table and have_one_variance(fit, patterns.cells, patterns.is_balanced)
             if question.loss.is_linear
             else not fit.has_own_variance
         )
@@ -132,8 +133,8 @@ def _with_dispersion(fit: Regression, found: Evidence, patterns: Patterns) -> fl
     return min([*scores, f_score(found.observed, freedom, rest, rest_freedom)])
 
 
-def have_one_variance(fit: Regression, cells: NDArray[np.intp]) -> bool:
-    """By Bartlett's test, and by Box's measure of the harm that the differences would do."""
+def have_one_variance(fit: Regression, cells: NDArray[np.intp], is_balanced: bool) -> bool:
+    """By Bartlett's test and, if balanced, by Box's measure of the harm that differences do."""
     sizes = np.bincount(cells, fit.question.frequency)
     sums = np.bincount(cells, fit.question.frequency * fit.errors)
     squares = np.bincount(cells, fit.question.frequency * fit.squares) - sums**2 / sizes
@@ -144,7 +145,10 @@ def have_one_variance(fit: Regression, cells: NDArray[np.intp]) -> bool:
     statistic = freedom @ np.log(np.average(variances, weights=freedom) / variances)
     statistic /= 1 + np.sum(1 / freedom) / (3 * len(freedom) - 3)
     evenness = variances.mean() ** 2 / np.mean(variances**2)
-    return bool(chdtrc(len(freedom) - 1, statistic) > _SURELY_UNEQUAL or evenness > _LEAST_EVENNESS)
+    p_value = chdtrc(len(freedom) - 1, statistic)
+    if is_balanced:
+        return bool(p_value > _SURELY_UNEQUAL or evenness > _LEAST_EVENNESS)
+    return bool(p_value > _PERHAPS_UNEQUAL)
 
 
 def _wants_a_refit(fit: Regression, patterns: Patterns, score: float) -> bool:

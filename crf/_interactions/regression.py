@@ -16,7 +16,9 @@ from .design import Design, Matrix, whiten
 PRIOR = 3.0
 _STEPS = 30
 _CLOSE_ENOUGH = 1e-3  # in deviance
-_ROUNDING = 1e-11  # of the target's variance; what is left of an exact fit is not noise
+# A floor under each row's square, in the target's variances and times the rows. The offsets'
+# rounding is a pattern, which enough rows would otherwise find in an exact sum.
+_ROUNDING = 1e-12
 _OVERDISPERSED = 0.01  # the p-value of Pearson's statistic
 
 
@@ -82,7 +84,7 @@ class Regression:
 
     @cached_property
     def squares(self) -> Matrix:
-        return self.errors**2 + _ROUNDING * self.question.loss.is_linear
+        return self.errors**2 + _ROUNDING * self.n_rows * self.question.loss.is_linear
 
     @cached_property
     def pearson(self) -> float:
@@ -96,7 +98,11 @@ class Regression:
     @cached_property
     def observed(self) -> Matrix:
         """The same, by its own square."""
-        gain = self.n_rows / max(self.freedom, 1)
+        gain: Matrix | float = self.n_rows / max(self.freedom, 1)
+        if self.has_own_variance and not self.question.loss.is_linear:
+            # The largest counts are the noisiest, and the fit follows them most closely.
+            leverages = self.design.lengths(self.basis) * self.question.weights * self.variances
+            gain = np.maximum(1 - leverages, 0.1) ** -2
         return self.sizes * self.question.weights * self.squares * gain
 
     @cached_property

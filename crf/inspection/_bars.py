@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class TopPairsDisplay:
     """Bars of pooled importance with standard errors; significant interactions are marked.
 
+    A pair that a stronger one accounts for gets no mark, but that pair's name.
+
     Parameters
     ----------
     ranking : pandas.DataFrame
@@ -85,6 +87,9 @@ class TopPairsDisplay:
         ranking = self.ranking
         rows = np.arange(len(ranking))
         interacts = np.asarray(ranking.get("p_adjusted", np.ones(len(rows))) < SIGNIFICANT)
+        echoes = list(ranking.get("explained_by", [None] * len(rows)))
+        is_echo = np.array([isinstance(each, tuple) for each in echoes], bool)
+        interacts = interacts & ~is_echo
         # In the label too, because a pure interaction has no bar to colour.
         labels = [
             wrap(f"{a}  &  {b}", 65) + " *" * int(marked)
@@ -114,6 +119,11 @@ class TopPairsDisplay:
                 end = max(bar["pooled_importance"] + bar["pooled_std"], 0)
                 ax.text(end, row, f"  effect {bar['effect']:.3g}", va="center", size="small")
             ax.margins(x=0.2)
+        for row in rows[is_echo]:
+            end = max(ranking["pooled_importance"].iloc[row] + ranking["pooled_std"].iloc[row], 0)
+            text = "  explained by " + wrap(" & ".join(map(str, echoes[row])), 45)
+            ax.text(end, row, text, va="center", size="small", color="0.35", **PLAIN)
+            ax.margins(x=0.7)
         if "chance_importance" in ranking and len(ranking):
             level = ranking["chance_importance"].iloc[0]
             keys["best pair by chance"] = ax.axvline(

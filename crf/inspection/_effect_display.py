@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._base import BaseCompositeForest
 from ._common import PLAIN, axes, colours, legend, wrap
 from ._effect import pair_effect
+from ._tables import table_effect
+from ._view import View
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_LINES = 5
+_MOST_TICKS = 32
+_OBSERVED = ["observed", "low", "high", "expected"]
+_ADJUSTED = ["interaction", "interaction_low", "interaction_high", "none"]
+_SCALES = {"classification": "log-odds", "count": "logarithm", "regression": "own units"}
 
 
 class PairEffectDisplay:
     """One column's effect at each level of the other, beside what no interaction would give.
 
-    The column with fewer levels gives the lines. Where both have more than five, it is a heat
-    map of the observed values less the expected ones.
+    One column is on the horizontal axis, and the other's levels are lines. Past five lines, it is
+    a heat map of the observed values less the expected ones, or of the adjusted interaction.
 
     Parameters
     ----------
@@ -29,6 +37,11 @@ class PairEffectDisplay:
     label : object, default=None
         With more than two classes, the one to show. None takes the one that departs most from
         what is expected.
+    adjusted : bool, default=False
+        Draw the `interaction` column, from which all main effects are taken out, in place of
+        the observed values.
+    axis : str or int, default=None
+        The name of the column for the horizontal axis. None takes the one with more levels.
 
     Attributes
     ----------
@@ -36,8 +49,10 @@ class PairEffectDisplay:
         The matplotlib axes and figure, after `plot`.
     """
 
-    def __init__(self, effect: pd.DataFrame, *, label: Any = None) -> None:
-        self.effect, self.label = effect, label
+    def __init__(
+        self, effect: pd.DataFrame, *, label: Any = None, adjusted: bool = False, axis: Any = None
+    ) -> None:
+        self.effect, self.label, self.adjusted, self.axis = effect, label, adjusted, axis
 
     @classmethod
     def from_data(
@@ -49,17 +64,22 @@ class PairEffectDisplay:
         task: str = "auto",
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        frequency: ArrayLike | None = None,
+        clip_targets: bool = True,
         label: Any = None,
+        adjusted: bool = False,
+        axis: Any = None,
         ax: Any = None,
     ) -> Self:
         """Measure a pair's cells and draw them.
 
         Parameters
         ----------
-        X, y, pair, task, sample_weight, groups
+        X, y, pair, task, sample_weight, groups, exposure, frequency, clip_targets
             As for `pair_effect`.
-        label : object, default=None
-            With more than two classes, the one to show.
+        label, adjusted, axis
+            As for the class.
         ax : matplotlib.axes.Axes, default=None
             Where to draw; None makes a figure.
 
@@ -68,8 +88,50 @@ class PairEffectDisplay:
         PairEffectDisplay
             The drawn display.
         """
-        effect = pair_effect(X, y, pair, task=task, sample_weight=sample_weight, groups=groups)
-        return cls(effect, label=label).plot(ax=ax)
+        effect = pair_effect(
+            X,
+            y,
+            pair,
+            task=task,
+            sample_weight=sample_weight,
+            groups=groups,
+            exposure=exposure,
+            frequency=frequency,
+            clip_targets=clip_targets,
+        )
+        return cls(effect, label=label, adjusted=adjusted, axis=axis).plot(ax=ax)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: BaseCompositeForest,
+        pair: tuple[Any, Any] | None = None,
+        *,
+        label: Any = None,
+        axis: Any = None,
+        ax: Any = None,
+    ) -> Self:
+        """Draw what one of a forest's pair tables adds to its output.
+
+        Parameters
+        ----------
+        estimator : CompositeRandomForestClassifier or CompositeRandomForestRegressor
+            A fitted forest.
+        pair : tuple, default=None
+            Two column names; None for the strongest table. The error for a pair that has no
+            table lists those that do.
+        label, axis
+            As for the class.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw; None makes a figure.
+
+        Returns
+        -------
+        PairEffectDisplay
+            The drawn display.
+        """
+        effect = table_effect(View.of(estimator), pair)
+        return cls(effect, label=label, adjusted=True, axis=axis).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the lines or the heat map.
@@ -91,28 +153,45 @@ class PairEffectDisplay:
             levels.append([level for level in known if level in own])
             places.append([levels[-1].index(level) for level in own])
         grid = np.full((4, len(levels[0]), len(levels[1])), np.nan)
-        grid[:, places[0], places[1]] = cells[["observed", "low", "high", "expected"]].to_numpy().T
-        if len(levels[0]) > len(levels[1]):
+        shown = cells.reindex(columns=_ADJUSTED if self.adjusted else _OBSERVED).assign(none=0)
+        grid[:, places[0], places[1]] = shown.to_numpy(float).T[:4]
+        if self.axis is not None and self.axis not in names:
+            raise ValueError(f"axis must be one of {names}; got {self.axis!r}.")
+        if len(levels[0]) > len(levels[1]) if self.axis is None else self.axis == names[0]:
             names, levels, grid = names[::-1], levels[::-1], grid.swapaxes(1, 2)
 
-        if len(levels[0]) <= _MOST_LINES:
-            ax = axes(ax, (min(6.5 + 0.3 * len(levels[1]), 12), 4.6))
-            _draw_lines(ax, grid, levels, names[0])
-            ax.set_ylabel(wrap(measure, 45), **PLAIN)
-        else:
-            ax = axes(ax, (4.5 + 0.35 * len(levels[1]), 3 + 0.3 * len(levels[0])))
-            _draw_map(ax, grid, measure)
-            ax.set_yticks(
-                range(len(levels[0])), [wrap(_text(each), 28) for each in levels[0]], **PLAIN
+        title, measure = self._captions(measure)
+        n_lines, n_ticks = (min(len(each), _MOST_TICKS) for each in levels)
+        if n_lines <= _MOST_LINES:
+            ax = axes(ax, (min(6.5 + 0.3 * n_ticks, 12), 4.6))
+            _draw_lines(ax, grid, levels, names[0], self.adjusted)
+            ax.set_ylabel(measure, **PLAIN)
+            ax.set_title(
+                title + ", with 95% intervals" * ("low" in cells), size="medium", loc="left"
             )
+        else:
+            ax = axes(ax, (4.5 + 0.3 * n_ticks, 3 + 0.25 * n_lines))
+            _draw_map(ax, grid, measure + "\nobserved - expected" * (not self.adjusted))
+            ax.set_yticks(*_ticks(levels[0]), **PLAIN)
             ax.set_ylabel(wrap(names[0], 45), **PLAIN)
-        ticks = [wrap(_text(each), 24) for each in levels[1]]
+            key = "Dots: a clear departure, at the 5% level. Grey: unknown."
+            ax.set_title(key if "low" in cells else title, size="small", loc="left")
+        at, ticks = _ticks(levels[1])
         crowded = len(ticks) * max(len(line) for tick in ticks for line in tick.split("\n")) > 60
         turn = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        ax.set_xticks(range(len(ticks)), ticks, **turn, **PLAIN)
+        ax.set_xticks(at, ticks, **turn, **PLAIN)
         ax.set_xlabel(wrap(names[1], 60), **PLAIN)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def _captions(self, measure: str) -> tuple[str, str]:
+        """The title, and what the values are."""
+        if "observed" not in self.effect:
+            return "The forest's pair table", wrap(f"Added to the {measure}", 45)
+        if not self.adjusted:
+            return "Observed", wrap(measure, 45)
+        scale = _SCALES[self.effect.attrs["task"]]
+        return "Adjusted for all other columns", f"{wrap(measure, 45)}\ninteraction ({scale})"
 
     def _one_class(self) -> tuple[pd.DataFrame, str]:
         effect, label = self.effect, self.label
@@ -121,7 +200,9 @@ class PairEffectDisplay:
                 raise ValueError("label chooses among more than two classes; leave it out.")
             return effect, effect.attrs["measure"]
         if label is None:
-            gaps = effect["rows"] * (effect["observed"] - effect["expected"]) ** 2
+            gaps = effect.eval(
+                "rows * (observed - expected) ** 2" if "rows" in effect else "interaction ** 2"
+            )
             label = gaps.groupby(effect["class"]).sum().idxmax()
         if not (own := effect["class"] == label).any():
             raise ValueError(
@@ -130,12 +211,23 @@ class PairEffectDisplay:
         return effect[own], f"{effect.attrs['measure']} = {label}"
 
 
+def _ticks(levels: list[Any]) -> tuple[range, list[str]]:
+    at = range(0, len(levels), -(-len(levels) // _MOST_TICKS))
+    return at, [wrap(_text(levels[place]), 28) for place in at]
+
+
 def _text(level: Any) -> str:
     if not hasattr(level, "left"):
-        return f"{level:.6g}" if isinstance(level, float) else str(level)
+        return f"{level:.6g}" if isinstance(level, float) else str(level).removesuffix(" 00:00:00")
+    if not isinstance(level.left, Real):  # dates or durations
+        return f"{_text(level.left)} to {_text(level.right)}"
+    if np.isinf(level.length):
+        ends = {"up to": level.right, "from": level.left}
+        known = [f"{word} {end:,.6g}" for word, end in ends.items() if np.isfinite(end)]
+        return known[0] if known else "any"
     # Enough digits to tell the two ends apart.
     size, width = max(abs(level.left), abs(level.right)), level.right - level.left
-    digits = 3 + (int(np.log10(size / width)) if width else 0)
+    digits = 3 + (int(np.log10(size / width)) if width else 12)
     ends = [
         f"{end:,}" if isinstance(end, int) else f"{float(f'{end:.{digits}g}'):,.15g}"
         for end in (level.left, level.right)
@@ -143,7 +235,9 @@ def _text(level: Any) -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
-def _draw_lines(ax: Any, grid: NDArray[np.float64], levels: list[list[Any]], name: Any) -> None:
+def _draw_lines(
+    ax: Any, grid: NDArray[np.float64], levels: list[list[Any]], name: Any, adjusted: bool
+) -> None:
     handles, n_lines = [], len(levels[0])
     # No line leads to the missing cells, which have no place in the order.
     n_joined = len(levels[1]) - (levels[1][-1] == "(missing)")
@@ -155,13 +249,16 @@ def _draw_lines(ax: Any, grid: NDArray[np.float64], levels: list[list[Any]], nam
             ax.errorbar(x, observed, reach, fmt="o", color=colour, capsize=2, linewidth=1)
         )
         ax.plot(x[:n_joined], observed[:n_joined], color=colour)
-        ax.plot(x[:n_joined], expected[:n_joined], "--", color=colour, alpha=0.6, linewidth=1)
-        ax.plot(x, expected, "o", color=colour, alpha=0.6, markersize=4, markerfacecolor="white")
+        if not adjusted:
+            faint = {"color": colour, "alpha": 0.6}
+            ax.plot(x[:n_joined], expected[:n_joined], "--", linewidth=1, **faint)
+            ax.plot(x, expected, "o", markersize=4, markerfacecolor="white", **faint)
     style = {"color": "grey", "linewidth": 1, "markersize": 4, "markerfacecolor": "white"}
-    handles += ax.plot([], [], "o--", **style)
+    handles += (
+        [ax.axhline(0, linestyle="--", **style)] if adjusted else ax.plot([], [], "o--", **style)
+    )
     labels = [*map(_text, levels[0]), "with no interaction"]
     legend(ax, handles, labels, name, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set_title("Observed, with 95% intervals", size="medium", loc="left")
     ax.spines[["top", "right"]].set_visible(False)
 
 
@@ -169,17 +266,14 @@ def _draw_map(ax: Any, grid: NDArray[np.float64], measure: str) -> None:
     observed, low, high, expected = grid
     gaps, clear = observed - expected, (expected < low) | (expected > high)
     # Cells of a few rows have the widest gaps, and should not set the scale.
-    widths = high - low
+    widths = np.nan_to_num(high - low, nan=np.finfo(float).max)
     reach = (
-        np.max(np.abs(gaps[widths <= np.quantile(widths[widths >= 0], 0.75)]))
-        if (widths >= 0).any()
+        np.fmax.reduce(np.abs(gaps[widths <= np.quantile(widths[gaps == gaps], 0.75)]))
+        if np.any(gaps == gaps)
         else 1
     )
     image = ax.imshow(gaps, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
     ax.set_facecolor("0.75")
     ax.plot(*np.nonzero(clear)[::-1], "o", color="black", markeredgecolor="white", markersize=5)
-    ax.set_title(
-        "Dots: expected is outside the 95% interval. Grey: no rows.", size="small", loc="left"
-    )
     bar = ax.figure.colorbar(image, ax=ax, extend="both")
-    bar.set_label(f"{wrap(measure, 40)}\nobserved - expected", **PLAIN)
+    bar.set_label(measure, **PLAIN)
