@@ -1,50 +1,69 @@
 """Masks beside other ways to regularise a small dense network, on the real-table suite.
 
-Each seed splits a table 60/20/20 into training, validation and test rows. Each tuned method tries
-three settings on the validation rows. Results are written as they come.
+Each seed splits a table 60/20/20 into training, validation and test rows, as it comes and with 100
+columns of noise. Each tuned method tries three settings on the validation rows. In the two planted
+tables, inputs matter only in pairs. Results are written as they come.
 """
 
 from __future__ import annotations
 
 import argparse
-import copy
 import json
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import rankdata, t
+from scipy.stats import rankdata
 from sklearn.feature_selection import f_classif, f_regression
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from crf.dropout import connection_importances
+from crf.dropout._importances import wiring
 from crf.dropout.torch import DeterministicDropout
 
 from . import real_tables, tables
 
-_WIDTH, _BATCH, _RATE, _MOST_EPOCHS, _PATIENCE = 64, 128, 3e-3, 60, 6
-_L1 = [1e-4, 1e-3, 1e-2]
-TUNED: dict[str, list[dict[str, Any]]] = {
-    "masks, default": [{"masks": {}}],
-    "masks, tuned": [{"masks": {"kappa": kappa}} for kappa in (0.5, 1)] + [{"masks": {}}],
-    "F filter": [{"kept": share} for share in (0.25, 0.5, 0.75)],
+_WIDTHS, _BATCH, _RATE, _MOST_EPOCHS, _PATIENCE = (128, 64), 128, 3e-3, 60, 6
+_MOST_ROWS, _DROPOUT, _PRUNING_EPOCHS = 2500, 0.3, 12
+_L1 = [3e-4, 1.5e-3, 7e-3]
+PLANTED = ["planted", "noisy"]
+COMMON: dict[str, list[dict[str, Any]]] = {
+    "dropout": [{}],
     "L1": [{"l1": size} for size in _L1],
-    "group lasso": [{"group": size} for size in (1e-3, 1e-2, 5e-2)],
-    "masks + L1": [{"l1": size, "masks": {}} for size in _L1],
+    "masks": [{"masks": {}}],
+    "masks from F scores": [{"masks": {}, "by_f": True}],
 }
-TUNED["masks, every epoch"] = [{"masks": {}, "always": True}]
-for _share in 0.5, 0.9:
-    TUNED[f"masks at {_share}"] = [{"masks": {"sparsity": _share}}]
-    TUNED[f"magnitude at {_share}"] = [{"magnitude": _share}]
+SPARSE: dict[str, list[dict[str, Any]]] = {
+    "masks at 95%": [{"masks": {"sparsity": 0.95}}],
+    "masks at 95%, from F scores": [{"masks": {"sparsity": 0.95}, "by_f": True}],
+    "masks at 95%, with L1": [{"masks": {"sparsity": 0.95}, "l1": size} for size in (0, *_L1[:2])],
+    "magnitude at 95%, with L1": [{"magnitude": 0.95, "l1": size} for size in _L1],
+}
+COMPARISONS = [
+    (0, "masks", "dropout"),
+    (0, "masks", "L1"),
+    (0, "masks", "masks from F scores"),
+    (100, "masks", "dropout"),
+    (100, "masks", "L1"),
+    (100, "masks", "masks from F scores"),
+    (0, "masks at 95%", "magnitude at 95%, with L1"),
+    (0, "masks at 95%, with L1", "magnitude at 95%, with L1"),
+    (0, "masks at 95%", "masks at 95%, from F scores"),
+]
+
+
+def _load(name: str) -> tuple[pd.DataFrame, Any]:
+    if name not in PLANTED:
+        return real_tables.load(name, _MOST_ROWS)
+    made = tables.planted(_MOST_ROWS, 20, 0) if name == "planted" else tables.noisy(_MOST_ROWS, 0)
+    return pd.DataFrame(made[0]), made[1]
 
 
 @dataclass
@@ -56,9 +75,9 @@ class Split:
     n_classes: int
 
     @classmethod
-    def of(cls, name: str, seed: int) -> Split:
-        table, y = real_tables.load(name)
-        classes = name in real_tables.CLASSIFICATION
+    def of(cls, name: str, seed: int, n_noise: int) -> Split:
+        table, y = _load(name)
+        classes = name not in real_tables.REGRESSION
         y = (
             np.unique(y, return_inverse=True)[1]
             if classes
@@ -79,6 +98,7 @@ class Split:
             numbers.loc[:, own.isna().any()].isna(),
         ]
         columns += [pd.get_dummies(table[column]) for column in table if column not in numbers]
+        columns.append(np.random.default_rng(seed).normal(size=(len(y), n_noise)))
         X = torch.tensor(np.hstack(columns).astype(np.float32))
         return cls(
             [X[rows] for rows in parts],
@@ -106,154 +126,92 @@ class Split:
 def train(
     data: Split,
     seed: int,
-    dropout: float,
     masks: dict[str, Any] | None = None,
-    kept: float = 1,
+    by_f: bool = False,
     l1: float = 0,
-    group: float = 0,
     magnitude: float = 0,
-    always: bool = False,
 ) -> dict[str, float]:
-    start = time.perf_counter()
-    x, y = list(data.x), data.y
-    if kept < 1:
-        f_test = f_classif if data.n_classes else f_regression
-        scores = np.nan_to_num(f_test(x[0].numpy(), y[0].numpy())[0])
-        x = [part[:, np.argsort(-scores)[: max(1, round(kept * len(scores)))]] for part in x]
+    x, y = data.x, data.y
     torch.manual_seed(seed)
-    first, second = nn.Linear(x[0].shape[1], _WIDTH), nn.Linear(_WIDTH, _WIDTH)
-    hidden = [first, nn.ReLU(), nn.Dropout(dropout), second, nn.ReLU(), nn.Dropout(dropout)]
-    model = nn.Sequential(*hidden, nn.Linear(_WIDTH, data.n_classes or 1))
+    first, second = nn.Linear(x[0].shape[1], _WIDTHS[0]), nn.Linear(*_WIDTHS)
+    hidden = [first, nn.ReLU(), nn.Dropout(_DROPOUT), second, nn.ReLU(), nn.Dropout(_DROPOUT)]
+    model = nn.Sequential(*hidden, nn.Linear(_WIDTHS[1], data.n_classes or 1))
     optimizer = torch.optim.AdamW(model.parameters(), _RATE, weight_decay=0.01, fused=True)
-    if magnitude:
-        masks = {
-            "sparsity": magnitude,
-            "importance": lambda *_: first.weight.detach().abs().T.numpy(),
-        }
-    if always:  # the default's scores and threshold, but a function is called at every update
-        task = "classification" if data.n_classes else "regression"
-        rng = np.random.RandomState(seed)
-        masks = {"importance": partial(connection_importances, task=task, random_state=rng)}
-    adapter = None if masks is None else DeterministicDropout(model, random_state=seed, **masks)
-    best, best_model, waited, updating, n_epochs = np.inf, model, 0, 0.0, 0
-    # Magnitudes mean nothing before training, so that pruning starts after three epochs.
-    warm_up = 3 * bool(magnitude)
-    while n_epochs < _MOST_EPOCHS and waited < _PATIENCE:
-        if adapter and n_epochs >= warm_up:
-            before = time.perf_counter()
-            adapter.update(x[0], y[0])
-            updating += time.perf_counter() - before
+    if masks is not None:
+        if by_f:
+            scores = (f_classif if data.n_classes else f_regression)(x[0].numpy(), y[0].numpy())[0]
+            worths = np.nan_to_num(scores, posinf=1e9)
+            masks = masks | {
+                "importance": lambda inputs, outputs, _: wiring(worths, inputs, outputs)
+            }
+        adapter = DeterministicDropout(model, random_state=seed, **masks)
+        adapter.update(x[0], y[0])  # wiring does not change after this
+
+    best, outputs, waited, keep = np.inf, None, 0, torch.ones_like(first.weight)
+    for epoch in range(_MOST_EPOCHS):
+        is_pruning = bool(magnitude) and epoch <= _PRUNING_EPOCHS
+        if is_pruning:  # Zhu and Gupta's cubic schedule
+            sizes, share = first.weight.detach().abs(), 1 - (1 - epoch / _PRUNING_EPOCHS) ** 3
+            keep = sizes >= sizes.quantile(magnitude * share)
         model.train()
         for rows in torch.randperm(len(y[0])).split(_BATCH):
             optimizer.zero_grad()
             loss = data.loss(model(x[0][rows]), y[0][rows])
-            if l1:
-                loss = loss + l1 * first.weight.abs().sum()
-            if group:
-                loss = loss + group * first.weight.norm(dim=0).sum()
-            loss.backward()
+            (loss + l1 * first.weight.abs().sum() if l1 else loss).backward()
             optimizer.step()
-        n_epochs, waited = n_epochs + 1, waited + 1
+            if magnitude:
+                first.weight.data *= keep
         with torch.no_grad():
-            loss = data.loss(model.eval()(x[1]), y[1])
-        if loss < best and n_epochs > warm_up:
-            best, best_model, waited = float(loss), copy.deepcopy(model), 0
-    with torch.no_grad():
-        test = data.score(best_model(x[2]), 2)
-    spent = time.perf_counter() - start
-    return {"validation": best, "test": test, "seconds": spent, "updating": updating / spent}
+            loss, waited = data.loss(model.eval()(x[1]), y[1]), (waited + 1) * (not is_pruning)
+            if loss < best and not is_pruning:
+                best, outputs, waited = float(loss), model(x[2]), 0
+        if waited >= _PATIENCE:
+            break
+    return {"validation": best, "test": data.score(outputs, 2)}
 
 
-def lasso_net(data: Split, seed: int, dropout: float) -> dict[str, float]:
-    """LassoNet's own path of penalties, in coarse steps; the best on the validation rows."""
-    from lassonet import LassoNetClassifier, LassoNetRegressor
-
-    start = time.perf_counter()
-    model = (LassoNetClassifier if data.n_classes else LassoNetRegressor)(
-        hidden_dims=(_WIDTH, _WIDTH),
-        dropout=dropout,
-        batch_size=_BATCH,
-        n_iters=(_MOST_EPOCHS, 3),
-        patience=(_PATIENCE, 3),
-        optim=(partial(torch.optim.Adam, lr=_RATE, fused=True),) * 2,
-        lambda_seq=[0.03, 0.1, 0.3, 1, 3, 10],
-        random_state=seed,
-        torch_seed=seed,
-        verbose=0,
-    )
-    x, y = [part.numpy() for part in data.x], [part.numpy() for part in data.y]
-    path = model.path(x[0], y[0], X_val=x[1], y_val=y[1], return_state_dicts=True)
-    best = min(path, key=lambda step: step.val_loss)
-    network = model.load(best.state_dict).model.eval()
-    with torch.no_grad():
-        test = data.score(network(data.x[2]), 2)
-    return {
-        "validation": float(best.val_loss),
-        "test": test,
-        "seconds": time.perf_counter() - start,
-        "updating": 0,
-    }
-
-
-def run(name: str, seed: int) -> Iterator[tuple[str, dict[str, float]]]:
-    data, trained = Split.of(name, seed), {}
-
-    def best(tries: list[dict[str, Any]], fit: Callable[..., Any] = train) -> dict[str, Any]:
-        for each in tries:
-            trained.setdefault(str(each), None)
-            trained[str(each)] = trained[str(each)] or fit(data, seed, **each) | each
-        return min((trained[str(each)] for each in tries), key=lambda found: found["validation"])
-
-    yield "dropout", (plain := best([{"dropout": rate} for rate in (0.1, 0.3, 0.5)]))
-    for method, tries in TUNED.items():
-        yield method, best([{"dropout": plain["dropout"]} | each for each in tries])
-    yield "LassoNet", lasso_net(data, seed, plain["dropout"])
+def run(name: str, seed: int) -> Iterator[dict[str, Any]]:
+    for n_noise, methods in (0, COMMON | SPARSE), (100, COMMON):
+        data = Split.of(name, seed, n_noise)
+        for method, tries in methods.items():
+            best = min((train(data, seed, **each) for each in tries), key=itemgetter("validation"))
+            yield {"table": name, "seed": seed, "noise": n_noise, "method": method} | best
 
 
 def report(results: pd.DataFrame) -> None:
-    for title, suite in ("AUC", real_tables.CLASSIFICATION), ("R2", real_tables.REGRESSION):
-        design = [name for name in suite if name in real_tables.DESIGN]
-        for half, names in (
-            ("all", suite),
-            ("design", design),
-            ("confirm", set(suite) - set(design)),
-        ):
-            part = results[results["table"].isin(names)]
-            if part.empty:
-                continue
-            scores = part.pivot_table("test", "table", "method", sort=False)
-            gains = scores.sub(scores["dropout"], axis=0)
-            summary = {
-                title: scores.mean(),
-                "gain": gains.mean(),
-                "95% +-": t.ppf(0.975, len(gains) - 1) * gains.sem(),
-                "wins": (gains > 0).sum(),
-                "losses": (gains < 0).sum(),
-                **part.groupby("method")[["seconds", "updating"]].median(),
-            }
-            tables.show(pd.DataFrame(summary, scores.columns).rename_axis(f"{half} tables"))
-            if half == "all":
-                tables.show(scores.iloc[:, :7].rename_axis(title), 1)
+    """Mean gains, with paired standard errors over the tables."""
+    scores = results.pivot_table("test", "table", ["noise", "method"])
+    design = scores.index.isin(real_tables.DESIGN)
+    classes = scores.index.isin(real_tables.CLASSIFICATION)
+    for title, rows in {
+        "AUC, design tables": classes & design,
+        "AUC, confirming tables": classes & ~design,
+        "R2": scores.index.isin(real_tables.REGRESSION),
+        "AUC, planted pairs": scores.index.isin(PLANTED),
+    }.items():
+        gains = {
+            f"{ours} less {peer}, {noise} of noise": (scores[noise, ours] - scores[noise, peer])[
+                rows
+            ]
+            for noise, ours, peer in COMPARISONS
+        }
+        if rows.any():
+            summary = pd.DataFrame(gains).agg(["mean", "sem", "median", "min", "count"])
+            tables.show(summary.T.rename_axis(title))
 
 
 def main() -> None:
-    names = [*real_tables.CLASSIFICATION, *real_tables.REGRESSION]
+    names = [*real_tables.CLASSIFICATION, *real_tables.REGRESSION, *PLANTED]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("masks-on-tables.jsonl"))
     parser.add_argument("--tables", nargs="+", choices=names, default=names, metavar="NAME")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     args = parser.parse_args()
     args.out.touch()
     done = {(r["table"], r["seed"]) for r in map(json.loads, args.out.read_text().splitlines())}
     for seed in args.seeds:
         for name in [name for name in args.tables if (name, seed) not in done]:
-            lines = [
-                json.dumps(
-                    {"table": name, "seed": seed, "method": method}
-                    | {key: found[key] for key in ("test", "seconds", "updating")}
-                )
-                for method, found in run(name, seed)
-            ]
+            lines = list(map(json.dumps, run(name, seed)))
             with args.out.open("a") as file:
                 file.write("\n".join(lines) + "\n")
     report(pd.read_json(args.out, lines=True))

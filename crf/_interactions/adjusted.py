@@ -57,7 +57,9 @@ def _variances(
         gain = n_units / np.maximum(n_units - 1, 1)
         return np.maximum(np.sum(sums**2, axis=0) * gain, floor), max(len(sums) - len(gain), 1)
     counts = np.bincount(cells, question.frequency)
-    is_small = counts.min() < 30 and loss.is_linear and have_one_variance(fit, cells, not np.ptp(counts))
+    is_small = (
+        counts.min() < 30 and loss.is_linear and have_one_variance(fit, cells, not np.ptp(counts))
+    )
     if question.is_plain and (is_small or not fit.has_own_variance):
         return by_the_model * dispersion, freedom if loss.has_dispersion else np.inf
     # A cell's own mean takes one of its rows; a lone row borrows the model's variance.

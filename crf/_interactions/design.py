@@ -48,8 +48,12 @@ class Design:
     def lengths(self, basis: Matrix) -> Matrix:
         """The squared length of each row times `basis`."""
         starts = np.arange(0, self.index.size + 1, self.index.shape[1])
-        rows = csr_array((self.value.ravel(), self.index.ravel(), starts), (len(self.index), self.width))
-        blocks = (rows[at : at + _BLOCK_ROWS] @ basis for at in range(0, len(self.index), _BLOCK_ROWS))
+        rows = csr_array(
+            (self.value.ravel(), self.index.ravel(), starts), (len(self.index), self.width)
+        )
+        blocks = (
+            rows[at : at + _BLOCK_ROWS] @ basis for at in range(0, len(self.index), _BLOCK_ROWS)
+        )
         return np.concatenate([np.sum(block**2, axis=1) for block in blocks])
 
     def cross(self, other: Design, weights: list[Matrix]) -> list[Matrix]:

@@ -146,6 +146,12 @@ class Model:
         part = effects.mean / 2 + effects.slots
         return effects.level / 2 + (total + part) / (size + 1)
 
+    def parts_of_pairs(self) -> NDArray[np.float64]:
+        """What each column brings to the pooled importances of its pairs."""
+        effects = self.importances.effects
+        parts = (effects.level + effects.mean) / 2 + effects.slots
+        return np.bincount(self.encoding.order, parts, self.layout.n_columns)
+
     def block_rows(self) -> int:
         n_columns = max(len(self.encoding.owners), self.n_outputs)
         # Wide tables get more cells, so that like rows still meet in a block.

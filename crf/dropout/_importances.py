@@ -14,12 +14,13 @@ from .._data.table import Table
 from .._data.targets import Outcome, Target, TargetScale
 from .._regressor import CompositeRandomForestRegressor
 from .._training.offers import interacting_columns
-from ._recipe import LARGE_LAYER, Recipe, read_recipe
+from ._recipe import Recipe, read_recipe
 
+_QUICK = {"n_estimators": 20, "interactions": False}  # for a forest that grows in every epoch
 _N_BLANKS = 8
-_LEAST_WORTH = 1e-4
 _ENOUGH = 0.02  # an input that adds this much is kept, however strong the others are
-_DOUBT = 2.5  # rows' worth. Few rows cannot show that an input is useless, so it is kept.
+_FAN_IN = 6  # inputs to a wired unit, on average; 3 does better among noise, and worse without
+_DOUBT = 10  # rows' worth. Few rows cannot show that an input is useless, so it keeps a share.
 
 
 def connection_importances(
@@ -44,8 +45,8 @@ def connection_importances(
     y : array-like of shape (n_samples,) or (n_samples, n_classes)
         Numbers, or class labels, plain or one-hot.
     recipe : {"tuned", "paper"}, default="tuned"
-        "paper" is Eq. 12-13 from ``crf.PAPER`` on every row. "tuned" pools the importances of a
-        small forest on a sample of rows, and may be retuned in later releases.
+        "paper" is Eq. 12-13 from ``crf.PAPER`` on every row. "tuned" uses pooled importances
+        on a sample of rows, is meant for ``kappa=0``, and may be retuned in later releases.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" takes `y` as a number if it has fractions, or more than 20 different whole numbers.
     random_state : int or RandomState, default=None
@@ -115,16 +116,17 @@ def estimate(
                 f"importance gave shape {importances.shape}, not finite numbers of {(n_in, n_out)}."
             )
         return importances
-    # Paired with a constant input, an output shows what it separates by itself.
-    blanks = np.zeros((len(y), _N_BLANKS * (recipe.importance == "added")), inputs.dtype)
-    n_left = n_in + blanks.shape[1]
     make = CompositeRandomForestRegressor if is_number else CompositeRandomForestClassifier
-    forest = make(
-        pairs=(range(n_left), range(n_left, n_left + n_out)),
-        random_state=seed,
-        n_jobs=n_jobs,
-        **recipe.forest,
-    ).fit(np.hstack([inputs, blanks, outputs]), y)
+    forest = make(random_state=seed, n_jobs=n_jobs)
+    if recipe.wires(n_in):
+        return wiring(_worths(forest.set_params(**recipe.forest), inputs, y), inputs, outputs)
+    # Paired with a constant input, an output shows what it separates by itself.
+    blanks = np.zeros((len(y), _N_BLANKS * (recipe.importance in ("auto", "added"))), inputs.dtype)
+    n_left = n_in + blanks.shape[1]
+    forest.set_params(
+        pairs=(range(n_left), range(n_left, n_left + n_out)), **{**_QUICK, **recipe.forest}
+    )
+    forest.fit(np.hstack([inputs, blanks, outputs]), y)
     if recipe.importance == "paper":
         return forest.pair_importances_
     pooled = forest.pooled_pair_importances_
@@ -133,26 +135,29 @@ def estimate(
     added = pooled[:n_in]
     added -= pooled[n_in:].mean(axis=0)
     # Capped, or Eq. 14 would drop the weakest inputs even where all are useful.
-    cap = np.clip(added.mean() / 2, 0, _ENOUGH) if recipe.sparsity is None else added.max()
-    added += _DOUBT / len(y) * (added.size < LARGE_LAYER)
+    cap = np.clip(added.mean() / 2, 0, _ENOUGH)
     # Class centres cannot show an input that matters only together with another.
     added[_hidden_causes(inputs, y, is_number)] = cap
-    if recipe.sparsity is not None:
-        return _shared_out(added.mean(axis=1), inputs, outputs)
     return np.minimum(added, cap, out=added)
 
 
-def _shared_out(
-    worths: NDArray[np.float64], inputs: NDArray[Any], outputs: NDArray[Any]
-) -> NDArray[np.float64]:
-    """An input's k-th closest output scores 1/k of the input's worth.
+def _worths(forest: Any, inputs: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float64]:
+    """Credit for winning splits sees a use of any shape; the pairs' evidence is 0 for noise."""
+    credit = forest.fit(inputs, y).feature_importances_
+    return credit * np.sqrt(np.maximum(forest._fitted().parts_of_pairs(), 0) + _DOUBT / len(y))
 
-    So a fixed number of connections goes to the inputs in proportion to their worth, and not all
-    to the best few. The closest outputs are mostly those that it feeds, which keeps masks steady.
+
+def wiring(worths: NDArray[Any], inputs: NDArray[Any], outputs: NDArray[Any]) -> NDArray[Any]:
+    """An input's k-th closest output scores 1/k of its worth, on a logarithmic scale.
+
+    So any threshold gives the inputs connections in proportion to their worth. The closest
+    outputs are mostly those that an input feeds, which spares a trained network.
     """
-    closeness = np.abs(_standard(inputs).T @ _standard(outputs))
-    ranks = rankdata(-closeness, "ordinal", axis=1)
-    return (np.maximum(worths, 0) + _LEAST_WORTH)[:, None] / ranks
+    ranks = rankdata(-np.abs(_standard(inputs).T @ _standard(outputs)), "ordinal", axis=1)
+    scores = np.log((worths + 1e-3 * worths.mean() + 1e-300)[:, None] / ranks)
+    scores -= np.quantile(scores, max(1 - _FAN_IN / len(worths), 0.25)) - 1e-9
+    # Stretched above the cut, so that the cut is the mean and Eq. 14 finds it at a kappa of 0.
+    return np.where(scores > 0, scores * (1 - scores.sum() / (scores.clip(0).sum() or 1)), scores)
 
 
 def _standard(values: NDArray[Any]) -> NDArray[np.float64]:

@@ -122,15 +122,15 @@ def _lowest(kept: list[list[NDArray[Any]]], most: int | None) -> list[NDArray[An
     return joined if len(rows) == len(joined[0]) else [array[rows] for array in joined]
 
 
-def real_steps(*sequences: NDArray[Any]) -> NDArray[np.bool_] | None:
-    """Of shape (rows, steps): False for padding, which is a run of zeros at either end.
+def real_steps(inputs: NDArray[Any], x: Any, flags: Any = None) -> NDArray[np.bool_] | None:
+    """Of shape (rows, steps): the `flags`, or else False for a run of zeros at either end.
 
-    The first is a layer's input, as (rows, steps, units). The others count if they match it.
+    `inputs` are a layer's, as (rows, steps, units). The model's `x` counts if it matches them.
     """
-    if sequences[0].ndim != 3:
+    if inputs.ndim != 3:
         return None
-    real = np.ones(sequences[0].shape[:2], bool)
-    for each in sequences:
+    real = np.ones(inputs.shape[:2], bool) if flags is None else flags.astype(bool)
+    for each in (inputs, x) if flags is None else ():
         if each.shape[:2] == real.shape:
             filled = np.count_nonzero(each.reshape(*real.shape, -1), axis=2)
             real &= (filled.cumsum(axis=1) > 0) & (filled[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)

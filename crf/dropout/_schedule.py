@@ -15,14 +15,13 @@ from .._data.targets import Outcome
 from .._training.settings import RULES
 from ._importances import check_finite, estimate
 from ._mask import dropout_mask, sparse_mask
-from ._recipe import LARGE_LAYER, Recipe
+from ._recipe import Recipe
 from ._sample import Seen
 
 Masks = dict[str, NDArray[np.bool_]]
 # The model's outputs on a batch's inputs, in evaluation mode, if these masks were pruned.
 Predict = Callable[[Any, Masks], NDArray[Any]]
 
-_FIRST_UPDATES = 4
 _MUCH = 0.1  # of accuracy, or of R squared
 
 
@@ -43,11 +42,9 @@ class Schedule:
         return np.random.default_rng([self.seed, step])
 
     def is_due(self, step: int, masks: Masks) -> bool:
-        """What an input adds soon settles, so small layers are scored as the updates double."""
-        small = all(mask.size < LARGE_LAYER for mask in masks.values())
-        fresh = all(mask.all() for mask in masks.values()) and not self.history
-        settles = self.recipe.importance == "added" and small and not fresh
-        return not settles or step < _FIRST_UPDATES or step.bit_count() == 1
+        """Wiring is chosen once: a connection that moves must learn again from zero."""
+        is_fresh = not step or not (self.history or any(np.any(~each) for each in masks.values()))
+        return is_fresh or not all(self.recipe.wires(len(mask)) for mask in masks.values())
 
     def choose(
         self, seen: Seen, predict: Predict, rng: np.random.Generator
@@ -57,13 +54,11 @@ class Schedule:
         before = np.concatenate([predict(x, {}) for x, _ in seen.probes])
         is_number = self._is_number(seen.y, before)
         masks, scores, recipe = {}, {}, self.recipe
-        for name, (inputs, outputs) in seen.activations.items():
+        for name, layer in seen.activations.items():
             try:
-                check_finite(inputs, outputs)
+                check_finite(*layer)
                 seed = int(rng.integers(2**31))
-                scores[name] = estimate(
-                    inputs, outputs, seen.y, is_number, recipe, seed, self.n_jobs
-                )
+                scores[name] = estimate(*layer, seen.y, is_number, recipe, seed, self.n_jobs)
                 if recipe.sparsity is None:
                     masks[name] = dropout_mask(scores[name], recipe.kappa)
                 else:
@@ -79,12 +74,8 @@ class Schedule:
 
     def _is_number(self, y: NDArray[Any], outputs: NDArray[Any]) -> bool:
         """The model's own outputs settle what whole numbers leave open."""
-        if (
-            self.task == "auto"
-            and y.dtype.kind in "iuf"
-            and outputs.ndim <= 2
-            and not np.any(y % 1)
-        ):
+        is_whole = y.dtype.kind in "iuf" and not np.any(y % 1)
+        if self.task == "auto" and is_whole and outputs.ndim <= 2:
             width = outputs[0].size
             if width == 1 or 0 <= y.min() <= y.max() < width:
                 return width == 1 and len(np.unique(y)) > 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,9 @@ from .._extras import needs_extra
 
 with needs_extra("lightning"):
     from lightning.pytorch import Callback, LightningModule, Trainer
+    from lightning.pytorch.utilities import CombinedLoader
     from lightning.pytorch.utilities.model_helpers import is_overridden
+    from torch.utils.data import DataLoader
 
 from .torch import DeterministicDropout as Controller
 from .torch._capture import can_restart
@@ -41,6 +44,16 @@ class DeterministicDropout(Callback):
         self._module: Any = None
         self._controller: Controller | None = None
         self._updated_epoch = -1
+        self._key = type(self).__qualname__ + ("" if layers is None else f"(layers={layers!r})")
+
+    @property
+    def state_key(self) -> str:
+        """Tells the states of callbacks for different layers apart."""
+        return self._key
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
+        states = checkpoint["callbacks"]  # older ones are filed under the class's name alone
+        states.setdefault(self._key, states.get(type(self).__qualname__))
 
     @property
     def masks(self) -> dict[str, NDArray[np.bool_]]:
@@ -75,6 +88,9 @@ class DeterministicDropout(Callback):
         # A checkpoint from the middle of an epoch already holds that epoch's masks.
         if trainer.current_epoch != self._updated_epoch:
             data = trainer.train_dataloader if self._data is None else self._data
+            first = data[0] if isinstance(data, list | tuple) and data else None
+            if isinstance(data, Mapping | CombinedLoader) or isinstance(first, DataLoader):
+                raise ValueError("There are several training loaders. Choose one with data=.")
             if not can_restart(data):
                 raise ValueError(
                     "The loader can be read only once, and the masks would use it up. Give the "

@@ -348,8 +348,9 @@ def test_harm_to_a_trained_network_is_reported():
 
 
 @pytest.mark.parametrize("padding", [0, -1])
-def test_padding_is_not_averaged_in(padding):
-    x = np.stack([X, 3 * X, 0 * X + padding], axis=1)
+@pytest.mark.parametrize("place", [1, 2])
+def test_masked_steps_are_not_averaged_in(padding, place):
+    x = np.insert(np.stack([X, 3 * X], axis=1), place, padding, axis=1)
     layers = (
         L.Masking(padding),
         MaskedDense(4, "relu", name="a"),
@@ -366,3 +367,15 @@ def test_whole_numbers_are_a_number_for_one_output_and_batches_can_be_unpacked()
     model = keras.Sequential([keras.Input((10,)), MaskedDense(8, "relu", name="a"), L.Dense(1)])
     found = update(model, [{"x": X, "y": y}], None, unpack=lambda batch: (batch["x"], batch["y"]))
     assert found._schedule._is_number(y, array(model(X))) and found.masks["a"][4].all()
+
+
+def test_a_frozen_variable_stays_frozen():
+    model = network()
+    model.get_layer("b").bias.trainable = model.get_layer("a").kernel.trainable = False
+    masked = add_masks(model)
+    for each in masked, remove_masks(masked):
+        assert [v.shape for v in each.trainable_weights] == [
+            v.shape for v in model.trainable_weights
+        ]
+    with pytest.raises(ValueError, match=r"\['a'\] are frozen"):
+        update(masked)

@@ -30,20 +30,31 @@ def test_the_paper_recipe_is_the_paper_forest(layer):
     assert_array_equal(actual, expected.pair_importances_)
 
 
-def test_the_tuned_recipe_drops_noisy_inputs_and_keeps_useful_ones(layer):
+def test_the_tuned_recipe_wires_six_inputs_to_a_unit_and_mostly_useful_ones(layer):
+    scores = connection_importances(*layer, random_state=0)
+    mask = dropout_mask(scores, kappa=0)
+    assert mask.sum() == 6 * 5 and mask[:6].mean() > 0.9
+    assert mask.sum() < dropout_mask(scores, kappa=0.5).sum() < mask.size
+
+
+def test_a_wide_layer_keeps_its_useful_inputs_whole(layer, rng):
     inputs, outputs, y = layer
-    mask = dropout_mask(connection_importances(inputs, outputs, y, random_state=0), kappa=0)
-    assert mask[:6].all() and mask[6:].mean() < 0.5
-    assert dropout_mask(connection_importances(inputs[:, :6], outputs, y, random_state=0), 0).all()
+    wide = np.hstack([inputs, rng.normal(size=(600, 300))])
+    mask = dropout_mask(connection_importances(wide, outputs, y, random_state=0), kappa=0)
+    assert mask[:6].all() and mask[6:].mean() < 0.7
+    useful = connection_importances(inputs[:, :6], outputs, y, importance="added", random_state=0)
+    assert dropout_mask(useful, 0).all()
 
 
+@pytest.mark.parametrize("importance", ["auto", "added"])
 @pytest.mark.parametrize("target", ["classes", "fractions", "whole numbers"])
-def test_inputs_that_matter_only_together_are_kept(rng, target):
+def test_inputs_that_matter_only_together_are_kept(rng, target, importance):
     inputs = rng.normal(size=(1500, 20))
     outputs = np.maximum(inputs @ rng.normal(size=(20, 8)), 0)
     y = 2 * np.sign(inputs[:, 0] * inputs[:, 1]) + 2 * inputs[:, 2] + rng.normal(size=1500)
     y = {"classes": y > 0, "fractions": y, "whole numbers": np.round(100 * y)}[target]
-    mask = dropout_mask(connection_importances(inputs, outputs, y, random_state=0), kappa=0)
+    scores = connection_importances(inputs, outputs, y, importance=importance, random_state=0)
+    mask = dropout_mask(scores, kappa=0)
     assert mask[:3].all() and mask[3:].mean() < 0.5
 
 

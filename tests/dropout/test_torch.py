@@ -332,7 +332,7 @@ def test_an_update_leaves_persistent_workers_their_epoch():
 
 def test_a_failed_update_changes_nothing():
     model = network()
-    masks = DeterministicDropout(model, ["0", "4"], random_state=0)
+    masks = DeterministicDropout(model, ["0", "4"], importance="added", random_state=0)
     masks.update(X, Y)
     model[4].bias.data[0] = torch.inf
     before, old = copy.deepcopy(model), masks.masks
@@ -359,7 +359,7 @@ def test_compiled_models_see_each_new_mask(backend):
     model = network()
     compiled = torch.compile(model, backend=backend)
     compiled(X[:32])  # hooks added after this would be ignored
-    masks = DeterministicDropout(compiled, random_state=0)
+    masks = DeterministicDropout(compiled, importance="added", random_state=0)
     optimizer = sgd(model)
     train(compiled, masks, optimizer)
     with torch.compiler.set_stance("fail_on_recompile"):
@@ -386,7 +386,10 @@ def distributed_run(rank, folder):
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     model = network().cpu()
     wrapped = nn.parallel.DistributedDataParallel(model)
-    masks, optimizer = DeterministicDropout(wrapped, random_state=rank), sgd(model)
+    masks, optimizer = (
+        DeterministicDropout(wrapped, importance="added", random_state=rank),
+        sgd(model),
+    )
     x, y = X[rank::2].cpu(), Y[rank::2].cpu()
     for _ in range(3):
         masks.update(x, y)

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from torch import nn
 from torch.distributed.fsdp import fully_shard
 from torch.optim.swa_utils import AveragedModel
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, RandomSampler, TensorDataset
 
 from crf.dropout.lightning import DeterministicDropout as LightningDropout
 from crf.dropout.torch import DeterministicDropout
@@ -102,13 +102,13 @@ def test_sparsity_excludes_kappa():
         DeterministicDropout(network(), kappa=0, sparsity=0.5)
 
 
-def test_the_default_scores_again_only_as_the_updates_double():
+def test_the_default_wires_once():
     masks, scored = DeterministicDropout(network(), random_state=0), []
     for step in range(10):
         before = masks.importances.get("0")
         masks.update(X, Y)
         scored += [step] * (masks.importances["0"] is not before)
-    assert scored == [0, 1, 2, 3, 4, 8] and len(masks.history) == 10
+    assert scored == [0] and len(masks.history) == 10
 
 
 @pytest.mark.filterwarnings("error")
@@ -259,3 +259,37 @@ def test_lightning_refuses_a_loader_that_can_be_read_once_and_samples_an_endless
     assert len(list(batches)) >= 4
     fit(Lit(), DataLoader(Stream(), None), masks := LightningDropout(), max_steps=2)
     assert masks.importances["net.0"].shape == (10, 16)
+
+
+def test_an_update_leaves_a_generator_inside_a_batch_sampler_alone():
+    rows, generator = TensorDataset(X, Y), torch.Generator().manual_seed(0)
+    sampler = BatchSampler(RandomSampler(rows, generator=generator), 32, False)
+    before = generator.get_state()
+    DeterministicDropout(network()).update(DataLoader(rows, batch_sampler=sampler))
+    assert torch.equal(generator.get_state(), before)
+
+
+@pytest.mark.parametrize("several", [[LOADER, LOADER], {"a": LOADER, "b": LOADER}])
+def test_lightning_asks_which_of_several_loaders_to_use(several):
+    with pytest.raises(ValueError, match="several training loaders.*data="):
+        fit(Lit(), several, LightningDropout())
+
+
+def test_lightning_skips_a_batch_that_is_none():
+    fit(Lit(), LOADER, masks := LightningDropout(data=[None, (X, Y), None]))
+    assert masks.history[0]["dropped"] > 0
+
+
+def test_two_lightning_callbacks_keep_their_own_states_and_older_checkpoints_load(tmp_path):
+    def callbacks():
+        return [LightningDropout([name], sparsity=0.5) for name in ("net.0", "net.2")]
+
+    saver, path = lightning.callbacks.ModelCheckpoint(tmp_path, "saved"), tmp_path / "saved.ckpt"
+    fit(Lit(), LOADER, *(first := callbacks()), saver)
+    fit(Lit(), LOADER, *(resumed := callbacks()), max_epochs=2, ckpt_path=path)
+    assert [each.history[0] for each in resumed] == [each.history[0] for each in first]
+    stored = torch.load(path)
+    stored["callbacks"] = {"DeterministicDropout": stored["callbacks"][first[0].state_key]}
+    torch.save(stored, path)
+    fit(Lit(), LOADER, older := callbacks()[0], max_epochs=2, ckpt_path=path)
+    assert len(older.history) == 2

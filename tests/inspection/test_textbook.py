@@ -186,10 +186,9 @@ def test_causes_are_found_among_many_columns_and_guessed_where_missing(rng, monk
     y = wide[:, :3].sum(axis=1) * 5 + 0.4 * wide[:, 50] * wide[:, 99] + rng.normal(size=1000)
     scores = interaction_scores(wide, y, top=5)
     assert significant(scores[scores["explained_by"].isna()]) == [["x50", "x99"]]
-    X = nulls.correlated(rng, 8000, 5, 0.9)
-    y = 3 * X[:, 2] + rng.normal(size=8000) / 3
-    X[:2500, 2], X[rng.random(8000) < 0.2, 4] = np.nan, np.nan
-    X[:, 0] = np.arange(8000) < 2500 * 1.1
+    X = nulls.correlated(rng, 8000, 5, 0.8)
+    y, gap = 2 * X[:, 2] + rng.normal(size=8000), rng.random(8000) < 0.3
+    X[gap, 2], X[:, 0] = np.nan, gap ^ (rng.random(8000) < 0.3)
     assert not significant(interaction_scores(X, y))
 
 

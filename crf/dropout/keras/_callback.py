@@ -115,7 +115,7 @@ class DeterministicDropout(keras.callbacks.Callback):
         if self._order is None:
             self._order = running_order(model, next(iter(self._batches(schedule.generator(0))))[0])
         layers = self._choose_layers()
-        if frozen := [name for name, layer in layers.items() if not layer.trainable]:
+        if frozen := [name for name, layer in layers.items() if not layer.kernel.trainable]:
             raise ValueError(
                 f"Layers {frozen} are frozen, so a pruned weight could never grow back."
             )

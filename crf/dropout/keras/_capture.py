@@ -117,7 +117,7 @@ class Capture:
         array = np.moveaxis(to_numpy(values), unit_axis(self.layers[name]), -1)
         if name not in self.real:  # the layer's input comes first
             flags = getattr(values, "_keras_mask", None)
-            self.real[name] = real_steps(array, self.x if flags is None else to_numpy(flags))
+            self.real[name] = real_steps(array, self.x, None if flags is None else to_numpy(flags))
         return per_unit(array, self.real[name], self.n_rows, name)
 
     def _after_layer(self, name: str, inputs: Any, output: Any) -> None:

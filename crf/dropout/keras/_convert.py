@@ -105,6 +105,9 @@ def _copy_state(source: Any, target: Any) -> None:
     target.load_own_variables(
         {k: to_numpy(getattr(v, "value", v)).copy() for k, v in store.items()}
     )
+    target.trainable = source.trainable
+    for old, new in zip(source.weights, target.weights, strict=False):  # a mask comes last
+        new.trainable = old.trainable
     if hasattr(source, "save_assets"):
         with TemporaryDirectory() as folder:
             source.save_assets(folder)

@@ -33,6 +33,7 @@ _ACTIVATIONS = {
 }
 # Parts of the names of functions that may stand between a layer and its activation.
 _BETWEEN = ("_norm", "dropout", "_pool", "add", "contiguous", "clone", "float")
+_SAMPLING = ("generator", "sampler", "batch_sampler")
 
 
 def to_numpy(values: Any) -> NDArray[Any]:
@@ -61,18 +62,11 @@ def undisturbed(model: nn.Module) -> Iterator[None]:
 
 
 def borrowed_batches(loader: Any) -> Iterator[Any]:
-    """Iterate without moving the loader's own generators or its persistent workers."""
-    owners = loader, getattr(loader, "sampler", None)
-    generators = [g for owner in owners if (g := getattr(owner, "generator", None)) is not None]
-    states = [generator.get_state() for generator in generators]
-    if isinstance(loader, DataLoader):
-        loader = copy.copy(loader)
-        vars(loader)["persistent_workers"] = False
-    try:
-        yield from loader
-    finally:
-        for generator, state in zip(generators, states, strict=True):
-            generator.set_state(state)
+    """Iterate over copies of the samplers, so that their generators and workers do not move."""
+    if own := {k: v for k, v in getattr(loader, "__dict__", {}).items() if k in _SAMPLING}:
+        loader, data = copy.copy(loader), getattr(loader, "dataset", None)
+        vars(loader).update(copy.deepcopy(own, {id(data): data}), persistent_workers=False)
+    yield from (batch for batch in loader if batch is not None)  # None is a batch to skip
 
 
 def has_length(loader: Any) -> bool:

@@ -158,11 +158,8 @@ class DeterministicDropout:
         self._step += 1
 
     def _choose(self, X: Any, y: Any, transfer: Callable[[Any], Any]) -> Choice:
-        model, recipe, rng = (
-            self._model,
-            self._schedule.recipe,
-            self._schedule.generator(self._step),
-        )
+        model, recipe = self._model, self._schedule.recipe
+        rng = self._schedule.generator(self._step)
         if y is None:
             # A third item may be a weight, unless the model could take the second as an input.
             n_inputs = len(inspect.signature(model.forward).parameters)

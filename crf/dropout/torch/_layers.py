@@ -127,10 +127,8 @@ def _objection(model: nn.Module, layer: Any) -> str | None:
 
 def check_unsharded(model: nn.Module) -> None:
     for name, module in model.named_modules():
-        if any(
-            kind.__name__ in ("FSDPModule", "FullyShardedDataParallel")
-            for kind in type(module).__mro__
-        ):
+        kinds = {kind.__name__ for kind in type(module).__mro__}
+        if kinds & {"FSDPModule", "FullyShardedDataParallel"}:
             raise ValueError(f"Module {name!r} is sharded by FSDP, which masks do not support.")
 
 
@@ -170,11 +168,8 @@ def _pruned_layers() -> WeakSet[nn.Module]:
     layers: WeakSet[nn.Module] = WeakSet()
 
     def prune_again(optimizer: Any, *_: Any) -> None:
-        own = (
-            {id(each) for group in optimizer.param_groups for each in group["params"]}
-            if layers
-            else ()
-        )
+        groups = optimizer.param_groups if layers else ()
+        own = {id(each) for group in groups for each in group["params"]}
         for layer in list(layers):
             if id(layer.weight) in own:
                 prune(layer)
