@@ -21,7 +21,7 @@ _BINS = {0: 2, 72: 3, 128: 4, 640: 8, 40_000: 16}  # of any other number, from t
 # The main effects' design. More follows them more closely, and costs time in every pair.
 _MOST_COLUMNS = 64
 _MOST_COEFFICIENTS = 1200
-_MOST_SPLINES = 300
+_MOST_SPLINES = 240
 _SPLINES_IN_A_COLUMN = 24
 _ROWS_PER_SPLINE = 15  # with fewer, a logistic fit overfits and its tests raise false alarms
 
