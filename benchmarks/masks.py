@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import spearmanr
 
 from crf import CompositeRandomForestClassifier
 from crf.dropout import dropout_mask
 from crf.dropout.torch import DeterministicDropout
 
-from . import activations, tables
+from . import activations, real_tables, tables
 from .measure import cost, seconds
+from .real import prepare
 
 
 def repeatability(folder: Path, seed: int) -> None:
@@ -39,6 +41,18 @@ def repeatability(folder: Path, seed: int) -> None:
             "informative dropped": dropped[1::2, 1::2].mean(),
         }
     tables.show(pd.DataFrame(rows).T, 3)
+
+
+def two_seeds(_: Path, seed: int) -> None:
+    """The rank correlation of `pair_importances_`, on the real tables of 8 to 60 columns."""
+    found = {}
+    for name in real_tables.CLASSIFICATION | real_tables.REGRESSION:
+        X, y = real_tables.load(name)
+        if 8 <= X.shape[1] <= 60:
+            classes, above = name in real_tables.CLASSIFICATION, np.triu_indices(X.shape[1], 1)
+            fits = (prepare("crf", X, classes, seed + k)[0].fit(X, y) for k in (0, 1))
+            found[name] = spearmanr(*(each.pair_importances_[above] for each in fits))[0]
+    print(pd.Series(found).describe(), pd.Series(found).nsmallest(3), sep="\n")
 
 
 def joint_pair(_: Path, seed: int) -> None:
@@ -84,4 +98,4 @@ def _update(model: Any, layers: Any, x: Any, y: Any, seed: int) -> tuple[float, 
 
 
 if __name__ == "__main__":
-    tables.main(__doc__, repeatability, joint_pair, update_cost)
+    tables.main(__doc__, repeatability, two_seeds, joint_pair, update_cost)

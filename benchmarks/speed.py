@@ -95,6 +95,7 @@ def variants(folder: Path, seed: int) -> None:
     X, y = activations.workload(folder)
     make = partial(CompositeRandomForestClassifier, pairs=activations.LAYERS, random_state=seed)
     models = {"1 thread": make(), "2 threads": make(n_jobs=2), "PAPER": make(**PAPER)}
+    models["RandomForest, 2 threads"] = RandomForestClassifier(n_jobs=2, random_state=seed)
     costs = {name: _best([cost(partial(_fit, model, X, y))]) for name, model in models.items()}
     for kernel in kernel_names()[:-1]:
         with mock.patch.dict(os.environ, CRF_KERNEL=kernel):
@@ -104,17 +105,25 @@ def variants(folder: Path, seed: int) -> None:
 
 def twins(_: Path, seed: int) -> None:
     """How the classifier's and the regressor's costs grow with ten times the rows."""
-    for smoothing in "auto", 30:
-        rows = {}
-        for n_rows in 10_000, 100_000:
-            X = tables.noisy(n_rows, seed)[0]
-            y = X[:, 0] + X[:, 1] * X[:, 2] + np.random.default_rng(seed + 1).normal(size=n_rows)
-            pair = (CompositeRandomForestClassifier, y > 0), (CompositeRandomForestRegressor, y)
-            for make, target in pair:
-                model = make(smoothing=smoothing, random_state=seed)
-                best = _best([cost(partial(model.fit, X, target)) for _ in range(3)])
-                rows[make.__name__, n_rows] = best | {"smoothing": model.smoothing_}
-        tables.show(pd.DataFrame(rows).T.sort_index())
+    rows = {}
+    for n_rows in 60_000, 600_000:
+        X = tables.noisy(n_rows, seed)[0]
+        y = X[:, 0] + X[:, 1] * X[:, 2] + np.random.default_rng(seed + 1).normal(size=n_rows)
+        pair = (CompositeRandomForestClassifier, y > 0), (CompositeRandomForestRegressor, y)
+        for make, target in pair:
+            model = make(random_state=seed)
+            best = _best([cost(partial(model.fit, X, target))])
+            rows[make.__name__, n_rows] = best | {"smoothing": model.smoothing_}
+    tables.show(pd.DataFrame(rows).T.sort_index())
+
+
+def wide(_: Path, seed: int) -> None:
+    X = np.random.default_rng(seed).normal(size=(200, 20_000))
+    pair = (CompositeRandomForestClassifier, X[:, 0] > 0), (CompositeRandomForestRegressor, X[:, 0])
+    for make, y in pair:
+        model = make(random_state=seed).fit(X, y)
+        sizes = [len(pickle.dumps(each)) / 1e6 for each in (model, model.without_importances())]
+        print("{}: {:.0f} MB, and {:.2f} without importances".format(make.__name__, *sizes))
 
 
 def growth(_: Path, seed: int) -> None:
@@ -139,4 +148,4 @@ def growth(_: Path, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    tables.main(__doc__, narrow, noisy, layers, variants, million, twins, growth)
+    tables.main(__doc__, narrow, noisy, layers, variants, million, twins, wide, growth)

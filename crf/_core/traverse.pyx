@@ -10,7 +10,7 @@ from .scorer cimport choose_kernel
 from .vector cimport MOST_WALKERS, Ground, Kernel, Node, Parted, Walkers, prefetch
 
 cdef enum:
-    FEWEST_IN_A_CROWD = 24
+    FEWEST_IN_A_CROWD = 12
     DEEPEST_CROWD = 64  # bounds the recursion
     WIDE = 256  # columns; too few such rows fit in the cache to form crowds
 
@@ -28,6 +28,7 @@ cdef class Walk:
         Walkers walkers
         int32_t* leaves
         vector[int32_t] crowds
+        vector[float] by_column  # the matrix transposed, or empty
 
     def __init__(self, trees, matrix, rows, kernel):
         self.kernel = choose_kernel(kernel)
@@ -37,6 +38,18 @@ cdef class Walk:
         self.matrix = matrix
         self.rows = rows
         self.crowds.resize(2 * self.rows.shape[0])
+
+    cdef int transpose(self) except -1 nogil:
+        """A crowd reads two columns of many rows, which this puts side by side."""
+        cdef int64_t n = self.matrix.shape[0], start, i, j
+        if n * self.matrix.shape[1] > INT32_MAX:
+            return 0
+        self.by_column.resize(n * self.matrix.shape[1])
+        for start in range(0, n, 16):
+            for j in range(self.matrix.shape[1]):
+                for i in range(start, min(start + 16, n)):
+                    self.by_column[j * n + i] = self.matrix[i, j]
+        return 0
 
     cdef void descend(self, int64_t tree, int32_t* leaves) noexcept nogil:
         """Set `leaves[row]` for each of the rows."""
@@ -51,7 +64,8 @@ cdef class Walk:
 
     cdef void lead(self, int32_t at, int depth, int32_t* rows, int64_t n) noexcept nogil:
         cdef int32_t* spare = self.crowds.data() + self.rows.shape[0]
-        cdef const Node* node
+        cdef Node node
+        cdef Ground ground = self.ground
         cdef Parted ends
         cdef int64_t i
         if at < 0:
@@ -61,8 +75,12 @@ cdef class Walk:
             for i in range(n):
                 self.enlist(rows[i], 0, at)
         else:
-            node = self.ground.nodes + at
-            ends = self.kernel.part(self.ground, node, rows, n, Parted(rows, spare))
+            node = ground.nodes[at]
+            if not self.by_column.empty():
+                ground.data, ground.stride = self.by_column.data(), 1
+                node.a *= self.matrix.shape[0]
+                node.b *= self.matrix.shape[0]
+            ends = self.kernel.part(ground, &node, rows, n, Parted(rows, spare))
             memcpy(ends.left, spare, (ends.right - spare) * sizeof(int32_t))
             self.lead(node.left, depth + 1, rows, ends.left - rows)
             self.lead(node.right, depth + 1, ends.left, ends.right - spare)
@@ -135,6 +153,8 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
                         &entries[0], &out[row, 0],
                     )
         else:
+            if n_trees >= FEWEST_IN_A_CROWD:
+                walk.transpose()
             for tree in range(n_trees):
                 walk.descend(tree, leaves.data())
                 starts = &entry_start[walk.node_start[tree] + tree]
