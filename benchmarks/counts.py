@@ -41,7 +41,15 @@ def _folds(source: Source, seed: int) -> Iterator[dict[str, float]]:
         guesses = [model.fit(X.iloc[train], y[train]).predict(X) for model in (ours, peer)]
         deviances = [mean_poisson_deviance(y[test], each[test]) for each in guesses]
         totals = [each[train].sum() / y[train].sum() for each in guesses]
-        names = ["crf", "boosting", "crf's total", "boosting's total"]
+        totals += [each[test].sum() / y[test].sum() for each in guesses]
+        names = [
+            "crf",
+            "boosting",
+            "crf's total",
+            "boosting's",
+            "crf's on new rows",
+            "boosting's on new",
+        ]
         yield dict(zip(names, deviances + totals, strict=True))
 
 

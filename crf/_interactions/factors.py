@@ -14,7 +14,7 @@ from .cells import even_bins
 from .columns import Columns
 from .design import Design
 
-_MOST_LEVELS = 400  # of text; rarer ones share the last
+_MOST_LEVELS = 300  # of text; rarer ones share the last
 _MOST_VALUES = 40  # a number with no more has a level for each, if the rows allow
 _FEW_VALUES = 8  # or if it has no more than these
 _BINS = {0: 2, 72: 3, 128: 4, 640: 8, 40_000: 16}  # of any other number, from these rows on
@@ -70,6 +70,13 @@ class Factor:
 
     def __len__(self) -> int:
         return len(self.coarse)
+
+    def in_quartiles(self) -> Factor:
+        """With ordered levels merged into their quartiles."""
+        if self.scores is None:
+            return self
+        levels = np.arange(self.coarse.max() + 1)
+        return replace(self, codes=self.coarse[self.codes], coarse=levels, is_binned=True)
 
     def at_most(self, n_levels: int) -> Factor:
         """With the rarer of its unordered levels merged."""

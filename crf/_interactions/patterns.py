@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .design import Design, Matrix
 from .factors import Factor
 
-_MOST_CELLS = 1200  # the test's cost grows as their cube
+_MOST_CELLS = 600  # the test's cost grows as their cube
 # The tests' shares of the error rate. Most interactions are smooth, and a fine table that is
 # needed at all is mostly far past any bar.
 _TREND, _COARSE, _FINE = 0.5, 0.45, 0.05
@@ -37,6 +37,8 @@ class Patterns:
         left_out: NDArray[np.bool_],
         is_complete: bool,
     ) -> Patterns:
+        if len(a) * len(b) > _MOST_CELLS * (1 + (a.scores is not None and b.scores is not None)):
+            a, b = a.in_quartiles(), b.in_quartiles()
         fair = max(int(np.sqrt(_MOST_CELLS)), _MOST_CELLS // min(len(a), len(b)))
         a, b = a.at_most(fair), b.at_most(fair)
         numbers = np.where(left_out, len(a) * len(b), a.codes * len(b) + b.codes)

@@ -20,6 +20,8 @@ from .shrinkage import PlainTree, Shrinkage
 
 # The least is next to nothing. It is not 0, which would also turn the calibration off.
 _AMOUNTS = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
+# Times the share of zeros. A mean of logarithms over leaves that are mostly 0 is far too low.
+_LEAST_AMOUNT_FOR_ZEROS = 10
 _PLAIN_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
 _TREES_IN_A_HALF = 4  # more choose better, and cost time in proportion
 FEWEST_ROWS = 20  # with fewer, nothing can be chosen
@@ -51,6 +53,9 @@ def choose_smoothing(
     """Plain leaves, if "auto" has too few rows to choose by."""
     target, n_rows = problem.target, len(problem.target)
     amounts = _AMOUNTS[n_rows >= _AMOUNTS] if wanted == "auto" else np.array([float(wanted)])
+    if wanted == "auto" and target.loss.name == "poisson":
+        least = min(_LEAST_AMOUNT_FOR_ZEROS * np.mean(target.values == 0), amounts[-1])
+        amounts = amounts[amounts >= least]
     plain = _unweighed(target, problem.weights, float(amounts[0]))
     held_out = _held_out_rows(target, problem.folds, problem.seed)
     rows = np.concatenate(held_out)
@@ -58,7 +63,9 @@ def choose_smoothing(
         return Choice(None if wanted == "auto" else plain)
 
     splits = _PLAIN_SPLITS[n_rows / 8 >= _PLAIN_SPLITS]
-    splits = splits[: None if wanted == "auto" and target.loss.has_dispersion else 0]
+    splits = splits[
+        : None if amounts[0] == _AMOUNTS[0] < amounts[-1] and not target.n_classes else 0
+    ]
     halves = _grow_pilots(
         problem, effects, plan, held_out, np.append(amounts, -splits), plain, n_jobs
     )

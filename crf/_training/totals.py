@@ -12,6 +12,18 @@ from .problem import Problem
 
 _STEPS = 20
 _CLOSE_ENOUGH = 1e-4  # of the target's standard deviation, or of its mean under a log link
+# Under a log link, trees that remember their rows overshoot the training total, and the correction
+# would take as much from every new row. A smaller limit trades some deviance for truer totals.
+_MOST_OVERSHOOT = 0.05
+_AMOUNTS_AFTER_AN_OVERSHOOT = (30, 300, 3000, 30_000)
+
+
+def amount_to_retry(model: Model) -> float | None:
+    """More smoothing, if the model's totals cannot be right on both its own rows and new ones."""
+    smoothing = model.smoothing
+    if model.loss.is_linear or smoothing is None or smoothing.correction > -_MOST_OVERSHOOT:
+        return None
+    return next((each for each in _AMOUNTS_AFTER_AN_OVERSHOOT if each > smoothing.amount), None)
 
 
 def match_total(model: Model, problem: Problem, n_jobs: int | None) -> None:

@@ -28,8 +28,8 @@ from .growth import Sample, TreePlan
 from .out_of_bag import out_of_bag_outputs
 from .problem import Problem
 from .settings import Settings
-from .totals import match_total
-from .tuning import tune
+from .totals import amount_to_retry, match_total
+from .tuning import Tuning, tune
 from .warm_start import check_warm_start, lasting_settings
 
 
@@ -64,30 +64,31 @@ def train_model(
         (earlier.encoding, rows.table) if earlier else _learn_encoding(settings, rows, order, signs)
     )
     problem = _pose(rows, train, encoding, sides, tuning_seed)
-    tuning = tune(
-        settings, problem, _plan(settings, problem, space, rows.bootstrap, signs, seed), earlier
-    )
-    model = Model(
-        n_outputs=target.n_outputs,
-        standardize=bool(settings.standardize),
-        seed=seed,
-        layout=earlier.layout if earlier else Layout.of(table),
-        space=space,
-        encoding=encoding,
-        forest=grow_forest(
-            problem.sample,
-            tuning.baselines,
-            tuning.plan,
-            settings,
-            earlier.forest if earlier else None,
-        ),
-        smoothing=tuning.plan.smoothing,
-        main_effects=tuning.main_effects,
-        target_scale=target_scale,
-        errors=tuning.errors,
-        asked=earlier.asked if earlier else asked,
-    )
-    match_total(model, problem, settings.n_jobs)
+    plan = _plan(settings, problem, space, rows.bootstrap, signs, seed)
+
+    def build(settings: Settings) -> tuple[Model, Tuning]:
+        tuning = tune(settings, problem, plan, earlier)
+        forest = earlier.forest if earlier else None
+        model = Model(
+            n_outputs=target.n_outputs,
+            standardize=bool(settings.standardize),
+            seed=seed,
+            layout=earlier.layout if earlier else Layout.of(table),
+            space=space,
+            encoding=encoding,
+            forest=grow_forest(problem.sample, tuning.baselines, tuning.plan, settings, forest),
+            smoothing=tuning.plan.smoothing,
+            main_effects=tuning.main_effects,
+            target_scale=target_scale,
+            errors=tuning.errors,
+            asked=earlier.asked if earlier else asked,
+        )
+        match_total(model, problem, settings.n_jobs)
+        return model, tuning
+
+    model, tuning = build(settings)
+    while not earlier and settings.smoothing == "auto" and (amount := amount_to_retry(model)):
+        model, tuning = build(replace(settings, smoothing=amount))
     if not settings.oob_score:
         return model, None
 
