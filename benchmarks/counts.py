@@ -58,9 +58,7 @@ def deviance(_: Path, seed: int) -> None:
         {name: pd.DataFrame(_folds(each, seed)).mean() for name, each in TABLES.items()}
     ).T
     tables.show(means.assign(ratio=means["crf"] / means["boosting"]), 3)
-    print(
-        f"Geometric mean of the ratios: {np.exp(np.log(means['crf'] / means['boosting']).mean()):.3f}"
-    )
+    print("Geometric mean:", np.exp(np.log(means["crf"] / means["boosting"]).mean()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Tables with no interaction in the log-odds, the mean or its logarithm, for counting false alarms."""
+"""Tables with no interaction on the scale of their link, for counting false alarms."""
 
 from __future__ import annotations
 

@@ -33,10 +33,10 @@ cdef class Recorder:
         bint logging
         int64_t max_bytes
         readonly int64_t n_bytes
-        double levels
+        double node_means
         int64_t[:, ::1] alone
         vector[Draws] draws
         vector[float] values
 
-    cdef void record_alone(self, Scorer scorer, double share, double level) noexcept nogil
+    cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil

@@ -21,7 +21,7 @@ cdef double SMALLEST_SHARE = 1.0 / 64
 SMALLEST_POOLED_SHARE = SMALLEST_SHARE
 # Evidence is taken relative to its node's mean, which varies more than pairs do, if this many
 # candidates pin that mean down.
-cdef int64_t FEWEST_FOR_A_LEVEL = 16
+cdef int64_t FEWEST_FOR_A_MEAN = 16
 
 
 @cython.final
@@ -127,12 +127,12 @@ cdef class Recorder:
         cdef float values[16]
         cdef Draws draws
         draws.share = share if share >= SMALLEST_SHARE and scorer.chance < 0.5 else 0
-        cdef double level = 0
-        if draws.share and scorer.sampler.n_candidates >= FEWEST_FOR_A_LEVEL:
-            level = mean_evidence(scorer)
-            self.levels += draws.share * scorer.sampler.n_candidates * level
+        cdef double node_mean = 0
+        if draws.share and scorer.sampler.n_candidates >= FEWEST_FOR_A_MEAN:
+            node_mean = mean_evidence(scorer)
+            self.node_means += draws.share * scorer.sampler.n_candidates * node_mean
         if draws.share:
-            self.record_alone(scorer, draws.share * POOLED_ONE, level / 2)
+            self.record_alone(scorer, draws.share * POOLED_ONE, node_mean / 2)
         for i in range(n_runs):
             if not self.logging and scorer.sampler.width > 1 and i + 8 < n_runs:
                 for k in range(3):
@@ -148,7 +148,7 @@ cdef class Recorder:
                 values[k] = <float>(scores.separability[lane + k] * per_best)
             if draws.share:
                 for k in range(lane, lane + draws.length):
-                    values[n_values] = evidence(scores, k, scorer.chance) - level
+                    values[n_values] = evidence(scores, k, scorer.chance) - node_mean
                     n_values += 1
             if not self.logging:
                 self.sums.add(draws, values)
@@ -160,7 +160,7 @@ cdef class Recorder:
                     self.values.push_back(values[k])
         return 0
 
-    cdef void record_alone(self, Scorer scorer, double share, double level) noexcept nogil:
+    cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil:
         cdef const BlockScores* scores
         cdef const Run* run
         cdef size_t i, k, lane, width = scorer.sampler.width
@@ -173,13 +173,13 @@ cdef class Recorder:
                 b = scores.alone_b[lane] - chance * (scores.var_b[lane] > 0)
                 self.alone[run.a + k, 0] += <int64_t>share
                 self.alone[run.b + k, 0] += <int64_t>share
-                self.alone[run.a + k, 1] += <int64_t>(gain * a - share * level)
-                self.alone[run.b + k, 1] += <int64_t>(gain * b - share * level)
+                self.alone[run.a + k, 1] += <int64_t>(gain * a - share * node_mean)
+                self.alone[run.b + k, 1] += <int64_t>(gain * b - share * node_mean)
 
-    def take_levels(self):
+    def take_node_means(self):
         """The fixed-point sum of what was taken off the evidence since the last call."""
-        levels, self.levels = self.levels, 0
-        return int(levels * POOLED_ONE)
+        node_means, self.node_means = self.node_means, 0
+        return int(node_means * POOLED_ONE)
 
     def take_log(self):
         """The bytes of the draws and values logged since the last call."""

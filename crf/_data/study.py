@@ -175,7 +175,8 @@ def _own_order(table: Table, keys: list[Numbers]) -> NDArray[np.intp]:
     """An order that owes nothing to the given one, to units or to the names of levels."""
     ranks = np.zeros(table.shape[0], np.intp)
     columns = sorted(range(table.shape[1]), key=table.text.__contains__)[:_MOST_SORTING_COLUMNS]
-    for key in [*filter(np.ptp, keys), *columns]:
+    sources: list[Any] = [*filter(np.ptp, keys), *columns]
+    for key in sources:
         if isinstance(key, int) and key in table.text:  # a level is known by the rows that it has
             codes = table.text[key].codes
             key = np.bincount(codes, (ranks + 1.0) ** 2 % 1_000_003)[codes]

@@ -22,7 +22,7 @@ MAX_MATRIX_CELLS = 2**28
 class Effects:
     """The mean evidence, what each slot adds to it, and the variance of one draw about that."""
 
-    level: float  # of the nodes; evidence is kept relative to it
+    node_mean: float  # of the nodes; evidence is kept relative to it
     mean: float
     slots: NDArray[np.float64]
     doubts: NDArray[np.float64]  # the variance of each slot's effect
@@ -67,7 +67,9 @@ class Chunk:
     def pooled(self) -> NDArray[np.float64]:
         """The two columns' effects, and the pair's residual as far as its evidence goes."""
         additive, excess, weight = self._shrinkage()
-        return np.minimum(self.source.effects.level + additive + excess / weight, self.source.most)
+        return np.minimum(
+            self.source.effects.node_mean + additive + excess / weight, self.source.most
+        )
 
     def pooled_error(self) -> NDArray[np.float64]:
         effects = self.source.effects
@@ -159,10 +161,10 @@ class Importances:
         variance = (squares.sum() - 2 * np.sum(size * slots**2)) / size.sum() - mean**2
         # Take out each column's luck in the partners that it was drawn with.
         slots -= by_slot(slots)[3] / (size + 1)
-        level = 2 * self.tally.levels * POOLED_UNIT / size.sum()
+        node_mean = 2 * self.tally.node_means * POOLED_UNIT / size.sum()
         # A strong column scatters most, since it is weak in the nodes below its own splits.
         scatter = np.maximum(squares - total**2 / (size + 1), 0) + max(variance, 0)
-        return Effects(level, mean, slots, scatter / (size + 1) ** 2, max(variance, 0.0))
+        return Effects(node_mean, mean, slots, scatter / (size + 1) ** 2, max(variance, 0.0))
 
     def matrix(self, estimate: str) -> NDArray[Any]:
         """The `Chunk` method of this name for every pair, in the user's order of columns."""

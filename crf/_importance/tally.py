@@ -29,7 +29,7 @@ class Tally:
     pooled: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     logs: list[Log] = field(default_factory=list)
     logged_bytes: int = 0
-    levels: int = 0  # the nodes' mean evidence, which `pooled` lacks, summed over all draws
+    node_means: int = 0  # the nodes' mean evidence, which `pooled` lacks, summed over all draws
     is_dropped: bool = False  # by `without_importances`
 
     @property
@@ -57,7 +57,7 @@ class Tally:
         elif len(other.paper):
             self.paper += other.paper
             self.pooled += other.pooled
-        self.levels += other.levels
+        self.node_means += other.node_means
         self.logs += aligned(other.logs)
         self.logged_bytes += other.logged_bytes
         self._settle()

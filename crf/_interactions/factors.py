@@ -65,7 +65,7 @@ class Factor:
         _, first, codes = np.unique(spelt[text.codes], return_index=True, return_inverse=True)
         counts = np.bincount(codes, study.frequency)
         ranks = np.argsort(np.lexsort((first, -counts)))
-        codes = np.minimum(ranks, min(np.sum(counts > 1), _MOST_LEVELS))[codes]
+        codes = np.minimum(ranks, min(int(np.sum(counts > 1)), _MOST_LEVELS))[codes]
         return cls(codes, np.arange(codes.max() + 1), None, False, True)
 
     def __len__(self) -> int:

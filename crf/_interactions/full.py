@@ -50,11 +50,7 @@ class FullTest:
         by_question = [witness.examine(patterns, given) for witness in self.witnesses]
         tests: list[tuple[float, list[Evidence]]] = []
         for (share, _), *found in zip(patterns.tests, *by_question, strict=True):
-            if (
-                tests
-                and _freedom(found) == _freedom(tests[-1][1])
-                and _are_same(found, tests[-1][1])
-            ):
+            if tests and _are_same(found, tests[-1][1]):
                 tests[-1] = tests[-1][0] + share, found
             elif _freedom(found):
                 tests.append((share, found))
@@ -89,7 +85,7 @@ class FullTest:
         return _with_dispersion(whole, refitted, patterns)
 
     def fitted(self, patterns: Patterns, result: Result) -> Matrix:
-        """The interaction in each row and question, as a unit vector. Alike pairs have alike ones."""
+        """The interaction in each row and question, as a unit vector."""
         parts = [
             np.sqrt(fit.curvatures)
             * (
@@ -106,7 +102,9 @@ def _freedom(found: list[Evidence]) -> int:
 
 
 def _are_same(one: list[Evidence], other: list[Evidence]) -> bool:
-    return bool(np.isclose(*(sum(each.squares for each in side) for side in (one, other)), 1e-4))
+    """The finer test is the coarser one over again."""
+    first, second = (sum(each.squares for each in side) for side in (one, other))
+    return _freedom(one) == _freedom(other) and abs(first - second) <= 1e-4 * first
 
 
 def _unpenalised(fit: Regression) -> float:
@@ -142,8 +140,8 @@ def have_one_variance(fit: Regression, cells: NDArray[np.intp], is_balanced: boo
     if len(freedom) < 2:
         return True
     variances = np.maximum(squares[sizes > 1], 1e-300) / freedom
-    statistic = freedom @ np.log(np.average(variances, weights=freedom) / variances)
-    statistic /= 1 + np.sum(1 / freedom) / (3 * len(freedom) - 3)
+    statistic = float(freedom @ np.log(np.average(variances, weights=freedom) / variances))
+    statistic /= 1 + float(np.sum(1 / freedom)) / (3 * len(freedom) - 3)
     evenness = variances.mean() ** 2 / np.mean(variances**2)
     p_value = chdtrc(len(freedom) - 1, statistic)
     if is_balanced:

@@ -59,7 +59,7 @@ class Null:
 
     @cached_property
     def fits(self) -> list[Regression]:
-        """Each class against the later ones: such questions are uncorrelated, so their tests add."""
+        """Each class against the later ones: these are uncorrelated, so their tests add."""
         labels = np.arange(self.study.target.n_classes)
         questions = [self.class_question(label, labels > label) for label in labels[:-1]]
         return [Regression(each, self.design) for each in questions or [self.number_question()]]

@@ -111,9 +111,9 @@ def dispersion(
     squares = _totals(gradients**2)
     if target.units is not None:
         together = [np.sum(np.bincount(target.units, each) ** 2) for each in gradients.T]
-        squares = np.clip(np.float32(together), squares, squares / _LEAST_WORTH)
+        squares = np.clip(np.array(together, np.float32), squares, squares / _LEAST_WORTH)
     ratio = squares / (_totals(curvatures) + 1e-9)
-    return ratio + 1e-4 if target.loss.has_dispersion else np.maximum(ratio, 1)
+    return np.asarray(ratio + 1e-4 if target.loss.has_dispersion else ratio.clip(1), np.float32)
 
 
 def make_monotonic(

@@ -61,7 +61,8 @@ def fit_tables(
     `edges` are by term. `bins` has a row for each of those terms, and `pairs` are such rows.
     """
     terms, sizes = list(edges), np.array([len(each) + 1 for each in edges.values()], np.int32)
-    stage, tables, n_misses = _Stage(fit, target, weights), [], 0
+    stage, n_misses = _Stage(fit, target, weights), 0
+    tables: list[PairTable] = []
     while len(pairs) and len(tables) < _MOST_TABLES and n_misses < _MOST_MISSES:
         excess, chance, gains, unit = stage.measure(bins, sizes, pairs).T
         likely = (excess > _SURE * np.sqrt(chance)) & (gains > _LEAST_GAIN * stage.deviance)

@@ -144,13 +144,13 @@ class Model:
         )
         # With no draws, as in format 1, it is the column's part of its pairs' importances.
         part = effects.mean / 2 + effects.slots
-        return effects.level / 2 + (total + part) / (size + 1)
+        return effects.node_mean / 2 + (total + part) / (size + 1)
 
     def parts_of_pairs(self) -> NDArray[np.float64]:
         """What each column brings to the pooled importances of its pairs."""
         effects = self.importances.effects
-        parts = (effects.level + effects.mean) / 2 + effects.slots
-        return np.bincount(self.encoding.order, parts, self.layout.n_columns)
+        parts = (effects.node_mean + effects.mean) / 2 + effects.slots
+        return np.bincount(self.encoding.order, parts, self.layout.n_columns).astype(np.float64)
 
     def block_rows(self) -> int:
         n_columns = max(len(self.encoding.owners), self.n_outputs)

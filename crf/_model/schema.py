@@ -140,7 +140,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "pooled_sums": forest.tally.pooled,
         "logs": forest.tally.logs,
         "logged_bytes": forest.tally.logged_bytes,
-        "levels": forest.tally.levels,
+        "levels": forest.tally.node_means,
         "without_importances": forest.tally.is_dropped,
         "smoothing": model.smoothing and {key: getattr(model.smoothing, key) for key in SMOOTHING},
         "main_effects": model.main_effects and _write_main_effects(model.main_effects),

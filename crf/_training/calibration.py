@@ -67,7 +67,7 @@ class Calibration:
         scores = self.scores(at)
         gradients = loss_function.derivatives(y[None], scores)[0] * self.weights
         curvature = loss_function.curvature(scores[:, 0], self.features[:, 0], self.weights)
-        totals = np.sum(loss_function.losses(y, scores) * self.weights, 1, np.float64) + 1e-3
+        totals = (loss_function.losses(y, scores) * self.weights).sum(1, np.float64) + 1e-3
         slopes = np.einsum("fskn,ksn->sf", self.features, gradients).astype(np.float64)
         # Extrapolated as a ratio, which cannot run off below zero as a difference would.
         whole, half = totals[0], totals[1:].mean()

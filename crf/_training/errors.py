@@ -27,7 +27,7 @@ def fit_errors(
     scored, weights = problem.target.take(rows), problem.weights[rows]
     errors = scored.values - np.clip(scored.loss.means(scores), y.min(), y.max())
     unit = np.average(np.abs(errors), weights=weights) + 1e-12
-    sizes = Target(np.float32(np.abs(errors) / unit + 1e-3), Poisson(), scored.units)
+    sizes = Target((np.abs(errors) / unit + 1e-3).astype(np.float32), Poisson(), scored.units)
 
     width = len(encoding.owners)
     matrix = with_scores(problem.sample.matrix[rows, :width], scores[:, None])

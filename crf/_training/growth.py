@@ -145,7 +145,7 @@ def grow_block(
             leaves.append(tree.leaves)
         weighs = plan.bootstrap.n_draws > 0
         tree_weights.append(_tree_weight(tree, sample, row_weights) if weighs else 1.0)
-        tally.levels += recorder.take_levels()
+        tally.node_means += recorder.take_node_means()
         if sums is None:
             tally.add_log(*recorder.take_log(), tree_weights[-1], recorder.n_bytes - logged)
         else:

@@ -130,8 +130,8 @@ class _Rows:
             bootstrap = replace(
                 bootstrap, n_draws=math.ceil(bootstrap.n_draws * len(first) / len(merged))
             )
-        weights = np.bincount(merged, weights / weights.max())
-        return cls(table.take(first), target, relative(weights), bootstrap, merged)
+        totals = np.bincount(merged, weights / weights.max()).astype(np.float64)
+        return cls(table.take(first), target, relative(totals), bootstrap, merged)
 
 
 def _learn_encoding(

@@ -47,7 +47,7 @@ class Recipe:
 _SHALLOW = {"min_samples_split": 1 / 64, "smoothing": 0.0, "max_node_samples": 256}
 _RECIPES = {
     "paper": Recipe(
-        "paper", PAPER | {"n_estimators": 100}, None, 0.5, False, False, slice(1, None)
+        "paper", dict(PAPER, n_estimators=100), None, 0.5, False, False, slice(1, None)
     ),
     "tuned": Recipe("auto", _SHALLOW, 2000, 0.0, False, True, slice(0, 1)),
 }

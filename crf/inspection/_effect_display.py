@@ -219,11 +219,11 @@ def _ticks(levels: list[Any]) -> tuple[range, list[str]]:
 def _text(level: Any) -> str:
     if not hasattr(level, "left"):
         return f"{level:.6g}" if isinstance(level, float) else str(level).removesuffix(" 00:00:00")
-    if not isinstance(level.left, Real):  # dates or durations
+    if not isinstance(level.length, Real):  # dates or durations
         return f"{_text(level.left)} to {_text(level.right)}"
-    if np.isinf(level.length):
-        ends = {"up to": level.right, "from": level.left}
-        known = [f"{word} {end:,.6g}" for word, end in ends.items() if np.isfinite(end)]
+    if level.length == np.inf:
+        words = {"up to": level.right, "from": level.left}
+        known = [f"{word} {end:,.6g}" for word, end in words.items() if np.isfinite(end)]
         return known[0] if known else "any"
     # Enough digits to tell the two ends apart.
     size, width = max(abs(level.left), abs(level.right)), level.right - level.left

@@ -271,7 +271,7 @@ def test_an_update_leaves_a_generator_inside_a_batch_sampler_alone():
 
 @pytest.mark.parametrize("several", [[LOADER, LOADER], {"a": LOADER, "b": LOADER}])
 def test_lightning_asks_which_of_several_loaders_to_use(several):
-    with pytest.raises(ValueError, match="several training loaders.*data="):
+    with pytest.raises(ValueError, match=r"several training loaders.*data="):
         fit(Lit(), several, LightningDropout())
 
 

@@ -15,8 +15,8 @@ from crf import CompositeRandomForestClassifier
 from ..fixtures.make import (
     FORESTS,
     RICH,
-    forest_table,
     fine_results,
+    forest_table,
     results,
     rich_results,
     rich_table,
