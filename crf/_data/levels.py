@@ -15,7 +15,7 @@ from .cells import as_number, meaning, spelling
 from .table import Text
 
 _FEW_RARE_ROWS = 0.2  # with more in training, unseen categories are no surprise
-_FEWEST_UNSEEN_ROWS = 5
+_FEWEST_UNSEEN_ROWS = 5  # fewer would warn of ordinary new categories
 
 
 @dataclass

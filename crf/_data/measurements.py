@@ -17,7 +17,7 @@ from .table import Text
 
 _MOST_CATEGORIES = 10  # so few values lose little as categories
 _MOST = 0.8  # of the values must fit a pattern; the rest may be notes such as "?"
-_SAMPLE = 500
+_SAMPLE = 500  # values that are looked at; more cost time for each text column
 
 _PLAIN = re.compile(r"[-+]?[$€£]?(\d[\d,]*+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?")
 _DIGITS = r"\d(?:[\d.,'\u2019\s]*\d)?"

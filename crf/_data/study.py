@@ -19,7 +19,7 @@ from .wild import clip_wild
 _TASKS = ("auto", "classification", "regression", "count")
 _MOST_SORTING_COLUMNS = 64  # rows that agree in so many are as good as interchangeable
 _FEW_LABELS = 3  # so few numerals, counted from 0 or 1, are surely classes
-_MOST_LABELS = 100
+_MOST_LABELS = 100  # more are surely a quantity
 
 Numbers = NDArray[np.float64]
 

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from .table import Table
 
-_FEWEST_TO_JUDGE = 30
+_FEWEST_TO_JUDGE = 30  # rows; fewer show nothing of the tail
 _GAP = 10  # a wild value is at least this many times as far from the median as all others
 # A heavy tail has wide gaps of its own. It passes this many times their mean once in 8,000 tables.
 _TAIL_GAPS = 9
-_TAIL_ROWS = 20
+_TAIL_ROWS = 20  # more judge the tail more steadily, but from further in
 _LONE = 3  # distinct values. More are a kind of row, unless they lie past the next gap.
 _VAST_GAP = 1000
 

@@ -17,7 +17,7 @@ NO_PARTNER = -1
 _MOST_VIEWS = 16  # of indicators, and of rates
 _RARE_SHARE = 0.02  # among many levels, a rarer one gets no indicator
 _DRAWS_PER_VARIANCE = 23  # gives a level of half the rows 6 times the draws of a rare one
-_MOST_PRIOR_ROWS = 10.0
+_MOST_PRIOR_ROWS = 10.0  # more would flatten the rates of small levels
 
 
 @dataclass

@@ -26,9 +26,9 @@ _CHUNK_CELLS = 2**20
 _PADDING = KERNEL_LANES - 1  # the kernel reads that many columns past a pair's own
 _FEWEST_PADDED_SLOTS = 64  # with fewer, pairs are too few to be drawn in runs (sampler.pyx)
 _DRAWS_PER_GAP = (3, 7)  # a number is drawn this many times as often as its being missing
-_FOLDS = 5
+_FOLDS = 5  # more make a row's rates less noisy, and leak more of its target
 _SEARCHED_CELLS = 2**22  # in the search for slopes
-_SEARCHED_RATES = 4
+_SEARCHED_RATES = 4  # of the commonest classes; each costs a pass over the table
 
 
 @dataclass

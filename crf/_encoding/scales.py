@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._data.table import Table, as_floats
 
-_SAMPLE_ROWS = 512
+_SAMPLE_ROWS = 512  # a scale need only be rough, and sorting more costs time
 _FEWEST_DEVIATIONS = 4  # with fewer in the sample, the whole column is read
 _CHUNK_CELLS = 2**17  # small, since the allocator may keep these scratch arrays through the fit
 

@@ -12,7 +12,7 @@ from scipy.special import chdtri
 
 _LEVEL = 1e-3  # family-wise, for each text column
 _STRONG = 2.0  # chi-square per degree of freedom; with many rows a faint effect is significant too
-_MOST_PARTNERS = 3
+_MOST_PARTNERS = 3  # each adds a view, which takes draws from the others
 
 
 def find_partners(

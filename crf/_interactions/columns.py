@@ -13,7 +13,7 @@ from .._encoding.matrix import Encoding
 from .._main_effects.terms import Terms
 from .cells import Bins, commonest_first, even_bins
 
-_SHARE_FOR_A_MISSING_BIN = 0.1
+_SHARE_FOR_A_MISSING_BIN = 0.1  # a smaller bin would add more noise than signal
 _SCORE_LIMIT = 4.0  # in scales from the median, so that no outlier owns a trend
 _BLOCK_CELLS = 2**21
 

@@ -21,7 +21,7 @@ _CLEAR_FINE_TABLE = 4.0  # its score; below that its many cells would only add n
 _REFIT_SCORES = (1, 12)
 _REFIT_WORK = 5e6  # rows times the square of their entries
 _FILLED_CELLS = (1, 4)  # the least curvature of a cell, and the median
-_CELL_PRIOR = 10.0
+_CELL_PRIOR = 10.0  # wide, so that it hardly moves the likelihood ratio
 # The F test of a balanced design survives unequal variances, unless they are surely very unequal.
 _SURELY_UNEQUAL = 1e-6
 _LEAST_EVENNESS = 0.7

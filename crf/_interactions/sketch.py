@@ -18,11 +18,11 @@ _MOST_WORK = 2e9  # rows x terms x outputs x sweeps
 _FEWEST_SWEEPS = 8
 _ROWS_PER_COLUMN = 20  # with fewer, only columns that the residuals call for are fitted
 _ALWAYS_FITTED = 30  # columns
-_ROUNDS = 3
+_ROUNDS = 3  # each finds the causes that stronger ones hid, and costs a fit
 _CLEAR_CAUSE = 1e-4  # the p-value of a column's own effect
-_MOST_PROXIES = 20
+_MOST_PROXIES = 20  # more guess better, until they overfit
 _MOST_GUESSED = 50  # columns
-_GUESS_KNOTS = 5
+_GUESS_KNOTS = 5  # enough to bend a guess that is only roughly linear
 
 
 def sketch_main_effects(

@@ -27,7 +27,7 @@ MOST_FULL_TESTS = 1000  # each costs about as much as a thousand pairs of the sc
 # chance. Up to some width it is topped up, which costs little and finds what quartiles blur.
 _EXPECTED_BY_CHANCE = 20
 _TOPPED_UP = (100_000, 300)  # pairs in all, and on the shortlist
-_MOST_STRETCHED = 100
+_MOST_STRETCHED = 100  # each costs a few passes over the rows
 _CELL_PRIOR = 4.0  # the standard deviation of a cell's log-odds, which keeps a pure cell finite
 _NEWTON_STEPS = 6
 

@@ -18,7 +18,7 @@ from .terms import Terms
 
 N_FOLDS = curves.N_FOLDS
 SWEEPS = 8  # more let correlated columns settle, and cost time in proportion
-_FIRST_VARIANCE = 0.1
+_FIRST_VARIANCE = 0.1  # only a start; each sweep estimates it again
 # Past these sizes the fit would cost about as much as the trees, or hold too many scores.
 _MOST_COLUMNS = 4096
 _MOST_FUNCTIONS = 1500  # columns times classes, with more than a few classes

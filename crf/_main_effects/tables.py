@@ -20,13 +20,13 @@ FEWEST_ROWS = 1000  # with fewer, cells are too thin to pay for the search
 MOST_TERMS = 32  # the search costs their square
 _MOST_VALUES = 128  # a term with no more has a bin for each
 _BINS = (8, 32)  # of any other: the fewest and the most
-_ROWS_IN_A_CELL = 30
-_MOST_TABLES = 8
+_ROWS_IN_A_CELL = 30  # fewer see finer patterns, with more noise
+_MOST_TABLES = 8  # each costs time in every prediction
 _SHORTLIST = 24  # pairs that are measured again after each table
 _MOST_SCORES = 12  # a table for each of more classes would outweigh the trees
 _SURE = 4.0  # standard deviations of chance
 _LEAST_GAIN = 0.001  # of the held-out loss; smaller gains are not worth a table's time and size
-_MOST_MISSES = 2
+_MOST_MISSES = 2  # tables that did not help, before the search ends
 
 
 def bin_edges(values: NDArray[np.float32], is_text: bool) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from .._data.table import Table
 from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 
-_SAMPLE_ROWS = 4096
+_SAMPLE_ROWS = 4096  # that the knots come from; more cost time to sort
 _KNOTS = (6, 32)  # the fewest and the most
 _KNOTS_POWER = (0.31, 0.36)  # of the number of rows: to predict, and to test
 _TAIL = 0.002  # the share of rows beyond each end knot, so that no outlier tilts a curve

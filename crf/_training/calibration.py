@@ -12,7 +12,7 @@ from .._data.targets import Target
 # Few pilot trees are noisier than a forest, and would ask for too much smoothing. The loss of 8 is
 # carried on, by this many times its fall from the loss of 4, to about that of 100.
 _EXTRAPOLATION = 0.9
-_RIDGE = 2.0
+_RIDGE = 2.0  # towards the usual weights; less lets few held-out rows mislead
 _STEPS = 12
 _CLOSE_ENOUGH = 0.05  # in log-likelihood
 

@@ -14,7 +14,7 @@ from .._model.errors import LEVELS, ErrorModel, with_scores
 from .problem import Problem
 
 _SWEEPS = 4  # sizes need less care than the prediction, and must cost little beside it
-_MOST_ROWS = 8192
+_MOST_ROWS = 8192  # more refine the sizes little, and cost time
 
 
 def fit_errors(

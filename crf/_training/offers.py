@@ -30,12 +30,12 @@ from .._main_effects.fit import N_FOLDS, FoldedFit, backfit, is_affordable
 from .._main_effects.terms import Terms
 from .growth import Offer
 
-_MOST_OFFERS = 32
+_MOST_OFFERS = 32  # more would leave each too few nodes
 _MOST_CLASSES = 10  # the largest
-_FEWEST_ROWS = 200
+_FEWEST_ROWS = 200  # with fewer the screen finds next to nothing
 _FEWEST_ROWS_A_CLASS = 50  # on average; with fewer the screen finds next to nothing
-_ENOUGH_ROWS = 2000
-_MOST_ROWS = 50_000
+_ENOUGH_ROWS = 2000  # to find a strong pair; a screen that cannot afford them is skipped
+_MOST_ROWS = 50_000  # more find only pairs too faint to matter
 # Costs, in the time that the screen spends on one row of one pair.
 _PAIR_COST = 750
 _TREES_COST = 1000  # of 100 trees, for each row and candidate

@@ -27,9 +27,9 @@ _TREES_IN_A_HALF = 4  # more choose better, and cost time in proportion
 FEWEST_ROWS = 20  # with fewer, nothing can be chosen
 _ENOUGH_ROWS = 600  # outside the largest class; further folds are not grown
 _MOST_SCORES = 2**15  # rows times outputs
-_FEWEST_SCORED_ROWS = 300
+_FEWEST_SCORED_ROWS = 300  # however many the classes; fewer would choose by luck
 _NODES_IN_A_PILOT = 300  # about; small nodes are most of the cost, and hardly sway the choice
-_LARGEST_PILOT_LEAF = 8
+_LARGEST_PILOT_LEAF = 8  # larger ones would hide what little smoothing gains
 _AS_GOOD = 5e-4  # of the loss. More smoothing wins such a tie, since its trees are smaller.
 _CLEARLY_WORSE = 0.02  # than a smaller amount, so that larger ones need not be tried
 # Unshrunk leaves win if they halve the typical error, and pay for any rise in loss to this power.
