@@ -134,7 +134,7 @@ cdef class Rules:
         cdef int64_t n_rows = node.stop - node.start
         line.normal_a, line.normal_b = shortened(line.normal_a), shortened(line.normal_b)
         self.obey_signs(&line)
-        if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and (
+        if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and node.n_segments == 2 and (
             self.best_trace >= SHARP_TRACE * impurity(node)
         ):
             self.searches = False  # should the cut be refused, drawn lines follow

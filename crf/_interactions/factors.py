@@ -23,7 +23,7 @@ _MOST_COLUMNS = 64
 _MOST_COEFFICIENTS = 1200
 _MOST_SPLINES = 240
 _SPLINES_IN_A_COLUMN = 24
-_ROWS_PER_SPLINE = 15  # with fewer, a logistic fit overfits and its tests raise false alarms
+_ROWS_PER_SPLINE = 15  # fewer follow a curve more closely, and take power from the tests
 
 
 @dataclass

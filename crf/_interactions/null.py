@@ -14,6 +14,9 @@ from .factors import Factors, main_design
 from .regression import Question, Regression
 from .sketch import sketch_main_effects
 
+# Beside a number. With more, the splines overfit labels, and pure noise raises over 5% of alarms.
+_WORTH_OF_A_LABEL = 0.4
+
 
 class Null:
     """The sketch of all main effects gives the offsets, from which the strongest converge."""
@@ -29,7 +32,7 @@ class Null:
             doubt = np.average(1 - np.sum(self.chances**2, axis=0), weights=sizes)
             priors = target.priors(sizes)
             self.informative_rows = self.n_rows * min(doubt / (1 - priors @ priors), 1)
-            worth *= 2 * doubt / (target.n_classes - 1)
+            worth *= 2 * doubt / (target.n_classes - 1) * _WORTH_OF_A_LABEL
         elif not target.loss.is_linear:
             worth = min(worth, 4 * study.frequency @ study.values)
         self.factors = Factors(study, self.columns)

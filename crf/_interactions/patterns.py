@@ -13,7 +13,7 @@ from .factors import Factor
 _MOST_CELLS = 600  # the test's cost grows as their cube
 # The tests' shares of the error rate. Most interactions are smooth, and a fine table that is
 # needed at all is mostly far past any bar.
-_TREND, _COARSE, _FINE = 0.5, 0.45, 0.05
+_TREND, _COARSE, _FINE = 0.6, 0.36, 0.04
 
 
 @dataclass

@@ -37,6 +37,10 @@ class Cutter {
     static constexpr int BINS = 32;  // more cost time in each node, and save it in the sort
     static constexpr float REACH = 2.5f;  // of the bins, in standard deviations on each side
 
+    // Of the impurity, which a cut between classes must leave at most. Exact cuts of less plain
+    // rules cost the clean suite 0.3 points, since all trees then cut alike.
+    static constexpr double MOST_LEFT = 0.1;
+
     // A class's `amount` is its weight. A number's is the weighted distance from the node's mean.
     struct Sum {
         double weight, amount;
@@ -191,6 +195,11 @@ class Cutter {
             for (int k = 0; k + 1 < BINS; k++)
                 if (const double purity = cuts[w][k].purity(node.weight); purity > best)
                     best = purity, way = w, first = k;
+        if (!node.targets) {
+            double before = 0;
+            for (const double total : totals) before += total * total / node.weight;
+            if (node.weight - best > MOST_LEFT * (node.weight - before)) best = -1;
+        }
         Line found = ways[way];
         found.purity = best < 0 ? -1 : 1;
         if (best < 0) return found;
