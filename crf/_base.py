@@ -100,13 +100,13 @@ class BaseCompositeForest(BaseEstimator):
 
     @property
     def pair_importances_(self) -> NDArray[np.float64]:
-        """The paper's importance of each pair (Eq. 12-13), built on first use.
+        """How near each pair comes to winning the nodes that try it (Eq. 12-13).
 
-        Symmetric of shape (n_features, n_features) with a zero diagonal, or of shape
-        (len(left), len(right)). A tree that never drew a pair gives it full marks, so on wide
-        tables this is mostly noise: prefer `pooled_pair_importances_`.
+        It is built on first use. It is symmetric of shape (n_features, n_features) with a zero
+        diagonal, or of shape (len(left), len(right)). A pair that always wins has the sum of
+        `tree_weights_`. The luck of the draw is averaged out, unless `literal_importances` is set.
         """
-        return self._fitted().importances.matrix("paper")
+        return self._fitted().importances.matrix(self._settings().paper_measure)
 
     @property
     def pooled_pair_importances_(self) -> NDArray[np.float64]:
@@ -120,7 +120,7 @@ class BaseCompositeForest(BaseEstimator):
 
     @property
     def pair_draws_(self) -> NDArray[np.int64]:
-        """How many split nodes drew each pair; the shape of `pair_importances_`."""
+        """How many split nodes drew each pair at random; the shape of `pair_importances_`."""
         return self._fitted().importances.matrix("draws")
 
     @property

@@ -29,6 +29,7 @@ PAPER: Mapping[str, Any] = MappingProxyType(
         "smoothing": 0.0,
         "min_samples_split": 5,
         "bootstrap": True,
+        "literal_importances": True,
     }
 )
 
@@ -102,6 +103,9 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     monotonic_cst : array-like of int or dict, default=None
         For each column, or by column name: 1 if a higher value must never lower the second
         class's probability, -1 if it must never raise it, and 0 for no constraint.
+    literal_importances : bool, default=False
+        Give `pair_importances_` by the letter of Eq. 12-13, in which the luck of the draw can
+        outweigh the data. It changes nothing else, so it can be set after the fit.
     warm_start : bool, default=False
         Keep the fitted trees, the encoding of the columns and the smoothing, and add trees.
     n_jobs : int, default=None
@@ -165,6 +169,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
+        literal_importances: bool = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -192,6 +197,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         self.class_weight = class_weight
         self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst
+        self.literal_importances = literal_importances
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state

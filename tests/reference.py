@@ -86,8 +86,8 @@ def evidence(points, y):
     return (trace - 2 * chance) / (1 - chance)
 
 
-def pooled_importances(draws, n_columns):
-    """From each draw's (pair, node's share, evidence), where a node has under 16 candidates."""
+def pooled_means(draws, n_columns, prior):
+    """Each pair's estimate, from each draw's (pair, weight, value)."""
     pairs, shares, values = map(np.array, zip(*draws, strict=True))
     mean = np.average(values, weights=shares)
     has = [(pairs == column).any(axis=1) for column in range(n_columns)]
@@ -97,9 +97,9 @@ def pooled_importances(draws, n_columns):
     partners = [shares[own] @ (raw[pairs[own]].sum(axis=1) - raw[c]) for c, own in enumerate(has)]
     effects = raw - partners / (sizes + 1)
     out = {}
-    for pair in set(map(tuple, pairs.tolist())):
-        own, prior = (pairs == pair).all(axis=1), mean + effects[list(pair)].sum()
-        size, excess = shares[own].sum(), shares[own] @ (values[own] - prior)
-        surprise = excess**2 / (16 * size * variance)
-        out[pair] = prior + excess / (size + 12 / (1 + surprise**2))
+    for pair in combinations(range(n_columns), 2):
+        own, theta = (pairs == pair).all(axis=1), mean + effects[list(pair)].sum()
+        size, excess = shares[own].sum(), shares[own] @ (values[own] - theta)
+        surprise = min(excess**2 / (16 * size * variance), max(4 * size, 1)) if size else 0
+        out[pair] = theta + excess / (size + prior / (1 + surprise**2))
     return out

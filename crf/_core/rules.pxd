@@ -25,7 +25,7 @@ cdef class Rules:
         int64_t min_leaf
         float best  # the winner's separability
         float best_trace
-        int64_t winner, runner_up, offer, n_proposals, first_column
+        int64_t winner, runner_up, n_proposals, first_column
         vector[int64_t] tried
         vector[float] values
         vector[int32_t] columns

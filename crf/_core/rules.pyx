@@ -11,9 +11,9 @@ from .vector cimport LANES, BlockScores
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
-# The first cut of an XOR gains nothing, so an offered pair cannot win on merit. It has the node
-# to itself, unless some candidate's trace is above this: then it must beat the winner.
-cdef float STRONG_TRACE = 0.2
+# Each byte is a line's offset from the split point, which is at 127.5. These keep to the middle
+# quarter of that range.
+cdef uint64_t NEAR_BITS = 0x3F3F3F3F3F3F3F3FULL, NEAR_START = 0x6060606060606060ULL
 # A cut is searched for only where it is plain to see. With lower bars a large fit takes twice as
 # long and scores no better, since trees that all cut alike average out less noise.
 cdef int64_t FEWEST_SEARCHED_ROWS = 128
@@ -54,8 +54,10 @@ cdef class Rules:
         self.best_trace = first_trace
         self.winner = winner
         self.runner_up = second if first == winner else first
-        i = self.scorer.sampler.n_drawn
-        self.offer = <int64_t>(i * width) if self.scorer.sampler.runs.size() > i else -1
+        if self.scorer.along_pattern > best:
+            self.best, self.winner = self.scorer.along_pattern, self.scorer.screened_place
+            # The first cut of an XOR gains nothing, so any runner-up's line would be purer.
+            self.runner_up = -1
         self.n_proposals = 0
         self.searches = self.exact_cuts
         self.tried.clear()
@@ -64,11 +66,6 @@ cdef class Rules:
     cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
         """Give the next split to try on this node; 0 when there is none left."""
         cdef int64_t place, other, n_columns = self.columns.size()
-        if self.offer >= 0:
-            place, self.offer = self.offer, -1
-            other = place if self.best_trace < STRONG_TRACE else self.winner
-            if self.by_line(node, place, other, random, split):
-                return 1
         while self.n_proposals < MOST_TRIES:
             self.n_proposals += 1
             place = other = self.winner if self.n_proposals == 1 else self.next_best()
@@ -127,6 +124,9 @@ cdef class Rules:
         planes[0] = self.scorer.plane(place)
         planes[1] = self.scorer.plane(other)
         cdef uint64_t offsets = random_bits(random)
+        if place == self.scorer.screened_place:
+            # Purity cannot guide the first cut of a pattern, and one far out wastes the node.
+            offsets = (offsets & NEAR_BITS) + NEAR_START
         cdef Line line = self.scorer.kernel.best_line(
             &self.scorer.cloud, planes, offsets, random_fraction(random), self.min_leaf
         )

@@ -16,15 +16,17 @@ cdef class Sampler:
         int64_t patch, patch_cells, patch_size  # its first id, or -1; cells on a diagonal; in all
         readonly int32_t width
         bint has_views
-        # The views of each slot, and from `first_offer` on those of each side of each offer.
+        # The views of each slot, and then those of each side of each screened pair.
         vector[int32_t] views, view_start
-        int32_t first_offer, n_offers
+        int32_t first_screened, n_screened
         vector[int64_t] taken
         vector[Run] runs
-        int32_t n_drawn  # runs that were drawn; an offered pair may follow them
+        int32_t n_drawn  # runs that were drawn; the two planes of a screened pair may follow them
+        int32_t screened  # that pair's number, or -1
 
     cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil
     cdef int draw(self, uint64_t* random) except -1 nogil
+    cdef int add_screened(self, uint64_t* random) except -1 nogil
     cdef bint take(self, int64_t cell) noexcept nogil
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil
     cdef int32_t view(self, int32_t slot, uint64_t* random) noexcept nogil

@@ -9,6 +9,6 @@ class Sampler:
         space: Any,
         n_candidates: int,
         views: Sequence[list[int]] = ...,
-        offers: Sequence[tuple[list[int], list[int]]] = ...,
+        screened: Sequence[tuple[list[int], list[int]]] = ...,
     ) -> None: ...
     def candidates(self, seed: int, in_a_patch: bool = ...) -> list[tuple[int, int, int]]: ...

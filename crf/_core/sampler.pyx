@@ -9,13 +9,15 @@ patch  some ids on neighbouring diagonals, which use few columns between them
 cimport cython
 from libc.string cimport memset
 
-from .common cimport random_below, random_bits, random_fraction
+from .common cimport random_below, random_bits
 from .vector cimport LANES
 
 # With fewer pairs the same ones would meet in every run, and Eq. 12 compares rivals.
 cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
-# The share of nodes that are offered an interacting pair.
-cdef double OFFER_SHARE = 0.75
+# Each node tries one of the screened pairs, but no pair is tried in more than one node of so many.
+# With fewer, the first levels of a tree use the pair up, and Eq. 12 hears mostly of later ones.
+# With more, the trees learn less of it.
+cdef int32_t FEWEST_TURNS = 3
 # A patch spans these parts of the left slots and of the diagonals.
 cdef int64_t PATCH_LENGTH = 8
 cdef int64_t PATCH_DIAGONALS = 16
@@ -23,7 +25,7 @@ cdef int64_t PATCH_DIAGONALS = 16
 
 @cython.final
 cdef class Sampler:
-    def __init__(self, space, n_candidates, views=(), offers=()):
+    def __init__(self, space, n_candidates, views=(), screened=()):
         self.n_pairs = space.n_pairs
         self.n_left = space.n_left
         self.per_left = 1 / <double>self.n_left
@@ -32,9 +34,9 @@ cdef class Sampler:
         self.skip = space.skip
         self.n_candidates = n_candidates
         self.has_views = len(views) > 0
-        self.first_offer, self.n_offers = len(views), len(offers)
+        self.first_screened, self.n_screened = len(views), len(screened)
         self.view_start.push_back(0)
-        for choices in [*views, *[side for offer in offers for side in offer]]:
+        for choices in [*views, *[side for pair in screened for side in pair]]:
             for column in choices:
                 self.views.push_back(column)
             self.view_start.push_back(self.views.size())
@@ -66,8 +68,7 @@ cdef class Sampler:
         cdef int64_t n_cells = self.patch_size if self.patch >= 0 else self.n_pairs // self.width
         cdef int64_t origin = self.patch if self.patch >= 0 else random_below(random, self.n_pairs)
         cdef int64_t wanted = self.n_candidates
-        cdef int64_t last, cell, first, offer
-        cdef Run run
+        cdef int64_t last, cell, first, turn
         self.runs.clear()
         memset(self.taken.data(), 0, self.taken.size() * sizeof(int64_t))
         for last in range(n_cells - (wanted + self.width - 1) // self.width, n_cells):
@@ -81,13 +82,24 @@ cdef class Sampler:
             self.add(origin + first, min(wanted, self.width), random)
             wanted -= self.width
         self.n_drawn = self.runs.size()
-        if self.n_offers and random_fraction(random) < OFFER_SHARE:
-            offer = self.first_offer + 2 * random_below(random, self.n_offers)
-            run.first = -1
-            run.length = 1
-            run.a = self.view(offer, random)
-            run.b = self.view(offer + 1, random)
-            self.runs.push_back(run)
+        self.screened = -1
+        if self.n_screened:
+            turn = random_below(random, max(self.n_screened, FEWEST_TURNS))
+            if turn < self.n_screened:
+                self.screened = turn
+                self.add_screened(random)
+        return 0
+
+    cdef int add_screened(self, uint64_t* random) except -1 nogil:
+        """Append the screened pair twice. The second's first axis will be its pattern."""
+        cdef Run run
+        run.first, run.length = -1, 1
+        run.a = self.view(self.first_screened + 2 * self.screened, random)
+        run.b = self.view(self.first_screened + 2 * self.screened + 1, random)
+        self.runs.push_back(run)
+        if random_bits(random) & 1:
+            run.b = run.a
+        self.runs.push_back(run)
         return 0
 
     cdef bint take(self, int64_t cell) noexcept nogil:

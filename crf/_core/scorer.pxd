@@ -1,23 +1,28 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+cimport cython
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
 from .common cimport Members
 from .sampler cimport Sampler
-from .vector cimport Block, BlockScores, Cloud, Cluster, ShapeScratch, Kernel, Plane
+from .vector cimport LANES, Block, BlockScores, Cloud, Cluster, ShapeScratch, Kernel, Plane
 
 ctypedef const float* RowPointer
 
 cdef const Kernel* choose_kernel(name) except NULL
 
 
+@cython.final
 cdef class Scorer:
     cdef:
         const Kernel* kernel
         Sampler sampler
         int64_t max_rows, work
         const uint8_t[::1] cancelled
+        const int8_t[:, ::1] patterns  # (screened pairs, rows)
+        float along_pattern  # the screened pair's separability there; 0 if chance could give it
         Cloud cloud
         double chance  # the trace per column that is expected of noise
+        vector[int32_t] row_numbers
         vector[RowPointer] rows, packed_rows
         vector[float] weights, targets, packed
         vector[Cluster] clusters
@@ -25,11 +30,17 @@ cdef class Scorer:
         vector[ShapeScratch] shapes
         # Lane k of run i is at place i * sampler.width + k, LANES places to an entry.
         vector[BlockScores] scores
+        int64_t screened_place  # of the screened pair's own plane, or -1; its pattern's is the next
 
     cdef int score(self, const Members* node, uint64_t* random) except -1 nogil
     cdef int sample(self, const Members* node, uint64_t* random) except -1 nogil
     cdef int score_runs(self) except -1 nogil
-    cdef int score_singles(self) except -1 nogil
+    cdef int score_singles(self, int64_t first_run) except -1 nogil
+    cdef void judge_pattern(self) noexcept nogil
+    cdef void gather_pattern(self, int64_t lane) noexcept nogil
     cdef Plane plane(self, int64_t place) noexcept nogil
     cdef int spend(self, int64_t work) except -1 nogil
     cdef int poll(self) except -1
+
+    cdef inline float separability(self, int64_t place) noexcept nogil:
+        return self.scores[place // LANES].separability[place % LANES]

@@ -4,6 +4,7 @@ from numpy.typing import NDArray
 from .sampler import Sampler
 
 KERNEL_LANES: int
+PATTERN_UNIT: float
 
 def kernel_names() -> list[str]: ...
 def forced_kernel() -> str | None: ...
@@ -12,6 +13,7 @@ class Scorer:
     def __init__(
         self,
         sampler: Sampler,
+        patterns: NDArray[np.int8],
         kernel: str | None,
         radius_prior: float,
         max_rows: int | None,

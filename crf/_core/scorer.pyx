@@ -1,6 +1,7 @@
 """Score a node's candidates (Eq. 9-11): lay its rows out for the kernel, and run it."""
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport sqrt
 
 import os
 
@@ -15,6 +16,13 @@ cdef enum:
     WORK_PER_POLL = 1 << 22  # row visits: some tens of milliseconds
 
 KERNEL_LANES = LANES
+
+# Patterns are held in bytes, as multiples of this part of a standard deviation.
+cdef float PER_PATTERN_STEP = 1.0 / 16
+PATTERN_UNIT = PER_PATTERN_STEP
+# A pattern counts where it is this many standard deviations past chance. With a lower bar its pair
+# wins small nodes by luck, and gets credit for them; with a higher one, faint patterns go unused.
+cdef double BEYOND_CHANCE = 2
 
 
 def kernel_names():
@@ -41,9 +49,10 @@ cdef const Kernel* choose_kernel(name) except NULL:
 
 @cython.final
 cdef class Scorer:
-    def __init__(self, Sampler sampler, kernel, radius_prior, max_rows, cancelled):
+    def __init__(self, Sampler sampler, patterns, kernel, radius_prior, max_rows, cancelled):
         self.kernel = choose_kernel(kernel)
         self.sampler = sampler
+        self.patterns = patterns
         self.cloud.radius_prior = radius_prior
         self.max_rows = max_rows or 0
         self.cancelled = cancelled
@@ -51,10 +60,32 @@ cdef class Scorer:
     cdef int score(self, const Members* node, uint64_t* random) except -1 nogil:
         self.sampler.draw(random)
         self.sample(node, random)
-        self.scores.resize((self.sampler.runs.size() * self.sampler.width + LANES - 1) // LANES)
-        if self.sampler.width == LANES:
-            return self.score_runs()
-        return self.score_singles()
+        cdef int64_t n_places = self.sampler.n_drawn * self.sampler.width
+        self.screened_place = -1
+        if self.sampler.screened >= 0:
+            self.screened_place = n_places
+            n_places += 2
+        self.scores.resize((n_places + LANES - 1) // LANES)
+        if self.sampler.width == 1:
+            self.score_singles(0)
+        else:
+            self.score_runs()
+            if self.screened_place >= 0:
+                self.score_singles(self.sampler.n_drawn)
+        self.judge_pattern()
+        return 0
+
+    cdef void judge_pattern(self) noexcept nogil:
+        """Set `along_pattern`, if the classes explain more of the pattern than chance would."""
+        cdef int64_t place = self.screened_place + 1
+        self.along_pattern = 0
+        if self.screened_place < 0:
+            return
+        # By chance, the explained share is about a chi-square over its degrees of freedom.
+        cdef double deviation = self.chance * sqrt(2.0 / (self.cloud.n_clusters - 1))
+        cdef double explained = self.scores[place // LANES].alone_a[place % LANES]
+        if explained > self.chance + BEYOND_CHANCE * deviation:
+            self.along_pattern = self.separability(place)
 
     cdef int sample(self, const Members* node, uint64_t* random) except -1 nogil:
         """List the rows to score: all, or an even spread through each large class."""
@@ -64,11 +95,13 @@ cdef class Scorer:
         cdef size_t most = min(quota * node.n_segments, <int64_t>(node.stop - node.start))
         if self.rows.size() < most:
             self.rows.resize(most)
+            self.row_numbers.resize(most)
             self.weights.resize(most)
             self.targets.resize(most)
         self.clusters.resize(node.n_segments)
 
         cdef RowPointer* rows = self.rows.data()
+        cdef int32_t* row_numbers = self.row_numbers.data()
         cdef float* weights = self.weights.data()
         cdef float* targets = self.targets.data()
         cdef const Segment* segment
@@ -86,12 +119,13 @@ cdef class Scorer:
             if count == size and node.unweighted and not node.targets:  # the usual case, vectorised
                 total = squares = count
                 for i in range(count):
-                    rows[at + i] = node.data + node.rows[segment.start + i] * node.stride
+                    row = row_numbers[at + i] = node.rows[segment.start + i]
+                    rows[at + i] = node.data + row * node.stride
                     weights[at + i] = 1
             else:
                 for i in range(count):
                     pick = i if count == size else <int64_t>((i + random_fraction(random)) * step)
-                    row = node.rows[segment.start + min(pick, size - 1)]
+                    row = row_numbers[at + i] = node.rows[segment.start + min(pick, size - 1)]
                     rows[at + i] = node.data + row * node.stride
                     weight = weights[at + i] = 1 if node.unweighted else node.weights[row]
                     if node.targets:
@@ -124,7 +158,7 @@ cdef class Scorer:
 
     cdef int score_runs(self) except -1 nogil:
         cdef const Run* runs = self.sampler.runs.data()
-        cdef int64_t n_runs = self.sampler.runs.size()
+        cdef int64_t n_runs = self.sampler.n_drawn
         cdef int64_t work = block_work(&self.cloud)
         cdef int64_t step = max(
             1, min(MOST_SHAPES // self.cloud.n_clusters, WORK_PER_POLL // work, n_runs)
@@ -146,9 +180,10 @@ cdef class Scorer:
             i += count
         return 0
 
-    cdef int score_singles(self) except -1 nogil:
-        cdef const Run* runs = self.sampler.runs.data()
-        cdef int64_t n_runs = self.sampler.runs.size()
+    cdef int score_singles(self, int64_t first_run) except -1 nogil:
+        """Score the runs from `first_run` on, which hold one pair each, LANES at a time."""
+        cdef const Run* runs = self.sampler.runs.data() + first_run
+        cdef int64_t n_runs = self.sampler.runs.size() - first_run
         cdef int64_t n_rows = self.clusters.back().stop
         cdef int64_t i, k
         if self.packed_rows.size() < <size_t>n_rows:
@@ -165,14 +200,25 @@ cdef class Scorer:
         packed.rows = self.packed_rows.data()
         block.a = 0
         block.b = LANES
-        for i in range(<int64_t>self.scores.size()):
+        for i in range((n_runs + LANES - 1) // LANES):
             for k in range(LANES):
                 columns[k] = runs[min(i * LANES + k, n_runs - 1)].a
                 columns[LANES + k] = runs[min(i * LANES + k, n_runs - 1)].b
             self.kernel.gather(self.cloud.rows, n_rows, columns, self.packed.data())
-            self.kernel.score(&packed, &block, 1, self.shapes.data(), &self.scores[i])
+            if self.screened_place >= 0 and i == (n_runs - 1) // LANES:
+                self.gather_pattern((n_runs - 1) % LANES)
+            self.kernel.score(&packed, &block, 1, self.shapes.data(), &self.scores[first_run + i])
             self.spend(block_work(&packed))
         return 0
+
+    cdef void gather_pattern(self, int64_t lane) noexcept nogil:
+        """Put the screened pair's pattern on the first axis of this lane."""
+        cdef const int8_t* pattern = &self.patterns[self.sampler.screened, 0]
+        cdef const int32_t* row_numbers = self.row_numbers.data()
+        cdef float* out = &self.packed[lane]
+        cdef int64_t i
+        for i in range(self.clusters.back().stop):
+            out[i * 2 * LANES] = pattern[row_numbers[i]] * PER_PATTERN_STEP
 
     cdef Plane plane(self, int64_t place) noexcept nogil:
         cdef const BlockScores* scores = &self.scores[place // LANES]

@@ -29,7 +29,7 @@ cdef class Sums:
 
 cdef class Recorder:
     cdef:
-        Sums sums
+        Sums sums, screened
         bint logging
         int64_t max_bytes
         readonly int64_t n_bytes
@@ -38,5 +38,8 @@ cdef class Recorder:
         vector[Draws] draws
         vector[float] values
 
+    cdef void record_screened(
+        self, Scorer scorer, double per_best, float share, double node_mean
+    ) noexcept nogil
     cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil

@@ -28,8 +28,10 @@ cdef int64_t FEWEST_FOR_A_MEAN = 16
 cdef class Sums:
     """Adds to the sums of the pairs from id `start` on.
 
-    `paper` has the rows: draws, weight * shortfall, weight * shortfall**2, where the
-    shortfall is 1 - Eq. 12. `pooled` has: share, share * evidence, share * evidence**2.
+    Both arrays hold each pair's weighted sums of 1, of a value and of its square. In `paper` the
+    value is 1 - Eq. 12, once for each tree that drew the pair, and the weight is the tree's. A
+    fourth column counts the draws. In `pooled` it is each draw's evidence, weighted by the node's
+    share of the rows.
     """
 
     def __init__(self, start, paper, pooled):
@@ -60,13 +62,15 @@ cdef class Sums:
         cdef double shortfall
         cdef Open* tree = &self.tree[0]
         cdef int64_t* paper = &self.paper[0, 0]
+        cdef int64_t whole = <int64_t>(weight * PAPER_ONE + 0.5)
         weight *= PAPER_ONE
         for i in range(max(start, self.start) - self.start, min(stop, self.stop) - self.start):
             # Eq. 12. A pair that the tree never drew counts 1: it falls short by nothing.
             shortfall = (tree[i].count - tree[i].ratios) / (tree[i].count + (tree[i].count == 0))
-            paper[3 * i] += tree[i].count
-            paper[3 * i + 1] += <int64_t>(weight * shortfall + 0.5)
-            paper[3 * i + 2] += <int64_t>(weight * shortfall * shortfall + 0.5)
+            paper[4 * i] += whole * (tree[i].count > 0)
+            paper[4 * i + 1] += <int64_t>(weight * shortfall + 0.5)
+            paper[4 * i + 2] += <int64_t>(weight * shortfall * shortfall + 0.5)
+            paper[4 * i + 3] += tree[i].count
             tree[i].ratios = tree[i].count = 0
 
     def close_tree(self, double weight):
@@ -110,10 +114,12 @@ def add_evidence(
 cdef class Recorder:
     """Sends each split node's draws to `sums`, or without one to a log of `max_bytes` in all.
 
+    The screened pairs, which nodes try beside their draws, have the sums `screened` to themselves.
     `alone` sums the share, and the share times the evidence, of each matrix column by itself.
     """
 
-    def __init__(self, Sums sums, max_bytes, alone):
+    def __init__(self, Sums sums, Sums screened, max_bytes, alone):
+        self.screened = screened
         self.alone = alone
         self.sums = sums
         self.logging = sums is None
@@ -133,6 +139,8 @@ cdef class Recorder:
             self.node_means += draws.share * scorer.sampler.n_candidates * node_mean
         if draws.share:
             self.record_alone(scorer, draws.share * POOLED_ONE, node_mean / 2)
+        if scorer.screened_place >= 0:
+            self.record_screened(scorer, per_best, draws.share, node_mean)
         for i in range(n_runs):
             if not self.logging and scorer.sampler.width > 1 and i + 8 < n_runs:
                 for k in range(3):
@@ -159,6 +167,20 @@ cdef class Recorder:
                 for k in range(n_values):
                     self.values.push_back(values[k])
         return 0
+
+    cdef void record_screened(
+        self, Scorer scorer, double per_best, float share, double node_mean
+    ) noexcept nogil:
+        """The pair counts with the better of its two planes."""
+        cdef int64_t place = scorer.screened_place
+        cdef float values[2]
+        if scorer.along_pattern > scorer.separability(place):
+            place += 1
+        values[0] = <float>min(scorer.separability(place) * per_best, 1.0)
+        if share:
+            values[1] = evidence(&scorer.scores[place // LANES], place % LANES, scorer.chance)
+            values[1] -= node_mean
+        self.screened.add(Draws(scorer.sampler.screened, 1, share), values)
 
     cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil:
         cdef const BlockScores* scores

@@ -13,7 +13,6 @@ from .._data.table import Text
 from .._data.targets import Target
 
 FEW_LEVELS = 4  # so few need only their indicators
-NO_PARTNER = -1
 _MOST_VIEWS = 16  # of indicators, and of rates
 _RARE_SHARE = 0.02  # among many levels, a rarer one gets no indicator
 _DRAWS_PER_VARIANCE = 23  # gives a level of half the rows 6 times the draws of a rare one
@@ -22,12 +21,11 @@ _MOST_PRIOR_ROWS = 10.0  # more would flatten the rates of small levels
 
 @dataclass
 class Rows:
-    """What a view is learnt from. `sides` is a partner's side of its median, for slopes."""
+    """What a view is learnt from."""
 
     codes: NDArray[np.intp]
     signal: NDArray[np.float64]
     weights: NDArray[np.float32]
-    sides: NDArray[np.bool_] | None = None
 
     def view(
         self, n_codes: int, prior: float, folds: NDArray[np.int32] | None
@@ -44,12 +42,8 @@ class Rows:
 
         weighted = self.weights * self.signal
         size, total = np.maximum(sums(self.weights), 1e-12), sums(weighted)
-        if self.sides is None:
-            mean = total.sum(axis=1, keepdims=True) / size.sum(axis=1, keepdims=True)
-            values = (total + prior * mean) / (size + prior)
-        else:
-            chance = total * sums(self.weights * self.sides) / size
-            values = (sums(weighted * self.sides) - chance) / (size + prior)
+        mean = total.sum(axis=1, keepdims=True) / size.sum(axis=1, keepdims=True)
+        values = (total + prior * mean) / (size + prior)
         return values[0] if folds is None else values.ravel()[cells]
 
     def prior_rows(self) -> float:
@@ -67,15 +61,14 @@ class Rows:
 class Categories:
     """The views of one text column: `n_indicators` indicators, any order, and the learnt ones.
 
-    A learnt view is each level's mean of the target along a direction (a rate), or how that
-    changes with a partner column (a slope). Either lets one split part many levels at once.
+    A learnt view is each level's mean of the target along a direction (a rate). It lets one
+    split part many levels at once. A stored forest may have further views after those.
     """
 
     column: int
     levels: Levels
     n_indicators: int
     directions: NDArray[np.float64]  # (learnt views, outputs)
-    partners: NDArray[np.int32]  # per learnt view: a column of the matrix, or NO_PARTNER
     priors: NDArray[np.float64]  # per learnt view: pseudo-rows that shrink it
     values: NDArray[np.float64]  # (levels + 1, views)
     factors: NDArray[np.float64]  # to unit variance
@@ -109,32 +102,19 @@ class Categories:
         values = np.column_stack(
             [np.eye(len(counts), n_indicators), *_order(levels, counts), *learnt]
         )
-        partners = np.full(len(rates), NO_PARTNER, np.int32)
         factors = _factors(values, counts)
-        return cls(column, levels, n_indicators, directions, partners, priors, values, factors)
+        return cls(column, levels, n_indicators, directions, priors, values, factors)
 
     @classmethod
     def bare(cls, column: int, text: Text) -> Categories:
         levels, none = replace(Levels.learn(text), ranks=[]), np.zeros(0)
-        learnt = np.zeros((0, 1)), np.zeros(0, np.int32), none
+        learnt = np.zeros((0, 1)), none
         return cls(column, levels, 0, *learnt, np.zeros((len(levels) + 1, 0)), none)
 
     @property
     def n_fixed(self) -> int:
         """The views that owe nothing to the target."""
         return self.n_indicators + bool(self.levels.ranks)
-
-    def with_slope(self, rows: Rows, direction: NDArray[np.float64], partner: int) -> Categories:
-        view = rows.view(len(self.values), _MOST_PRIOR_ROWS, None)[:, None]
-        counts = np.bincount(rows.codes, minlength=len(view))
-        return replace(
-            self,
-            directions=np.vstack([self.directions, direction]),
-            partners=np.append(self.partners, np.int32(partner)),
-            priors=np.append(self.priors, _MOST_PRIOR_ROWS),
-            values=np.hstack([self.values, view]),
-            factors=np.append(self.factors, _factors(view, counts)),
-        )
 
     def choices(self) -> list[int]:
         """Views to draw among: even indicators more often than rare ones, learnt ones for half."""

@@ -7,7 +7,7 @@ median), then an indicator per slot that had missing numbers, then the views of 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,17 +18,14 @@ from .._core.scorer import KERNEL_LANES
 from .._data.levels import Levels
 from .._data.table import Table, as_floats
 from .._data.targets import Target
-from .categories import NO_PARTNER, Categories, Rows
+from .categories import Categories, Rows
 from .scales import column_scales
-from .slopes import find_partners
 
 _CHUNK_CELLS = 2**20
 _PADDING = KERNEL_LANES - 1  # the kernel reads that many columns past a pair's own
 _FEWEST_PADDED_SLOTS = 64  # with fewer, pairs are too few to be drawn in runs (sampler.pyx)
 _DRAWS_PER_GAP = (3, 7)  # a number is drawn this many times as often as its being missing
 _FOLDS = 5  # more make a row's rates less noisy, and leak more of its target
-_SEARCHED_CELLS = 2**22  # in the search for slopes
-_SEARCHED_RATES = 4  # of the commonest classes; each costs a pass over the table
 
 
 @dataclass
@@ -66,10 +63,7 @@ class Encoding:
             for column in sorted(set(table.text).intersection(order.tolist()))
         ]
         scales = column_scales(table, order, standardize)
-        plain = cls(order, scales, gap_slots, shares[gap_slots], categories)
-        if not any(len(each.partners) for each in categories):
-            return plain
-        return plain._with_slopes(table, target, weights)
+        return cls(order, scales, gap_slots, shares[gap_slots], categories)
 
     @classmethod
     def without_target(cls, table: Table) -> Encoding:
@@ -80,49 +74,6 @@ class Encoding:
         return cls(
             order, column_scales(table, order, True), gap_slots, shares[gap_slots], categories
         )
-
-    def _with_slopes(self, table: Table, target: Target, weights: NDArray[np.float32]) -> Encoding:
-        step = -(-len(target) * len(self.owners) // _SEARCHED_CELLS)
-        sample = slice(None, None, step)
-        # Partners are numbers and indicators, which owe nothing to the target.
-        usable = np.ones(len(self.owners), bool)
-        usable[: len(self.order)] = self.scales[:, 0] != 0
-        for each, start in self.text_views():
-            usable[start + each.n_fixed : start + len(each.factors)] = False
-        columns = np.flatnonzero(usable)
-        sides = (self.matrix(table.take(sample))[:, columns] > 0).astype(np.float32, order="C")
-
-        categories = []
-        for each in self.categories:
-            directions = each.directions[:_SEARCHED_RATES]
-            if len(directions) and len(columns):
-                codes = each.levels.codes(table.text[each.column])
-                signals = list(map(target.along, directions))
-                sampled = [signal[sample] for signal in signals]
-                for place, at in find_partners(codes[sample], sampled, weights[sample], sides):
-                    above = (sides[:, at] if step == 1 else self._column(table, columns[at])) > 0
-                    rows = Rows(codes, signals[place], weights, above)
-                    each = each.with_slope(rows, directions[place], columns[at])
-            categories.append(each)
-        # New views push the later text columns' indicators along.
-        grown = replace(self, categories=categories)
-        moved = np.arange(len(self.owners) + 1, dtype=np.int32)
-        for (each, old), (_, new) in zip(self.text_views(), grown.text_views(), strict=True):
-            moved[old : old + len(each.factors)] += new - old
-        moved[NO_PARTNER] = NO_PARTNER
-        for each in categories:
-            each.partners = moved[each.partners]
-        return grown
-
-    def _column(self, table: Table, at: int) -> NDArray[np.floating]:
-        """One column of the matrix, up to a positive factor."""
-        cells = table.column(int(self.owners[at]))
-        if at < len(self.order):
-            return cells * self.scales[at, 0] - self.scales[at, 1]
-        for each, start in self.text_views():
-            if start <= at < start + len(each.factors):
-                return each.values[each.levels.codes(table.text[each.column]), at - start]
-        return np.isnan(cells).astype(np.float32)
 
     @cached_property
     def owners(self) -> NDArray[np.int32]:
@@ -158,15 +109,6 @@ class Encoding:
             ordered = [*range(len(self.order)), *self.order_views()]
             out[ordered] = np.array(signs)[self.owners[ordered]]
         return out
-
-    def slopes(self) -> list[tuple[int, int]]:
-        """The matrix columns of each slope and of its partner."""
-        return [
-            (start + each.n_fixed + view, partner)
-            for each, start in self.text_views()
-            for view, partner in enumerate(each.partners.tolist())
-            if partner != NO_PARTNER
-        ]
 
     def views(self) -> list[list[int]]:
         """For each slot, the matrix columns among which a draw picks; empty if it has no choice."""
@@ -211,15 +153,14 @@ class Encoding:
     ) -> NDArray[np.float32]:
         """Like `matrix`, but a row's learnt views come from other folds: its target cannot leak."""
         out = self.matrix(table, _PADDING * (len(self.order) >= _FEWEST_PADDED_SLOTS))
-        learnt = [(each, start) for each, start in self.text_views() if len(each.partners)]
+        learnt = [(each, start) for each, start in self.text_views() if len(each.priors)]
         if not learnt or len(target) < 2:
             return out
         folds = target.folds(_FOLDS, np.random.default_rng(seed))
         for each, start in learnt:
             codes = each.levels.codes(table.text[each.column])
-            for at, partner in enumerate(each.partners):
-                sides = None if partner == NO_PARTNER else out[:, partner] > 0
-                rows = Rows(codes, target.along(each.directions[at]), weights, sides)
+            for at, direction in enumerate(each.directions):
+                rows = Rows(codes, target.along(direction), weights)
                 view = each.n_fixed + at
                 values = rows.view(len(each.values), each.priors[at], folds)
                 out[:, start + view] = values * each.factors[view]

@@ -1,188 +1,163 @@
-"""From the tally to importances: the paper's (Eq. 13), and the pooled estimate."""
+"""From the tally of draws to the importance of each pair.
+
+Eq. 13 of the paper sums a pair's ratio to the winner (Eq. 12) over the trees, with weights beta.
+A tree that never drew the pair counts 1. With the shortfall s = 1 - Eq. 12, that is
+
+    literal = sum(beta) - sum(beta of the trees that drew the pair) * mean(s)
+
+Every pair is equally likely to be drawn, so which trees drew it is luck. The default importance
+puts the mean over all pairs in the place of that sum, and a pooled estimate in that of mean(s).
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.pooling import Stretch, all_prior_draws
+from .._core.pooling import Stretch
 from .._core.tally import PAPER_UNIT, POOLED_UNIT
 from .._encoding.pairs import PairSpace
+from .pooling import TwoWayFit
 from .tally import Tally, TallyReader
 
 MAX_MATRIX_CELLS = 2**28
-
-
-@dataclass
-class Effects:
-    """The mean evidence, what each slot adds to it, and the variance of one draw about that."""
-
-    node_mean: float  # of the nodes; evidence is kept relative to it
-    mean: float
-    slots: NDArray[np.float64]
-    doubts: NDArray[np.float64]  # the variance of each slot's effect
-    variance: float
-
-
-@dataclass
-class Chunk:
-    """The estimates for some pairs; `left` and `right` are their slots."""
-
-    source: Importances
-    left: NDArray[np.int64]
-    right: NDArray[np.int64]
-    paper_sums: NDArray[np.int64]
-    pooled_sums: NDArray[np.int64]
-
-    @classmethod
-    def join(cls, chunks: list[Chunk]) -> Chunk:
-        return cls(
-            chunks[0].source, *map(np.concatenate, zip(*map(cls._arrays, chunks), strict=True))
-        )
-
-    def _arrays(self) -> tuple[NDArray[np.int64], ...]:
-        return self.left, self.right, self.paper_sums, self.pooled_sums
-
-    def take(self, which: Any) -> Chunk:
-        return Chunk(self.source, *(array[which] for array in self._arrays()))
-
-    def draws(self) -> NDArray[np.int64]:
-        return self.paper_sums[:, 0]
-
-    def paper(self) -> NDArray[np.float64]:
-        """Eq. 13: each tree's weight, less its weight times the shortfall of Eq. 12."""
-        weights = self.source.weights
-        return np.maximum(weights.sum() - self.paper_sums[:, 1] * PAPER_UNIT, 0) / weights.max()
-
-    def paper_error(self) -> NDArray[np.float64]:
-        weights = self.source.weights
-        mean, square = self.paper_sums[:, 1:].T * (PAPER_UNIT / weights.sum())
-        return np.sqrt(np.maximum(square - mean**2, 0) * np.sum(weights**2)) / weights.max()
-
-    def pooled(self) -> NDArray[np.float64]:
-        """The two columns' effects, and the pair's residual as far as its evidence goes."""
-        additive, excess, weight = self._shrinkage()
-        return np.minimum(
-            self.source.effects.node_mean + additive + excess / weight, self.source.most
-        )
-
-    def pooled_error(self) -> NDArray[np.float64]:
-        effects = self.source.effects
-        size, total, squares = self.pooled_sums.T * POOLED_UNIT
-        # A few draws can agree by luck, so they scatter no less than draws do in general.
-        own = np.maximum(
-            squares - total**2 / np.maximum(size, POOLED_UNIT), size * effects.variance
-        )
-        _, excess, weight = self._shrinkage()
-        prior = weight - size
-        columns = effects.doubts[self.left] + effects.doubts[self.right]
-        doubt = prior * effects.variance + prior**2 * columns + excess**2 * prior / weight
-        return np.sqrt(own + doubt) / weight
-
-    def _shrinkage(self) -> tuple[NDArray[np.float64], ...]:
-        effects = self.source.effects
-        additive = effects.mean + effects.slots[self.left] + effects.slots[self.right]
-        size, total = self.pooled_sums[:, :2].T * POOLED_UNIT
-        excess, prior = total - size * additive, np.empty(len(size))
-        all_prior_draws(size, excess, effects.variance, prior)
-        return additive, excess, size + prior
+# The weight of the two columns' effects beside a pair's own draws. More makes two seeds agree
+# better, and needs more trees to show how a pair differs from the sum of its columns.
+# For Eq. 12 it is in trees, times the root of the number of pairs: among more pairs, one tree
+# draws each less often, and so says less of it.
+_PRIOR_TREES = 15
+_PRIOR_ROOTS = 12  # for the pooled importance, in draws at a root
 
 
 class Importances:
-    """Estimates on demand, a chunk of pairs at a time. Dense matrices are kept once built.
+    """Gives each measure a stretch of consecutive pairs at a time, so no array need hold all.
 
-    `most` is the highest that a pair's evidence can be.
+    The measures are the methods "expected", "literal", "pooled" and "draws".
+
+    `screened` has, by id, the sums of the pairs that nodes tried beside their draws. Such a pair
+    is judged by those, which saw its pattern. They take no part in its columns' effects, since the
+    pattern is the pair's alone. `most` is the highest that a pair's evidence can be.
     """
 
     def __init__(
-        self, space: PairSpace, tally: Tally, weights: NDArray[np.float64], most: float
+        self,
+        space: PairSpace,
+        tally: Tally,
+        screened: dict[int, NDArray[np.int64]],
+        tree_weights: NDArray[np.float64],
+        most: float,
     ) -> None:
-        self.space = space
-        self.tally = tally
-        self.weights = weights
-        self.most = most
+        self.space, self.tally, self.screened = space, tally, screened
+        self.tree_weights, self.most = tree_weights, most
+        self._tree_unit = PAPER_UNIT / tree_weights.mean()  # in which an average tree weighs 1
         self._matrices: dict[str, NDArray[Any]] = {}
 
-    def chunks(self) -> Iterator[Chunk]:
-        reader = TallyReader(self.tally)
-        for start in reader.starts:
-            paper, pooled = reader.both(start)
-            yield Chunk(self, *self.space.slots(start + np.arange(len(paper))), paper, pooled)
+    def expected(self, reader: TallyReader, start: int) -> NDArray[np.float64]:
+        """Eq. 13, with the luck of the draw averaged out."""
+        sums = self._with_screened(reader.paper(start), start, slice(0, 4))
+        stretch = Stretch(self.space, start, sums, self._tree_unit)
+        prior = _PRIOR_TREES * np.sqrt(self.space.n_pairs)
+        shortfalls = self._shortfalls.estimate(stretch, len(sums), prior).clip(0, 1)
+        chance_of_a_draw = self._shortfalls.weight / (self.space.n_pairs * len(self.tree_weights))
+        full_marks = self.tree_weights.sum() / self.tree_weights.max()
+        return full_marks * (1 - min(chance_of_a_draw, 1) * shortfalls)
 
-    def of(self, ids: NDArray[np.int64]) -> Chunk:
-        """The pairs with these ids, of which there is at least one, in the order of the ids."""
-        reader, ids = TallyReader(self.tally), np.sort(ids)
-        stretches, firsts = np.unique(ids // reader.starts.step, return_index=True)
-        chunks = []
-        for stretch, some in zip(stretches.tolist(), np.split(ids, firsts[1:]), strict=True):
-            start = reader.starts[stretch]
-            sums = (each[some - start] for each in reader.both(start))
-            chunks.append(Chunk(self, *self.space.slots(some), *sums))
-        return Chunk.join(chunks)
+    def literal(self, reader: TallyReader, start: int) -> NDArray[np.float64]:
+        """Eq. 13 to the letter."""
+        sums = self._with_screened(reader.paper(start), start, slice(0, 4))
+        weights = self.tree_weights
+        return np.maximum(weights.sum() - sums[:, 1] * PAPER_UNIT, 0) / weights.max()
 
-    def strongest(self, top: int) -> NDArray[np.int64]:
-        """The ids of the pairs with the highest pooled importance."""
-        effects, reader = self.effects, TallyReader(self.tally)
-        ids, values = np.zeros(0, np.int64), np.zeros(0)
-        least = -np.inf
-        for start in reader.starts:
-            sums = reader.pooled(start)
-            found = np.empty(len(sums))
-            Stretch(self.space, start, sums).estimate(
-                effects.slots, effects.mean, effects.variance, found
-            )
-            better = np.flatnonzero(found > least)
-            ids, values = np.append(ids, start + better), np.append(values, found[better])
-            if len(ids) > 2 * top:
-                kept = np.argsort(-values, kind="stable")[:top]
-                ids, values, least = ids[kept], values[kept], values[kept[-1]]
-        return ids[np.argsort(-values, kind="stable")[:top]]
+    def draws(self, reader: TallyReader, start: int) -> NDArray[np.int64]:
+        return reader.paper(start)[:, 3]
+
+    def pooled(self, reader: TallyReader, start: int) -> NDArray[np.float64]:
+        """The share of the pair's variance that the classes explain, over the larger nodes."""
+        sums = self._with_screened(reader.pooled(start), start, slice(4, 7))
+        stretch = Stretch(self.space, start, sums, POOLED_UNIT)
+        beyond_nodes = self.evidence.estimate(stretch, len(sums), _PRIOR_ROOTS)
+        return np.minimum(self.node_mean + beyond_nodes, self.most)
 
     @cached_property
-    def effects(self) -> Effects:
-        n_slots, reader = len(self.space.places), TallyReader(self.tally)
+    def evidence(self) -> TwoWayFit:
+        """The two-way model of the draws' evidence, which is relative to `node_mean`."""
+        return self._fit("pooled", POOLED_UNIT)
 
-        def by_slot(slots: NDArray[np.float64]) -> NDArray[np.float64]:
-            out = np.zeros((n_slots, 4))
+    @cached_property
+    def node_mean(self) -> float:
+        return self.tally.node_means * POOLED_UNIT / (self.evidence.weight or 1)
+
+    @cached_property
+    def _shortfalls(self) -> TwoWayFit:
+        return self._fit("paper", self._tree_unit)
+
+    def _fit(self, sums: str, unit: float) -> TwoWayFit:
+        reader = TallyReader(self.tally)
+
+        def stretches() -> Iterator[Stretch]:
             for start in reader.starts:
-                Stretch(self.space, start, reader.pooled(start)).add_to_slots(slots, out)
-            return out.T
+                yield Stretch(self.space, start, getattr(reader, sums)(start), unit)
 
-        size, total, squares, _ = by_slot(np.zeros(n_slots))
-        if not size.any():
-            return Effects(0.0, 0.0, np.zeros(n_slots), size, 0.0)
-        mean = total.sum() / size.sum()
-        slots = (total - mean * size) / (size + 1)  # a seldom-drawn column stays near the mean
-        variance = (squares.sum() - 2 * np.sum(size * slots**2)) / size.sum() - mean**2
-        # Take out each column's luck in the partners that it was drawn with.
-        slots -= by_slot(slots)[3] / (size + 1)
-        node_mean = 2 * self.tally.node_means * POOLED_UNIT / size.sum()
-        # A strong column scatters most, since it is weak in the nodes below its own splits.
-        scatter = np.maximum(squares - total**2 / (size + 1), 0) + max(variance, 0)
-        return Effects(node_mean, mean, slots, scatter / (size + 1) ** 2, max(variance, 0.0))
+        return TwoWayFit.of(stretches, len(self.space.places))
 
-    def matrix(self, estimate: str) -> NDArray[Any]:
-        """The `Chunk` method of this name for every pair, in the user's order of columns."""
-        if estimate in self._matrices:
-            return self._matrices[estimate]
+    def _with_screened(self, sums: NDArray[np.int64], start: int, part: slice) -> NDArray[np.int64]:
+        for pair, own in self.screened.items():
+            if start <= pair < start + len(sums):
+                sums[pair - start] = own[part]
+        return sums
+
+    def stretches(self, measure: str) -> Iterator[tuple[NDArray[np.int64], NDArray[Any]]]:
+        """The ids and the values of all pairs, some at a time."""
+        reader = TallyReader(self.tally)
+        for start in reader.starts:
+            values = getattr(self, measure)(reader, start)
+            yield np.arange(start, start + len(values)), values
+
+    def of(self, measure: str, ids: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The values of the pairs with these ids."""
+        reader, out = TallyReader(self.tally), np.empty(len(ids))
+        order = np.argsort(ids)
+        numbers, firsts = np.unique(ids[order] // reader.starts.step, return_index=True)
+        for number, some in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
+            start = reader.starts[number]
+            out[some] = getattr(self, measure)(reader, start)[ids[some] - start]
+        return out
+
+    def strongest(self, top: int, beyond: NDArray[np.float64] | None = None) -> NDArray[np.int64]:
+        """The ids of the highest pooled importances, less the larger of their slots' `beyond`."""
+        best_ids, best, least = np.zeros(0, np.int64), np.zeros(0), -np.inf
+        for ids, values in self.stretches("pooled"):
+            if beyond is not None:
+                left, right = self.space.slots(ids)
+                values -= np.maximum(beyond[left], beyond[right])
+            better = values > least
+            best_ids, best = np.append(best_ids, ids[better]), np.append(best, values[better])
+            if len(best) > 2 * top:
+                kept = np.argsort(-best, kind="stable")[:top]
+                best_ids, best, least = best_ids[kept], best[kept], best[kept[-1]]
+        return best_ids[np.argsort(-best, kind="stable")[:top]]
+
+    def matrix(self, measure: str) -> NDArray[Any]:
+        """Every pair's value, in the user's order of columns. It is kept once built."""
+        if measure in self._matrices:
+            return self._matrices[measure]
         space = self.space
         if space.n_left * space.n_right > MAX_MATRIX_CELLS:
             raise ValueError(
                 f"A {space.n_left:,} x {space.n_right:,} matrix of pairs is past the limit of "
                 f"{MAX_MATRIX_CELLS:,} cells. Use crf.inspection.rank_pairs, which builds none."
             )
-        out = np.zeros((space.n_left, space.n_right), np.int64 if estimate == "draws" else float)
-        for chunk in self.chunks():
-            rows, columns = space.places[chunk.left], space.places[chunk.right]
-            out[rows, columns] = values = getattr(chunk, estimate)()
+        out = np.zeros((space.n_left, space.n_right), np.int64 if measure == "draws" else float)
+        for ids, values in self.stretches(measure):
+            rows, columns = (space.places[side] for side in space.slots(ids))
+            out[rows, columns] = values
             if space.one_group:
                 out[columns, rows] = values
         if space.one_group:
             np.fill_diagonal(out, 0)
-        self._matrices[estimate] = out
+        self._matrices[measure] = out
         return out

@@ -12,7 +12,7 @@ from .._core.scorer import KERNEL_LANES
 from .._core.tally import Sums, add_evidence
 
 DRAWS = np.dtype([("first", "i8"), ("length", "i4"), ("share", "f4")])
-BYTES_PER_PAIR = 48
+BYTES_PER_PAIR = 56
 MAX_BYTES = 2**31  # when sums and logs would both pass this, the forest keeps neither
 HEAVIEST_TREE = 2.0**20  # what the fixed-point sums have room for
 _CHUNK_PAIRS = 2**17
@@ -25,7 +25,7 @@ class Tally:
     """`paper` and `pooled` are the sums of `Sums`, or empty; `logs` are trees not yet in them."""
 
     n_pairs: int
-    paper: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 3), np.int64))
+    paper: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 4), np.int64))
     pooled: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     logs: list[Log] = field(default_factory=list)
     logged_bytes: int = 0
@@ -64,7 +64,7 @@ class Tally:
 
     def _allocate(self) -> None:
         if not len(self.paper):
-            self.paper = np.zeros((self.n_pairs, 3), np.int64)
+            self.paper = np.zeros((self.n_pairs, 4), np.int64)
             self.pooled = np.zeros((self.n_pairs, 3), np.int64)
 
     def _replay(self, sums: Sums) -> None:
@@ -112,8 +112,7 @@ class TallyReader:
             add_evidence(draws[some], places[some], values, start, sums)
         return sums
 
-    def both(self, start: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The paper's sums, and the pooled ones."""
+    def paper(self, start: int) -> NDArray[np.int64]:
         paper, pooled = (
             self._stored(each, start) for each in (self._tally.paper, self._tally.pooled)
         )
@@ -121,11 +120,13 @@ class TallyReader:
         for draws, places, values, weight, spans in self._logs:
             some = slice(*spans[start // self.starts.step].tolist())
             sums.replay(draws[some], places[some], values, weight)
-        return paper, pooled
+        return paper
 
     def _stored(self, sums: NDArray[np.int64], start: int) -> NDArray[np.int64]:
         stop = min(start + self.starts.step, self._tally.n_pairs)
-        return np.array(sums[start:stop]) if len(sums) else np.zeros((stop - start, 3), np.int64)
+        if len(sums):
+            return np.array(sums[start:stop])
+        return np.zeros((stop - start, sums.shape[1]), np.int64)
 
 
 def _places(draws: NDArray[np.void]) -> NDArray[np.int64]:

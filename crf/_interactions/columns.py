@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.cells import LEFT_OUT, N_BINS
+from .._core.curves import N_STEPS
 from .._data.table import Table
 from .._encoding.matrix import Encoding
 from .._main_effects.terms import Terms
 from .cells import Bins, commonest_first, even_bins
+from .design import Design
 
 _SHARE_FOR_A_MISSING_BIN = 0.1  # a smaller bin would add more noise than signal
 _SCORE_LIMIT = 4.0  # in scales from the median, so that no outlier owns a trend
@@ -60,6 +62,19 @@ class Columns:
             bins.codes[some], bins.scores[some], is_coarse[some] = _describe(values[some])
         values[is_text], bins.scores[is_text] = 0, 0
         return cls(terms, codes, owners, bins, values, is_coarse, is_text, gaps)
+
+    def curve(self, column: int) -> list[Design]:
+        """The linear splines of a number, which reach its extremes; none for text."""
+        terms = np.flatnonzero(self.owners[: len(self.terms.columns)] == column)
+        parts = []
+        for term in terms.tolist():
+            n_knots = int(np.diff(self.terms.starts)[term])
+            places = self.codes[term] / N_STEPS
+            below = np.minimum(places.astype(np.int32), n_knots - 2)
+            above = (places - below).astype(np.float32)
+            index = np.column_stack([below, below + 1])
+            parts.append(Design(index, np.column_stack([1 - above, above]), n_knots))
+        return parts
 
     def left_out(self, column: int) -> NDArray[np.bool_]:
         return self.gaps[column] if column in self.causes else self.bins.codes[column] == LEFT_OUT

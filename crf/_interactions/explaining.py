@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .full import FullTest
+from .null import Null
 from .scores import Scores
 
 _MOST_STANDING = 100  # each holds a value for every row
@@ -13,7 +14,7 @@ _MOST_GIVEN = 3  # stronger pairs at once; more cost time as the cube of their c
 _LEAST_ECHO = 0.2  # of a pair's signal; a stronger pair that lends less is not tried
 
 
-def find_explanations(test: FullTest, pairs: Scores, bar: float) -> list[int | None]:
+def find_explanations(null: Null, test: FullTest, pairs: Scores, bar: float) -> list[int | None]:
     """For each significant pair, strongest first, the place of the one that accounts for it.
 
     A pair is explained if, given the standing pairs that are most like it, it loses its
@@ -22,7 +23,7 @@ def find_explanations(test: FullTest, pairs: Scores, bar: float) -> list[int | N
     standing: dict[int, NDArray[np.float32]] = {}
     found: list[int | None] = [None] * len(pairs)
     for at in range(len(pairs) if len(pairs) > 1 else 0):
-        patterns = test.patterns(pairs.a[at], pairs.b[at])
+        patterns = null.patterns(pairs.a[at], pairs.b[at])
         result = test.run(patterns, [])
         if not result.score:
             continue
@@ -30,7 +31,7 @@ def find_explanations(test: FullTest, pairs: Scores, bar: float) -> list[int | N
         echoes = {place: abs(each @ signal) / result.score for place, each in standing.items()}
         likely = sorted(echoes, key=echoes.__getitem__, reverse=True)[:_MOST_GIVEN]
         likely = [place for place in likely if echoes[place] > _LEAST_ECHO]
-        given = [test.patterns(pairs.a[place], pairs.b[place]) for place in likely]
+        given = [null.patterns(pairs.a[place], pairs.b[place]) for place in likely]
         if given and test.run(patterns, given).score < min(bar, result.score / 2):
             found[at] = likely[0]
         elif len(standing) < _MOST_STANDING:

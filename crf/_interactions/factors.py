@@ -71,6 +71,11 @@ class Factor:
     def __len__(self) -> int:
         return len(self.coarse)
 
+    def has_levels_of(self, other: Factor) -> bool:
+        """Whether the two part the rows in the same way."""
+        cells = np.bincount(self.codes * len(other) + other.codes)
+        return np.count_nonzero(cells) == len(self) == len(other)
+
     def in_quartiles(self) -> Factor:
         """With ordered levels merged into their quartiles."""
         if self.scores is None:

@@ -10,7 +10,6 @@ from scipy.special import chdtrc
 
 from .design import Design, Matrix
 from .evidence import Evidence, Witness
-from .null import Null
 from .patterns import Patterns
 from .regression import Regression
 from .tails import chi_square_score, f_score, shared_score
@@ -32,19 +31,15 @@ _PERHAPS_UNEQUAL = 0.05  # any other table gives it up on a mere suspicion
 class Result:
     score: float
     effect: float  # on the scale of the fitted scores
+    surplus: float  # the deviance that the patterns explain beyond chance
     coefficients: list[Matrix]  # for each question, those of the test that scored best
 
 
 class FullTest:
-    def __init__(self, null: Null) -> None:
-        self.null, self.witnesses = null, list(map(Witness, null.fits))
+    """Tests patterns beside some fitted models: one for each question."""
 
-    def patterns(self, a: int, b: int) -> Patterns:
-        null, (a, b) = self.null, sorted((a, b))
-        left_out = null.columns.left_out(a) | null.columns.left_out(b)
-        sides = null.factors[a], null.factors[b]
-        is_complete = {a, b} <= null.in_design and not left_out.any()
-        return Patterns.of(*sides, null.study.frequency, left_out, is_complete)
+    def __init__(self, fits: list[Regression]) -> None:
+        self.fits, self.witnesses = fits, list(map(Witness, fits))
 
     def run(self, patterns: Patterns, given: list[Patterns]) -> Result:
         by_question = [witness.examine(patterns, given) for witness in self.witnesses]
@@ -55,7 +50,7 @@ class FullTest:
             elif _freedom(found):
                 tests.append((share, found))
         if not tests:
-            return Result(0.0, 0.0, [])
+            return Result(0.0, 0.0, 0.0, [])
         total = sum(share for share, _ in tests)
         scores = [
             shared_score(self._score(found, patterns, bool(given)), share / total)
@@ -63,13 +58,13 @@ class FullTest:
         ]
         counted = tests if scores[-1] > _CLEAR_FINE_TABLE else tests[:2]
         surplus = max(sum(each.surplus for each in found) for _, found in counted)
-        size = sum(fit.curvatures.sum() for fit in self.null.fits)
+        size = sum(fit.curvatures.sum() for fit in self.fits)
         best = tests[int(np.argmax(scores))][1]
         effect = float(np.sqrt(max(surplus, 0) / size))
-        return Result(max(scores), effect, [each.coefficients for each in best])
+        return Result(max(scores), effect, max(surplus, 0), [each.coefficients for each in best])
 
     def _score(self, found: list[Evidence], patterns: Patterns, is_conditional: bool) -> float:
-        fit, freedom = self.null.fits[0], _freedom(found)
+        fit, freedom = self.fits[0], _freedom(found)
         if fit.question.loss.has_dispersion:
             score = _with_dispersion(fit, found[0], patterns)
         else:
@@ -92,7 +87,7 @@ class FullTest:
                 fit.design.times(each[: fit.design.width])
                 + patterns.design.times(each[fit.design.width :])
             )
-            for fit, each in zip(self.null.fits, result.coefficients, strict=True)
+            for fit, each in zip(self.fits, result.coefficients, strict=True)
         ]
         return np.concatenate(parts) / np.linalg.norm(parts)
 

@@ -11,6 +11,7 @@ from .._data.study import Study
 from .._losses import Binomial
 from .columns import Columns
 from .factors import Factors, main_design
+from .patterns import Patterns
 from .regression import Question, Regression
 from .sketch import sketch_main_effects
 
@@ -24,7 +25,7 @@ class Null:
     def __init__(self, study: Study) -> None:
         self.study, self.columns = study, Columns.of(study.table)
         target, sizes = study.target, study.weights * study.frequency * study.exposure
-        self.scores, strengths = sketch_main_effects(
+        self.scores, self.strengths = sketch_main_effects(
             self.columns, target, (sizes / sizes.mean()).astype(np.float32)
         )
         self.n_rows = self.informative_rows = worth = study.frequency.sum()
@@ -36,7 +37,15 @@ class Null:
         elif not target.loss.is_linear:
             worth = min(worth, 4 * study.frequency @ study.values)
         self.factors = Factors(study, self.columns)
-        self.design, self.in_design = main_design(self.factors, strengths, worth)
+        self.design, self.in_design = main_design(self.factors, self.strengths, worth)
+
+    def patterns(self, a: int, b: int) -> Patterns:
+        """Those in which a pair is tested for interaction."""
+        a, b = sorted((a, b))
+        left_out = self.columns.left_out(a) | self.columns.left_out(b)
+        is_complete = {a, b} <= self.in_design and not left_out.any()
+        sides = self.factors[a], self.factors[b]
+        return Patterns.of(*sides, self.study.frequency, left_out, is_complete)
 
     @cached_property
     def chances(self) -> NDArray[np.float64]:

@@ -72,6 +72,20 @@ class Patterns:
             tests = [(_TREND, trend), (_COARSE, coarse), *tests]
         return cls(design, cells, np.hstack(margins), tests, is_balanced, is_table, is_complete)
 
+    @classmethod
+    def of_column(cls, factor: Factor) -> Patterns:
+        """One column's own effect: its levels or, for a number, a trend and then its quartiles."""
+        codes = factor.codes if factor.is_discrete else factor.in_quartiles().codes
+        design = Design.of_codes(codes)
+        if factor.scores is not None:
+            design = Design.join([design, Design.of_codes(np.zeros_like(codes), factor.scores)])
+        columns = np.eye(design.width)
+        tests = [(1 - _TREND, columns)]
+        if factor.scores is not None:
+            tests.insert(0, (_TREND, columns[:, -1:]))
+        constant = columns[:, : codes.max() + 1].sum(axis=1, keepdims=True)
+        return cls(design, codes, constant, tests, False, False, False)
+
 
 def _trend(a: Factor, b: Factor, kept: NDArray[np.bool_]) -> Design:
     """The product of two numbers, or a number's slope in each level of the other column."""

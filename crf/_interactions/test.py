@@ -37,7 +37,7 @@ class InteractionTest:
         self.null = null = Null(_largest_classes(study))
         self.columns, self.n_rows = null.columns, round(null.n_rows)
         self.informative_rows = round(null.informative_rows)
-        self.full = FullTest(null)
+        self.full = FullTest(null.fits)
 
     def run(
         self,
@@ -58,7 +58,7 @@ class InteractionTest:
         kept.effects *= units[0]
 
         def work(at: int, cancelled: NDArray[np.uint8]) -> tuple[float, float]:
-            result = self.full.run(self.full.patterns(kept.a[at], kept.b[at]), [])
+            result = self.full.run(null.patterns(kept.a[at], kept.b[at]), [])
             return result.score, result.effect
 
         n_full = len(kept) if is_listed else self._shortlist(kept, found.n_tests)
@@ -66,12 +66,18 @@ class InteractionTest:
         found.keep(top, always)
         kept, bar = found.kept, np.log10(max(found.n_tests, 1) / SIGNIFICANT)
         clear = kept.take(np.flatnonzero(kept.scores[:MOST_FULL_TESTS] > bar))
-        found.explained_by = find_explanations(self.full, clear, bar)
+        found.explained_by = find_explanations(null, self.full, clear, bar)
         for at in range(0 if scale else min(len(clear), _MOST_STRETCHED)):
             kept.effects[at] *= self._stretch(kept.a[at], kept.b[at])
         if scale and scale.loss.is_linear:
             kept.effects *= scale.spread
         return found
+
+    def deviance_of(self, effects: NDArray[np.float64]) -> NDArray[np.float64]:
+        """What interactions with these effects, as `run` gives them, explain."""
+        scale = self.null.study.scale
+        unit = scale.spread if scale and scale.loss.is_linear else 1.0
+        return (effects / unit) ** 2 * sum(fit.curvatures.sum() for fit in self.null.fits)
 
     def _shortlist(self, kept: Scores, n_tests: int) -> int:
         if n_tests * len(self.null.fits) <= MOST_FULL_TESTS:

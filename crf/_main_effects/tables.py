@@ -44,8 +44,8 @@ def bin_edges(values: NDArray[np.float32], is_text: bool) -> NDArray[np.float32]
     return np.where(middles < distinct[below + 1], middles, distinct[below])
 
 
-def is_worthwhile(target: Target) -> bool:
-    return len(target) >= FEWEST_ROWS and target.loss.n_scores <= _MOST_SCORES
+def is_worthwhile(target: Target, has_screened: bool) -> bool:
+    return (has_screened or len(target) >= FEWEST_ROWS) and target.loss.n_scores <= _MOST_SCORES
 
 
 def fit_tables(

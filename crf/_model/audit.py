@@ -9,7 +9,9 @@ from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import DRAWS, HEAVIEST_TREE, Tally
 from .._losses import NUMBER_LOSSES
-from .._main_effects.effects import MainEffects
+from .._main_effects.effects import MainEffects, PairTable
+from .._main_effects.fit import N_FOLDS
+from .._main_effects.terms import Terms
 from .errors import LEVELS
 from .model import Model
 from .soundness import are_starts, is_array, require, within
@@ -28,6 +30,11 @@ def check_model(model: Model) -> None:
         require(len(model.smoothing.priors) == (0 if model.target_scale else n_outputs), "priors")
     if model.main_effects:
         _check_main_effects(model.main_effects, model.encoding, n_outputs if n_outputs > 2 else 1)
+    if screened := model.screened:
+        _check_terms(screened.terms, model.encoding)
+        _check_tables(screened.tables, screened.terms, N_FOLDS)
+        require(screened.tables and all(map(all, screened.features(model.encoding))), "screen")
+    require(forest.screened.shape == (len(screened.tables) if screened else 0, 7), "screen")
     if model.errors:
         _check_main_effects(model.errors.log_sizes, model.encoding, 1, n_extra_columns=1)
         shape = model.errors.shape
@@ -42,20 +49,28 @@ def check_model(model: Model) -> None:
 def _check_main_effects(
     effects: MainEffects, encoding: Encoding, n_fitted: int, n_extra_columns: int = 0
 ) -> None:
-    terms, n_curves = effects.terms, len(effects.terms.columns)
+    _check_terms(effects.terms, encoding, n_extra_columns)
+    _check_tables(effects.tables, effects.terms, n_fitted)
+    require(effects.terms.starts[-1] == len(effects.values), "terms")
+    require(effects.values.shape[1] == len(effects.intercepts) == n_fitted, "main effects")
+
+
+def _check_terms(terms: Terms, encoding: Encoding, n_extra_columns: int = 0) -> None:
+    n_curves = len(terms.columns)
     require(within(terms.columns, len(encoding.owners) + n_extra_columns), "curves")
     require(len(terms) == n_curves + len(encoding.categories), "terms")
-    require(are_starts(terms.starts, len(effects.values), 1), "terms")
+    require(are_starts(terms.starts, terms.starts[-1], 1), "terms")
     require(not n_curves or are_starts(terms.starts[: n_curves + 1], len(terms.knots), 2), "knots")
-    require(effects.values.shape[1] == len(effects.intercepts) == n_fitted, "main effects")
     rises = np.diff(terms.knots, append=np.inf) > 0
     rises[terms.starts[1 : n_curves + 1] - 1] = True
     require(rises.all(), "knots")
-    for each in effects.tables:
+
+
+def _check_tables(tables: list[PairTable], terms: Terms, n_values: int) -> None:
+    for each in tables:
         require(within(np.array(each.terms), len(terms)), "pair tables")
-        require(
-            each.values.shape == (*(len(side) + 1 for side in each.edges), n_fitted), "pair tables"
-        )
+        shape = (*(len(side) + 1 for side in each.edges), n_values)
+        require(each.values.shape == shape, "pair tables")
 
 
 def _check_encoding(encoding: Encoding, space: PairSpace, n_columns: int) -> None:
@@ -71,12 +86,15 @@ def _check_encoding(encoding: Encoding, space: PairSpace, n_columns: int) -> Non
     for each in encoding.categories:
         require(each.values.shape == (len(each.levels) + 1, len(each.factors)), "categories")
         require(len(each.levels.ranks) in (0, len(each.levels)), "ranks")
-        require(each.n_fixed + len(each.partners) == len(each.factors), "views")
+        require(
+            len(each.directions) == len(each.priors) <= len(each.factors) - each.n_fixed, "views"
+        )
 
 
 def _check_tally(tally: Tally) -> None:
     n_pairs = tally.n_pairs
-    require(tally.paper.shape == tally.pooled.shape in ((0, 3), (n_pairs, 3)), "sums")
+    require(len(tally.paper) == len(tally.pooled) in (0, n_pairs), "sums")
+    require((tally.paper.shape[1], tally.pooled.shape[1]) == (4, 3), "sums")
     for draws, values, weight in tally.logs:
         require(is_array(draws, DRAWS, 1) and is_array(values, np.float32, 1), "log")
         require(

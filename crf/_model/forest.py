@@ -21,6 +21,7 @@ class Forest:
     bags: NDArray[np.int64]  # per tree: the fingerprint of the rows that it drew from, or 0
     gains: NDArray[np.int64]  # per matrix column: shares of each tree's decrease in impurity
     alone: NDArray[np.int64]  # per matrix column: its draws' shares, and its own evidence in them
+    screened: NDArray[np.int64]  # per screened pair: its four `paper` sums, then its `pooled` ones
     tally: Tally
 
     @classmethod
@@ -33,6 +34,7 @@ class Forest:
             np.concatenate([part.bags for part in parts]),
             np.sum([part.gains for part in parts], axis=0),
             np.sum([part.alone for part in parts], axis=0),
+            np.sum([part.screened for part in parts], axis=0),
             tally,
         )
 

@@ -112,7 +112,31 @@ def _from_2(state: State) -> State:
     return state
 
 
-_STEPS: list[Callable[[State], State]] = [_from_1, _from_2]
+def _from_3(state: State) -> State:
+    is_paper = state["split"] == "quadrant" and not (state["standardize"] or state["radius_prior"])
+    state = state | {"literal_importances": is_paper}
+    if "_model" not in state:
+        return state
+    model = state["_model"] = dict(state["_model"])
+    # The weight of the trees that drew each pair was not kept. This is what so many draws lead one
+    # to expect, and it is never less than the pair's shortfall.
+    weights, (draws, shortfalls, squares) = model["tree_weights"], model["paper_sums"].T
+    drew = 2.0**24 * weights.sum() * (1 - (1 - 1 / len(weights)) ** draws)
+    drew = np.maximum(drew.astype(np.int64), shortfalls)
+    model["paper_sums"] = np.column_stack([drew, shortfalls, squares, draws])
+    model["categories"] = list(map(_categories_3, model["categories"]))
+    model |= {"screened": None, "screened_sums": np.zeros((0, 7), np.int64)}
+    return state
+
+
+def _categories_3(old: State) -> State:
+    """The slopes by category stay among the `values`, but are no longer learnt."""
+    new = dict(old)
+    rates = new.pop("partners") < 0
+    return new | {"directions": old["directions"][rates], "priors": old["priors"][rates]}
+
+
+_STEPS: list[Callable[[State], State]] = [_from_1, _from_2, _from_3]
 FORMAT_VERSION = len(_STEPS) + 1
 
 

@@ -20,6 +20,7 @@ from .._main_effects.effects import MainEffects
 from .._parallel import for_row_blocks
 from .errors import ErrorModel
 from .forest import Forest
+from .screened import ScreenedPairs
 from .smoothing import Smoothing
 
 _BLOCK_CELLS = 2**20  # a block of rows stays in the cache while every tree reads it
@@ -36,6 +37,7 @@ class Model:
     forest: Forest
     smoothing: Smoothing | None  # None for plain leaves
     main_effects: MainEffects | None
+    screened: ScreenedPairs | None
     target_scale: TargetScale | None  # None for classes
     errors: ErrorModel | None
     asked: dict[str, Any]  # the settings that a warm start must repeat, where they are known
@@ -47,7 +49,31 @@ class Model:
     @cached_property
     def importances(self) -> Importances:
         most = 2 if self.n_outputs > 2 else 1  # two classes differ in one direction only
-        return Importances(self.space, self.forest.tally, self.forest.weights, most)
+        forest, screened = self.forest, {}
+        if self.screened:
+            a, b = self.screened.columns(self.encoding).T
+            for ids in self.pair_ids(a, b), self.pair_ids(b, a):
+                screened |= dict(zip(ids.tolist(), forest.screened, strict=True))
+        return Importances(self.space, forest.tally, screened, forest.weights, most)
+
+    def sides(self) -> list[NDArray[np.int32]]:
+        """The user's columns on each side of a pair: one list of all, or two lists."""
+        if self.space.one_group:
+            return [np.sort(self.encoding.order)]
+        return [np.sort(side) for side in np.split(self.encoding.order, [self.space.n_left])]
+
+    def pair_columns(self, ids: NDArray[np.int64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """The user's two columns in each of these pairs."""
+        a, b = (self.encoding.order[slots] for slots in self.space.slots(ids))
+        return (np.minimum(a, b), np.maximum(a, b)) if self.space.one_group else (a, b)
+
+    def pair_ids(self, a: NDArray[np.integer], b: NDArray[np.integer]) -> NDArray[np.int64]:
+        """The id of each pair of a left and a right column of the user's; -1 if there is none."""
+        space, order = self.space, self.encoding.order
+        left, right = np.full((2, self.layout.n_columns), -1)
+        left[order[: space.n_left]] = np.arange(space.n_left)
+        right[order[space.right_start :]] = np.arange(space.right_start, len(order))
+        return np.where((left[a] < 0) | (right[b] < 0), -1, space.ids(left[a], right[b]))
 
     @property
     def scale(self) -> str:
@@ -137,19 +163,19 @@ class Model:
 
     def slot_importances(self) -> NDArray[np.float64]:
         """Each slot's column by itself, on the scale of the pooled importances."""
-        owners, effects = self.encoding.owners, self.importances.effects
+        owners, evidence = self.encoding.owners, self.importances.evidence
         size, total = (
             np.bincount(owners, sums, self.layout.n_columns)[self.encoding.order] * POOLED_UNIT
             for sums in self.forest.alone[: len(owners)].T
         )
         # With no draws, as in format 1, it is the column's part of its pairs' importances.
-        part = effects.mean / 2 + effects.slots
-        return effects.node_mean / 2 + (total + part) / (size + 1)
+        part = evidence.mean / 2 + evidence.effects
+        return self.importances.node_mean / 2 + (total + part) / (size + 1)
 
     def parts_of_pairs(self) -> NDArray[np.float64]:
         """What each column brings to the pooled importances of its pairs."""
-        effects = self.importances.effects
-        parts = (effects.node_mean + effects.mean) / 2 + effects.slots
+        evidence = self.importances.evidence
+        parts = (self.importances.node_mean + evidence.mean) / 2 + evidence.effects
         return np.bincount(self.encoding.order, parts, self.layout.n_columns).astype(np.float64)
 
     def block_rows(self) -> int:

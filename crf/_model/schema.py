@@ -25,6 +25,7 @@ from .errors import ErrorModel
 from .forest import Forest
 from .model import Model
 from .packing import pack_leaves, pack_trees, unpack_leaves, unpack_trees
+from .screened import ScreenedPairs
 from .smoothing import Smoothing
 from .soundness import is_array, require
 
@@ -53,6 +54,7 @@ SCHEMA: dict[str, Any] = {
     "tree_bags": (np.int64, 1),
     "gains": (np.int64, 1),
     "alone": (np.int64, 2),
+    "screened_sums": (np.int64, 2),
     "paper_sums": (np.int64, 2),
     "pooled_sums": (np.int64, 2),
     "logs": list,  # of (draws, values, tree weight)
@@ -61,6 +63,7 @@ SCHEMA: dict[str, Any] = {
     "without_importances": bool,
     "smoothing": dict | None,  # SMOOTHING
     "main_effects": dict | None,  # MAIN_EFFECTS
+    "screened": dict | None,  # SCREENED
     "target_scale": dict | None,  # TARGET_SCALE
     "errors": dict | None,  # ERRORS
     "asked": dict,
@@ -88,10 +91,14 @@ SMOOTHING: dict[str, Any] = {
     "floor": float,
     "correction": float,
 }
-MAIN_EFFECTS: dict[str, Any] = {
+TERMS: dict[str, Any] = {
     "columns": (np.int32, 1),
     "knots": (np.float32, 1),
     "starts": (np.int64, 1),
+}
+SCREENED: dict[str, Any] = {**TERMS, "tables": list}  # of PAIR_TABLE
+MAIN_EFFECTS: dict[str, Any] = {
+    **TERMS,
     "values": (np.float64, 2),
     "intercepts": (np.float64, 1),
     "tables": list,  # of PAIR_TABLE
@@ -103,7 +110,6 @@ CATEGORIES: dict[str, Any] = {
     "ranks": list,
     "n_indicators": int,
     "directions": (np.float64, 2),
-    "partners": (np.int32, 1),
     "priors": (np.float64, 1),
     "values": (np.float64, 2),
     "gains": (np.float64, 1),
@@ -136,6 +142,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "tree_bags": forest.bags,
         "gains": forest.gains,
         "alone": forest.alone,
+        "screened_sums": forest.screened,
         "paper_sums": forest.tally.paper,
         "pooled_sums": forest.tally.pooled,
         "logs": forest.tally.logs,
@@ -144,6 +151,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "without_importances": forest.tally.is_dropped,
         "smoothing": model.smoothing and {key: getattr(model.smoothing, key) for key in SMOOTHING},
         "main_effects": model.main_effects and _write_main_effects(model.main_effects),
+        "screened": model.screened and _write_terms_and_tables(model.screened),
         "target_scale": scale and {key: getattr(scale, key) for key in TARGET_SCALE},
         "errors": model.errors and _write_errors(model.errors),
         "asked": model.asked,
@@ -159,12 +167,21 @@ def _read_errors(stored: Any) -> ErrorModel:
     return ErrorModel(_read_main_effects(log_sizes), shape)
 
 
-def _write_main_effects(each: MainEffects) -> dict[str, Any]:
-    terms = each.terms.columns, each.terms.knots, each.terms.starts
+def _write_terms_and_tables(part: MainEffects | ScreenedPairs) -> dict[str, Any]:
     tables = [
-        dict(zip(PAIR_TABLE, (*t.terms, *t.edges, t.values), strict=True)) for t in each.tables
+        dict(zip(PAIR_TABLE, (*each.terms, *each.edges, each.values), strict=True))
+        for each in part.tables
     ]
-    return dict(zip(MAIN_EFFECTS, (*terms, each.values, each.intercepts, tables), strict=True))
+    return {key: getattr(part.terms, key) for key in TERMS} | {"tables": tables}
+
+
+def _write_main_effects(each: MainEffects) -> dict[str, Any]:
+    return _write_terms_and_tables(each) | {"values": each.values, "intercepts": each.intercepts}
+
+
+def _read_screened(stored: Any) -> ScreenedPairs:
+    *terms, tables = _conforming(stored, SCREENED).values()
+    return ScreenedPairs(Terms(*terms), list(map(_read_pair_table, tables)))
 
 
 def _read_main_effects(stored: Any) -> MainEffects:
@@ -185,7 +202,6 @@ def _write_categories(each: Categories) -> dict[str, Any]:
         "ranks": each.levels.ranks,
         "n_indicators": each.n_indicators,
         "directions": each.directions,
-        "partners": each.partners,
         "priors": each.priors,
         "values": each.values,
         "gains": each.factors,
@@ -223,9 +239,10 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
         Layout(n_columns, *get("column_labels", "text_columns", "empty_columns")),
         space,
         encoding,
-        Forest(trees, leaves, weights, bags, gains, alone, tally),
+        Forest(trees, leaves, weights, bags, gains, alone, stored["screened_sums"], tally),
         None if smoothing is None else Smoothing(*_conforming(smoothing, SMOOTHING).values()),
         None if effects is None else _read_main_effects(effects),
+        None if stored["screened"] is None else _read_screened(stored["screened"]),
         None if scale is None else TargetScale(*_conforming(scale, TARGET_SCALE).values()),
         None if stored["errors"] is None else _read_errors(stored["errors"]),
         stored["asked"],

@@ -50,13 +50,15 @@ class Additive:
         if len(signs):
             make_monotonic(self.fit, terms, self.codes, signs[terms.columns])
 
-    def model(self, with_tables: bool, signs: NDArray[np.int8]) -> MainEffects | None:
+    def model(
+        self, with_tables: bool, signs: NDArray[np.int8], screened: list[PairTable]
+    ) -> MainEffects | None:
         """The fitted model. Its tables are added to the folds' scores too."""
         if self.fit is None:
             return None
         found = (
-            self._fit_tables(self.fit, signs)
-            if with_tables and tables.is_worthwhile(self.problem.target)
+            self._fit_tables(self.fit, signs, screened)
+            if with_tables and tables.is_worthwhile(self.problem.target, bool(screened))
             else []
         )
         return MainEffects(self.terms, self.fit.mean_values(), self.fit.intercepts, found)
@@ -65,15 +67,19 @@ class Additive:
         encoding = self.problem.encoding
         return np.isin(self.terms.owners(encoding), encoding.owners[np.flatnonzero(signs)])
 
-    def _fit_tables(self, fit: FoldedFit, signs: NDArray[np.int8]) -> list[PairTable]:
+    def _fit_tables(
+        self, fit: FoldedFit, signs: NDArray[np.int8], screened: list[PairTable]
+    ) -> list[PairTable]:
         problem, terms, encoding = self.problem, self.terms, self.problem.encoding
         usable = ~self._constrained(signs)
         usable[: len(terms.columns)] &= ~np.isin(terms.columns, encoding.order_views())
-        # Among too many terms, those with the largest main effects are the likeliest.
+        # Among too many terms, the likeliest are the screen's, and those with large main effects.
         strengths = np.add.reduceat(
             np.square(fit.values).sum(axis=(0, 2)), terms.starts[:-1]
         ) / np.diff(terms.starts)
-        chosen = np.argsort(-strengths, kind="stable")
+        likeliest = [term for each in screened for term in each.terms]
+        likeliest += np.argsort(-strengths, kind="stable").tolist()
+        chosen = np.array(list(dict.fromkeys(likeliest)))
         chosen = np.sort(chosen[usable[chosen]][: tables.MOST_TERMS])
 
         edges, bins = {}, np.empty((len(chosen), len(problem.target)), np.uint8)

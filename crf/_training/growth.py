@@ -25,8 +25,6 @@ from .shrinkage import PlainTree, Shrinkage, bounded_plain_leaves
 
 _GAIN_ONE = 2.0**40
 
-Offer = tuple[list[int], list[int]]  # an extra candidate: the views of its two sides
-
 
 class Sample(NamedTuple):
     """The rows that trees grow on."""
@@ -35,6 +33,7 @@ class Sample(NamedTuple):
     y: NDArray[Any]  # int32 classes, or float32 numbers
     weights: NDArray[np.float32]
     order: NDArray[np.int32]  # of the rows, by `y`
+    patterns: NDArray[np.int8]  # (screened pairs, rows)
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class TreePlan:
 
     space: PairSpace
     views: list[list[int]]
-    offers: list[Offer]
+    screened: list[tuple[list[int], list[int]]]  # the views of each such pair's two sides
     n_candidates: int
     quadrant: bool
     exact_cuts: bool
@@ -77,8 +76,15 @@ class Planter:
         cancelled: NDArray[np.uint8],
     ) -> None:
         self.sample, self.baselines, self.plan = sample, baselines, plan
-        sampler = Sampler(plan.space, plan.n_candidates, plan.views, plan.offers)
-        scorer = Scorer(sampler, plan.kernel, plan.radius_prior, plan.max_node_samples, cancelled)
+        sampler = Sampler(plan.space, plan.n_candidates, plan.views, plan.screened)
+        scorer = Scorer(
+            sampler,
+            sample.patterns,
+            plan.kernel,
+            plan.radius_prior,
+            plan.max_node_samples,
+            cancelled,
+        )
         columns = sorted({view for slot in plan.views for view in slot})
         rules = Rules(
             scorer,
@@ -108,20 +114,23 @@ def grow_block(
     y: NDArray[Any],
     weights: NDArray[np.float32],
     order: NDArray[np.int32],
+    patterns: NDArray[np.int8],
     baselines: NDArray[np.float32] | None,
     cancelled: NDArray[np.uint8],
     plan: TreePlan,
     numbers: range,
 ) -> Forest:
     """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
-    sample = Sample(*aligned((matrix, y, weights, order)))
+    sample = Sample(*aligned((matrix, y, weights, order, patterns)))
     tally = Tally(plan.space.n_pairs)
     # A guess at the logs' size. It decides only speed and memory: the sums come out the same.
     log_bytes = len(numbers) * plan.n_candidates * len(y)
     use_sums = tally.can_sum and log_bytes >= BYTES_PER_PAIR * tally.n_pairs
     sums = tally.open_sums() if use_sums else None
     alone = np.zeros((matrix.shape[1], 2), np.int64)
-    recorder = Recorder(sums, 2**62 if tally.can_sum else MAX_BYTES, alone)
+    screened = Tally(len(plan.screened))
+    screened_sums = screened.open_sums()
+    recorder = Recorder(sums, screened_sums, 2**62 if tally.can_sum else MAX_BYTES, alone)
     planter = Planter(sample, aligned(baselines), plan, recorder, cancelled)
     signs = np.array(plan.signs)
     if smoothing := plan.smoothing:
@@ -150,10 +159,18 @@ def grow_block(
             tally.add_log(*recorder.take_log(), tree_weights[-1], recorder.n_bytes - logged)
         else:
             sums.close_tree(tree_weights[-1])
+        screened_sums.close_tree(tree_weights[-1])
         gains += (tree.gains * (_GAIN_ONE / max(tree.gains.sum(), 1e-200))).astype(np.int64)
     bags = np.full(len(numbers), plan.bag, np.int64)
     return Forest(
-        Trees.join(trees), Leaves.join(leaves), np.array(tree_weights), bags, gains, alone, tally
+        Trees.join(trees),
+        Leaves.join(leaves),
+        np.array(tree_weights),
+        bags,
+        gains,
+        alone,
+        np.hstack([screened.paper, screened.pooled]),
+        tally,
     )
 
 

@@ -26,11 +26,13 @@ from .._interactions.cells import (
 )
 from .._interactions.scan import SIGNIFICANT, scan, strips_of_groups
 from .._interactions.screen import Screen
+from .._main_effects.effects import PairTable
 from .._main_effects.fit import N_FOLDS, FoldedFit, backfit, is_affordable
 from .._main_effects.terms import Terms
-from .growth import Offer
+from .._model.screened import ScreenedPairs
 
 _MOST_OFFERS = 32  # more would leave each too few nodes
+_PRIOR_ROWS = 10  # shrink a thin cell of a pattern; more also flatten a real one
 _MOST_CLASSES = 10  # the largest
 _FEWEST_ROWS = 200  # with fewer the screen finds next to nothing
 _FEWEST_ROWS_A_CLASS = 50  # on average; with fewer the screen finds next to nothing
@@ -58,16 +60,7 @@ def rows_to_screen(wanted: str | bool, space: PairSpace, target: Target) -> int:
     return int(np.clip(budget / 8 / n_tables - _PAIR_COST, fewest, min(n_rows, _MOST_ROWS)))
 
 
-def slope_offers(encoding: Encoding, sides: list[NDArray[np.int32]]) -> list[Offer]:
-    owners = encoding.owners
-    return [
-        ([a], [b])
-        for a, b in encoding.slopes()
-        if any(owners[c] in sides[0] and owners[d] in sides[-1] for c, d in ((a, b), (b, a)))
-    ]
-
-
-def screen_offers(
+def screen_pairs(
     terms: Terms,
     codes: NDArray[np.uint16],
     target: Target,
@@ -76,20 +69,57 @@ def screen_offers(
     encoding: Encoding,
     sides: list[NDArray[np.int32]],
     rows: NDArray[np.intp],
-) -> list[Offer]:
+    folds: NDArray[np.int32],
+) -> ScreenedPairs | None:
     """The strongest pairs of terms that interact significantly in these rows."""
-    bins = _bins(codes[:, rows], len(terms.columns))
-    owners = terms.owners(encoding)
+    codes, folds = codes[:, rows], folds[rows]
+    quartiles, counts = _quartiles(codes, len(terms.columns))
+    by_size = commonest_first(quartiles, counts)
+    bins = np.array([table.take(each) for table, each in zip(by_size, codes, strict=True)])
+    owners, contrasts = terms.owners(encoding), _contrasts(target, weights, effects, rows)
     left, right = (np.flatnonzero(np.isin(owners, sides[at])).astype(np.int32) for at in (0, -1))
-    screen = Screen(bins, _contrasts(target, weights, effects, rows))
+    screen = Screen(Bins(bins, np.zeros((len(bins), N_BINS))), contrasts)
     found = scan(screen, strips_of_groups(left, right, len(terms), len(rows)), 2 * _MOST_OFFERS, 1)
-    kept, bar = found.kept, np.log10(max(found.n_tests, 1) / SIGNIFICANT)
-    kept = kept.take((kept.scores > bar) & (owners[kept.a] != owners[kept.b]))
+    kept = found.kept.take(found.kept.scores > np.log10(max(found.n_tests, 1) / SIGNIFICANT))
 
-    views = [[int(column)] for column in terms.columns]
-    views += [[start + view for view in each.choices()] for each, start in encoding.text_views()]
-    strongest = np.column_stack([kept.a, kept.b])[:_MOST_OFFERS].tolist()
-    return [(views[a], views[b]) for a, b in strongest if views[a] and views[b]]
+    tables, features = {}, terms.features(encoding)
+    for a, b in zip(kept.a.tolist(), kept.b.tolist(), strict=True):
+        columns = frozenset(owners[[a, b]].tolist())
+        if len(columns) == 2 and columns not in tables and features[a] and features[b]:
+            edges = terms.edges(a, quartiles[a]), terms.edges(b, quartiles[b])
+            shape = len(edges[0]) + 1, len(edges[1]) + 1, N_FOLDS
+            places = quartiles[a, codes[a]], quartiles[b, codes[b]], folds
+            tables[columns] = PairTable((a, b), edges, _pattern(contrasts, places, shape))
+        if len(tables) == _MOST_OFFERS:
+            break
+    return ScreenedPairs(terms, list(tables.values())) if tables else None
+
+
+def _pattern(
+    contrasts: list[Contrast], places: tuple[NDArray[np.integer], ...], shape: tuple[int, ...]
+) -> NDArray[np.float32]:
+    """Each cell's mean residual without each fold, in standard deviations over the rows.
+
+    `places` has each row's two bins and its fold. Several classes have several residuals, and
+    the pattern is then their first principal component.
+    """
+    cells = np.ravel_multi_index(places, shape)
+
+    def sums(values: NDArray[np.floating] | None) -> NDArray[np.float64]:
+        return np.bincount(cells, values, math.prod(shape)).reshape(-1, N_FOLDS)
+
+    sizes = sums(None)
+    totals = np.array(
+        [sums(each.residuals) / np.sqrt(each.variances.mean() + 1e-30) for each in contrasts]
+    )
+    standard = totals.sum(axis=2) / np.sqrt(sizes.sum(axis=1) + 1)
+    component = np.linalg.svd(standard, full_matrices=False)[0][:, 0]
+    totals = np.tensordot(component, totals, 1)
+    means = (totals.sum(axis=1, keepdims=True) - totals) / (
+        sizes.sum(axis=1, keepdims=True) - sizes + _PRIOR_ROWS
+    )
+    deviation = np.sqrt(np.average(means**2, weights=sizes)) + 1e-30
+    return (means / deviation).reshape(shape).astype(np.float32)
 
 
 def interacting_columns(table: Table, target: Target) -> NDArray[np.intp]:
@@ -106,12 +136,14 @@ def interacting_columns(table: Table, target: Target) -> NDArray[np.intp]:
     if len(terms) < 2:
         return np.zeros(0, np.intp)
     codes, effects = terms.codes(encoding, table, matrix), None
+    folds = target.folds(N_FOLDS, np.random.default_rng(0))
     if is_affordable(len(terms), target):
-        folds = target.folds(N_FOLDS, np.random.default_rng(0))
         effects = backfit(terms, codes, target, weights, folds)
     rows = np.linspace(0, len(target) - 1, n_rows).astype(np.intp)
-    offers = screen_offers(terms, codes, target, weights, effects, encoding, [everything], rows)
-    return np.unique(np.array(offers, np.intp))
+    found = screen_pairs(
+        terms, codes, target, weights, effects, encoding, [everything], rows, folds
+    )
+    return np.unique(found.columns(encoding)) if found else np.zeros(0, np.intp)
 
 
 def _contrasts(
@@ -140,11 +172,11 @@ def _contrasts(
     ]
 
 
-def _bins(codes: NDArray[np.uint16], n_curves: int) -> Bins:
-    """Quartiles of the curves' codes, and the three commonest categories and the rest."""
+def _quartiles(
+    codes: NDArray[np.uint16], n_curves: int
+) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
+    """Each code's quartile, and its count. Text has its three commonest categories and the rest."""
     codes[n_curves:] = np.minimum(codes[n_curves:], N_BINS - 1)
     n_codes = int(codes.max()) + 1
     counts = np.array([np.bincount(each, minlength=n_codes) for each in codes])
-    tables = commonest_first(even_bins(counts), counts)
-    bins = np.array([table.take(each) for table, each in zip(tables, codes, strict=True)])
-    return Bins(bins, np.zeros((len(bins), N_BINS)))
+    return even_bins(counts), counts

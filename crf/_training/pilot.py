@@ -169,15 +169,17 @@ def _calibrate(
         features[BASELINES, 1:] = trees[:, 1:] if n_scores == 1 else 0
         features[:, 0] = (features[:, 1] + features[:, 2]) / 2
 
-    fits, start = [], USUAL_WEIGHTS
+    fits, start, rows = [], USUAL_WEIGHTS, []
     for each in halves:
         load(each)
         total, start = calibration.fit(start)
         fits.append((total, start))
+        rows.append(weights * loss.losses(target.values, calibration.scores(start)[:, 0]))
         if total > (1 + _CLEARLY_WORSE) * min(earlier for earlier, _ in fits):
             break
-    least = min(total for total, _ in fits)
-    best = max(at for at, (total, _) in enumerate(fits) if total <= least * (1 + _AS_GOOD))
+    totals = np.array([total for total, _ in fits])
+    se = np.std(np.array(rows) - rows[totals.argmin()], axis=1) * np.sqrt(len(target))
+    best = np.flatnonzero(totals <= totals.min() * (1 + _AS_GOOD) + se / 2)[-1]
     load(halves[best])
     found = fits[best][1].tolist()
     bias[-n_scores:] += found[TILT] * tilt

@@ -35,6 +35,7 @@ class Settings:
     split: str
     standardize: bool
     radius_prior: float
+    literal_importances: bool
     max_node_samples: int | None
     interactions: str | bool
     smoothing: str | float
@@ -62,6 +63,11 @@ class Settings:
         check(RULES, vars(self))
 
     @property
+    def paper_measure(self) -> str:
+        """The measure of `Importances` that `pair_importances_` shows."""
+        return "literal" if self.literal_importances else "expected"
+
+    @property
     def balances_trees(self) -> bool:
         """Whether classes are balanced in each tree's bootstrap, rather than once."""
         return self.class_weight == "balanced_subsample" and bool(self.bootstrap)
@@ -81,6 +87,7 @@ RULES: dict[str, Rule] = {
     ),
     "split": (lambda v: is_word(v, "line", "quadrant"), "'line' or 'quadrant'"),
     "standardize": FLAG,
+    "literal_importances": FLAG,
     "radius_prior": (lambda v: is_number(v, 0, 1e12), "a number from 0 to 1e12"),
     "max_node_samples": OPTIONAL_COUNT,
     "interactions": (lambda v: is_flag(v) or is_word(v, "auto"), "'auto', True or False"),

@@ -76,9 +76,10 @@ def train_model(
             layout=earlier.layout if earlier else Layout.of(table),
             space=space,
             encoding=encoding,
-            forest=grow_forest(problem.sample, tuning.baselines, tuning.plan, settings, forest),
+            forest=grow_forest(tuning.sample, tuning.baselines, tuning.plan, settings, forest),
             smoothing=tuning.plan.smoothing,
             main_effects=tuning.main_effects,
+            screened=tuning.screened,
             target_scale=target_scale,
             errors=tuning.errors,
             asked=earlier.asked if earlier else asked,
@@ -154,7 +155,11 @@ def _pose(
     target, weights = rows.target, rows.weights
     matrix = encoding.training_matrix(table, target, weights, seed)
     sample = Sample(
-        matrix, target.values, weights, np.argsort(target.values, kind="stable").astype(np.int32)
+        matrix,
+        target.values,
+        weights,
+        np.argsort(target.values, kind="stable").astype(np.int32),
+        np.zeros((0, len(target)), np.int8),
     )
     if rows.bootstrap.balanced:
         weights = balance(target.values, weights).astype(np.float32)
@@ -174,7 +179,7 @@ def _plan(
     return TreePlan(
         space=space,
         views=problem.encoding.views(),
-        offers=[],
+        screened=[],
         n_candidates=space.n_candidates(settings.max_pairs),
         quadrant=settings.split == "quadrant",
         exact_cuts=bool(settings.exact_cuts),

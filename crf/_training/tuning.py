@@ -12,11 +12,12 @@ from .._core.tally import SMALLEST_POOLED_SHARE
 from .._main_effects.effects import MainEffects
 from .._model.errors import ErrorModel
 from .._model.model import Model
+from .._model.screened import ScreenedPairs
 from .._model.smoothing import Smoothing
 from .additive import Additive
 from .errors import fit_errors
-from .growth import Offer, TreePlan
-from .offers import rows_to_screen, screen_offers, slope_offers
+from .growth import Sample, TreePlan
+from .offers import rows_to_screen, screen_pairs
 from .pilot import choose_smoothing
 from .problem import Problem
 from .settings import Settings
@@ -30,6 +31,8 @@ _SMALLEST_FOR_A_NUMBER = 8  # rows; 2 takes twice as long, for 0.05 points on th
 @dataclass
 class Tuning:
     plan: TreePlan
+    sample: Sample
+    screened: ScreenedPairs | None
     main_effects: MainEffects | None = None
     errors: ErrorModel | None = None
     unseen_effects: NDArray[np.float32] | None = None  # each row's, from folds that left it out
@@ -41,14 +44,23 @@ def tune(settings: Settings, problem: Problem, plan: TreePlan, earlier: Model | 
     adds_effects = settings.smoothing != 0 and settings.main_effects and Additive.can_fit(problem)
     if earlier is not None:
         adds_effects = adds_effects and earlier.main_effects is not None
-    additive, offers = _main_effects_and_offers(settings, problem, plan, adds_effects)
-    plan = replace(plan, offers=offers)
+    additive, screened = _main_effects_and_offers(settings, problem, plan, adds_effects)
+    if earlier is not None:
+        screened = earlier.screened
+    if screened:
+        encoding, sample = problem.encoding, problem.sample
+        patterns = screened.patterns(encoding, problem.table, sample.matrix, problem.folds)
+        problem = replace(problem, sample=sample._replace(patterns=patterns))
+        plan = replace(plan, screened=screened.features(encoding))
     if settings.smoothing == 0:
-        return Tuning(plan)
+        return Tuning(plan, problem.sample, screened)
 
     effects = fit = errors = None
     if additive and adds_effects:
-        effects, fit = additive.model(settings.pair_tables, plan.signs), additive.fit
+        effects, fit = (
+            additive.model(settings.pair_tables, plan.signs, screened.tables if screened else []),
+            additive.fit,
+        )
     if earlier is None:
         pilots = _with_small_trees(settings, problem, plan, None)
         choice = choose_smoothing(settings.smoothing, problem, fit, pilots, settings.n_jobs)
@@ -62,9 +74,15 @@ def tune(settings: Settings, problem: Problem, plan: TreePlan, earlier: Model | 
     else:
         smoothing, effects, errors = earlier.smoothing, earlier.main_effects, earlier.errors
     if smoothing is None:
-        return Tuning(plan)
+        return Tuning(plan, problem.sample, screened)
 
-    tuning = Tuning(_with_small_trees(settings, problem, plan, smoothing), effects, errors)
+    tuning = Tuning(
+        _with_small_trees(settings, problem, plan, smoothing),
+        problem.sample,
+        screened,
+        effects,
+        errors,
+    )
     if fit is not None:
         tuning.unseen_effects = fit.unseen()
     if effects is not None and smoothing.baseline_weight:
@@ -75,11 +93,11 @@ def tune(settings: Settings, problem: Problem, plan: TreePlan, earlier: Model | 
 
 def _main_effects_and_offers(
     settings: Settings, problem: Problem, plan: TreePlan, adds_effects: bool
-) -> tuple[Additive | None, list[Offer]]:
+) -> tuple[Additive | None, ScreenedPairs | None]:
     target = problem.target
     offered = not plan.quadrant and settings.interactions
     n_screened = rows_to_screen(offered, plan.space, target)
-    offers = slope_offers(problem.encoding, problem.sides) if offered else []
+    offers = None
     if not (n_screened or adds_effects) or not np.ptp(target.values):
         return None, offers
     additive = Additive.of(problem)
@@ -90,7 +108,7 @@ def _main_effects_and_offers(
             np.random.default_rng([problem.seed, 4]).permutation(len(target))[:n_screened]
         )
         fitted = additive.terms, additive.codes, target, problem.weights, additive.fit
-        offers += screen_offers(*fitted, problem.encoding, problem.sides, rows)
+        offers = screen_pairs(*fitted, problem.encoding, problem.sides, rows, problem.folds)
     return additive, offers
 
 

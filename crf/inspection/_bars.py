@@ -7,18 +7,25 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._base import BaseCompositeForest
-from .._interactions.scan import SIGNIFICANT
 from ._common import PLAIN, axes, legend, wrap
 from ._ranking import rank_pairs
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Each finding's colour, and its words in the legend.
+_STYLES = {
+    "interaction": ("C1", "* interacts"),
+    "both": ("C0", "both columns add"),
+    "one column": ("0.55", "one column says it all"),
+    "none": ("0.8", "no finding"),
+}
+
 
 class TopPairsDisplay:
-    """Bars of pooled importance with standard errors; significant interactions are marked.
+    """Bars of pooled importance. If the ranking had data, their colours show the findings.
 
-    A pair that a stronger one accounts for gets no mark, but that pair's name.
+    A pair that only echoes a stronger interaction gets that pair's name.
 
     Parameters
     ----------
@@ -52,10 +59,10 @@ class TopPairsDisplay:
         estimator : CompositeRandomForestClassifier or CompositeRandomForestRegressor
             A fitted forest.
         X, y : table and target, default=None
-            With these, up to `top` further bars show the strongest significant interactions,
-            and a dashed line shows what chance alone gives.
+            With these, the pairs are settled on the data, and up to `top` further bars show
+            the interactions that are not among the first.
         top : int, default=15
-            How many pairs to show by importance.
+            How many pairs to show.
         ax : matplotlib.axes.Axes, default=None
             Where to draw; None makes a figure.
         **options
@@ -67,9 +74,7 @@ class TopPairsDisplay:
             The drawn display.
         """
         ranking = rank_pairs(estimator, X, y, top=top, **options)
-        if len(ranking) > 2 * top:
-            ranking = ranking.drop(ranking[top:].sort_values("score", ascending=False).index[top:])
-        return cls(ranking).plot(ax=ax)
+        return cls(ranking[: 2 * top]).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the bars.
@@ -86,50 +91,44 @@ class TopPairsDisplay:
         """
         ranking = self.ranking
         rows = np.arange(len(ranking))
-        interacts = np.asarray(ranking.get("p_adjusted", np.ones(len(rows))) < SIGNIFICANT)
-        echoes = list(ranking.get("explained_by", [None] * len(rows)))
-        is_echo = np.array([isinstance(each, tuple) for each in echoes], bool)
-        interacts = interacts & ~is_echo
-        # In the label too, because a pure interaction has no bar to colour.
+        findings = np.asarray(ranking.get("finding", ["both"] * len(rows)))
         labels = [
-            wrap(f"{a}  &  {b}", 65) + " *" * int(marked)
-            for a, b, marked in zip(
-                ranking["feature_a"], ranking["feature_b"], interacts, strict=True
-            )
+            wrap(f"{a}  &  {b}", 65)
+            for a, b in zip(ranking["feature_a"], ranking["feature_b"], strict=True)
         ]
+        for row in rows[findings == "interaction"]:
+            labels[row] += " *"  # in the label too, because its bar may be too short to colour
         n_lines = max((label.count("\n") for label in labels), default=0) + 1
         width = 5.5 + 0.07 * min(max(map(len, labels), default=0), 65)
         ax = axes(ax, (width, 1.5 + (0.1 + 0.17 * n_lines) * len(ranking)))
-        self.bars_ = ax.barh(
-            rows,
-            ranking["pooled_importance"],
-            xerr=ranking["pooled_std"],
-            color=np.where(interacts, "C1", "C0").tolist(),
-            error_kw={"linewidth": 1},
-        )
+        colours = [_STYLES[finding][0] for finding in findings]
+        self.bars_ = ax.barh(rows, ranking["pooled_importance"], color=colours)
         ax.set_yticks(rows, labels, **PLAIN)
         ax.set_ylim(len(rows) - 0.4, -0.6)
-        ax.set_xlabel("Pooled importance (± standard error)")
+        ax.set_xlabel("Pooled importance")
         ax.spines[["top", "right"]].set_visible(False)
-        keys = {}
-        if interacts.any():
-            keys[f"* interacts (adjusted p < {SIGNIFICANT})"] = self.bars_[interacts.argmax()]
-            for row in rows[interacts] if "effect" in ranking else ():
-                bar = ranking.iloc[row]
-                end = max(bar["pooled_importance"] + bar["pooled_std"], 0)
-                ax.text(end, row, f"  effect {bar['effect']:.3g}", va="center", size="small")
-            ax.margins(x=0.2)
-        for row in rows[is_echo]:
-            end = max(ranking["pooled_importance"].iloc[row] + ranking["pooled_std"].iloc[row], 0)
-            text = "  explained by " + wrap(" & ".join(map(str, echoes[row])), 45)
-            ax.text(end, row, text, va="center", size="small", color="0.35", **PLAIN)
-            ax.margins(x=0.7)
-        if "chance_importance" in ranking and len(ranking):
-            level = ranking["chance_importance"].iloc[0]
-            keys["best pair by chance"] = ax.axvline(
-                level, color="black", linestyle="--", linewidth=1
-            )
-        if keys:
-            legend(ax, list(keys.values()), list(keys), loc="lower right", bbox_to_anchor=(1, 1))
+        if "finding" in ranking and len(ranking):
+            self._annotate(ax)
+            shown = [finding for finding in _STYLES if finding in findings]
+            bars = [self.bars_[np.argmax(findings == finding)] for finding in shown]
+            keys = [_STYLES[finding][1] for finding in shown]
+            legend(ax, bars, keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def _annotate(self, ax: Any) -> None:
+        """Write an interaction's size, or the pair that explains it, at the end of its bar."""
+        room = 0.05
+        for row, pair in enumerate(self.ranking.itertuples()):
+            if pair.finding == "interaction":
+                text, room = f"effect {pair.effect:.3g}", max(room, 0.2)
+            elif isinstance(pair.explained_by, tuple):
+                text, room = (
+                    "explained by " + wrap(" & ".join(map(str, pair.explained_by)), 45),
+                    0.7,
+                )
+            else:
+                continue
+            end = max(pair.pooled_importance, 0)
+            ax.text(end, row, f"  {text}", va="center", size="small", **PLAIN)
+        ax.margins(x=room)

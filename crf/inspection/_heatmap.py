@@ -66,7 +66,7 @@ class PairHeatmapDisplay:
         estimator : CompositeRandomForestClassifier or CompositeRandomForestRegressor
             A fitted forest.
         importance : {"pooled", "paper"}, default="pooled"
-            Which importance to show.
+            Show `pooled_pair_importances_`, or `pair_importances_`.
         max_features : int, default=30
             The most rows and columns. Each is ranked by its best pair. Past 40, only some are
             labelled.
@@ -78,18 +78,18 @@ class PairHeatmapDisplay:
         PairHeatmapDisplay
             The drawn display.
         """
-        model = View.of(estimator).model
+        view = View.of(estimator)
+        model = view.model
         rules: dict[str, Any] = {
             "importance": (lambda v: is_word(v, "pooled", "paper"), "'pooled' or 'paper'"),
             "max_features": (lambda v: is_count(v, 2, _MOST_FEATURES), f"2 to {_MOST_FEATURES}"),
         }
         check(rules, {"importance": importance, "max_features": max_features})
-        space = model.space
-        best = np.full(len(space.places), -np.inf)
-        for chunk in model.importances.chunks():
-            values = getattr(chunk, importance)()
-            np.maximum.at(best, chunk.left, values)
-            np.maximum.at(best, chunk.right, values)
+        space, best = model.space, np.full(len(model.space.places), -np.inf)
+        measure = "pooled" if importance == "pooled" else view.settings.paper_measure
+        for ids, values in model.importances.stretches(measure):
+            for slots in space.slots(ids):
+                np.maximum.at(best, slots, values)
         rows = np.argsort(-best[: space.n_left], kind="stable")[:max_features]
         columns = np.argsort(-best[space.right_start :], kind="stable")[:max_features]
         columns += space.right_start
@@ -97,9 +97,10 @@ class PairHeatmapDisplay:
         place = np.full(len(best), -1)
         place[rows], place[columns] = np.arange(len(rows)), np.arange(len(columns))
         grid = np.full((len(rows), len(columns)), np.nan)
-        for chunk in model.importances.chunks():
-            shown = chunk.take((place[chunk.left] >= 0) & (place[chunk.right] >= 0))
-            grid[place[shown.left], place[shown.right]] = getattr(shown, importance)()
+        for ids, values in model.importances.stretches(measure):
+            i, j = (place[slots] for slots in space.slots(ids))
+            shown = (i >= 0) & (j >= 0)
+            grid[i[shown], j[shown]] = values[shown]
         n_shown = len(np.union1d(rows, columns))
         return cls(
             np.fmax(grid, grid.T) if space.one_group else grid,

@@ -217,7 +217,7 @@ def test_pooled_importances_match_the_oracle(blobs):
         for rows, *_ in walk(fitted, X, number, np.arange(len(y)))
         for pair in pairs
     ]
-    expected = reference.pooled_importances(draws, 5)
+    expected = reference.pooled_means(draws, 5, prior=12)
     actual = fitted.pooled_pair_importances_
     assert_allclose([actual[pair] for pair in pairs], [expected[pair] for pair in pairs], atol=2e-3)
 
@@ -243,6 +243,29 @@ def test_smoothed_leaves_match_the_oracle(rng, n_classes):
         centre = y.mean() + (smoothing.bias + smoothing.correction) * y.std()
         expected = centre + smoothing.tree_weight * (shrunk[:, 0] - y.mean())
         assert_allclose(fitted.predict(X), expected.clip(y.min(), y.max()), atol=1e-5)
+
+
+def test_default_importances_match_the_oracle(rng):
+    X = rng.normal(size=(60, 40))
+    y = (X[:, 0] + rng.normal(size=60) > 0).astype(int)
+    fitted = forest(6, **PAPER | {"literal_importances": False, "min_samples_split": 20}).fit(X, y)
+    pairs, draws = list(combinations(range(40), 2)), []
+    weights = expected_weights(fitted, X, y)
+
+    @given(st.none())
+    def check(_):
+        for k, weight in enumerate(weights / weights.mean()):
+            nodes = check_tree(fitted, X, y, k, logged_candidates(fitted, k, 27))
+            drawn = sorted({pair for scores in nodes for pair in scores})
+            local = reference.local_importances(nodes, drawn)
+            draws.extend((p, weight, 1 - gamma) for p, gamma in zip(drawn, local, strict=True))
+
+    check()
+    shortfalls = reference.pooled_means(draws, 40, prior=15 * np.sqrt(len(pairs)))
+    chance = sum(weight for _, weight, _ in draws) / (6 * len(pairs))
+    expected = [weights.sum() * (1 - chance * max(shortfalls[pair], 0)) for pair in pairs]
+    assert np.std(expected) > 0.01
+    assert_allclose(fitted.pair_importances_[np.triu_indices(40, 1)], expected, atol=1e-4)
 
 
 def test_a_pair_that_was_never_drawn_counts_one_in_every_tree(rng):

@@ -41,9 +41,3 @@ def test_rates_follow_the_weights(rng):
     fitted = forest(50).fit(X, codes % 2 ^ wrong, np.where(wrong, 1e-4, 1))
     X, codes = table(rng, 1000, 60)
     assert fitted.score(X, codes % 2) == 1
-
-
-def test_no_slope_is_found_in_noise(rng):
-    X, codes = table(rng, 3000, 40, 20)
-    y = X["x0"] + codes % 2 + rng.logistic(size=3000) > 0
-    assert not forest(1).fit(X, y)._model.encoding.slopes()

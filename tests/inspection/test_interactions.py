@@ -180,7 +180,7 @@ def test_a_number_with_a_product_and_an_xor_among_100_columns(rng):
             ["x0", "x1"],
             ["x2", "x3"],
         ]
-    assert significant(rank_pairs(regressor().fit(X, y), X, y, n_shuffles=0)) != []
+    assert significant(rank_pairs(regressor().fit(X, y), X, y)) != []
 
 
 def test_q_values_are_benjamini_and_hochbergs(rng):
@@ -193,73 +193,6 @@ def test_a_column_that_repeats_another_is_tested_once(rng):
     X, y = xor_table(rng)
     with pytest.warns(UserWarning, match="'x10' repeats 'x0'"):
         assert significant(interaction_scores(np.c_[X, 1.8 * X[:, 0] + 32], y)) == [["x0", "x1"]]
-
-
-def test_added_importance_is_what_the_second_column_brings(rng):
-    X = rng.normal(size=(2000, 8))
-    X[:, 2] = X[:, 0] + rng.normal(size=2000) / 100
-    ranking = rank_pairs(forest(100).fit(X, coin(rng, 2 * (X[:, 0] + X[:, 1]))), top=None)
-    added = ranking.set_index(["feature_a", "feature_b"])["added_importance"]
-    assert added["x0", "x1"] > 0.05 > 2 * max(abs(added["x0", "x2"]), abs(added["x1", "x5"]))
-
-
-@pytest.mark.parametrize("signal", [0, 3])
-def test_only_real_pairs_pass_what_chance_gives(rng, signal):
-    X = rng.normal(size=(80, 150))
-    y = coin(rng, signal * X[:, 0])
-    best = rank_pairs(forest(50).fit(X, y), X, y, top=1).iloc[0]
-    assert (best["pooled_importance"] > best["chance_importance"]) == bool(signal)
-
-
-def test_pooled_importances_of_few_rows_stay_in_range_and_within_their_errors(rng):
-    X = rng.normal(size=(79, 600))
-    X[:, :20] += 2 * (y := np.arange(79) % 2)[:, None]
-    one, other = (forest(100, random_state=seed).fit(X, y) for seed in range(2))
-    ranking = rank_pairs(one, top=50)
-    a, b = (ranking[side].str[1:].astype(int) for side in ("feature_a", "feature_b"))
-    assert one.pooled_pair_importances_.max() == ranking["pooled_importance"][0] <= 1
-    gaps = ranking["pooled_importance"] - other.pooled_pair_importances_[a, b]
-    assert np.mean(np.abs(gaps) < 3 * ranking["pooled_std"]) > 0.85
-
-
-def test_ranking_matches_the_matrices(blobs):
-    fitted = forest(bootstrap=True).fit(*blobs)
-    ranking = rank_pairs(fitted, top=None)
-    a, b = (ranking[side].str[1:].astype(int) for side in ("feature_a", "feature_b"))
-    assert len(ranking) == 28 and (a < b).all()
-    assert ranking["pooled_importance"].is_monotonic_decreasing
-    assert_allclose(ranking["pooled_importance"], fitted.pooled_pair_importances_[a, b])
-    assert_allclose(ranking["paper_importance"], fitted.pair_importances_[a, b])
-    assert_allclose(ranking["draws"], fitted.pair_draws_[a, b])
-    pd.testing.assert_frame_equal(rank_pairs(fitted, top=3), ranking[:3])
-
-
-@pytest.mark.parametrize("kind", ["pooled", "paper"])
-def test_standard_errors_are_of_the_size_of_the_scatter_between_seeds(blobs, kind):
-    rankings = pd.concat(
-        rank_pairs(forest(random_state=seed).fit(*blobs), top=None) for seed in range(20)
-    )
-    by_pair = rankings.groupby(["feature_a", "feature_b"])
-    ratio = by_pair[f"{kind}_std"].mean() / by_pair[f"{kind}_importance"].std()
-    assert 0.7 < ratio.median() < 3.5
-
-
-def test_ranking_with_data_adds_the_significant_interactions(rng):
-    X, y = xor_table(rng)
-    ranking = rank_pairs(forest(interactions=False, max_depth=1).fit(X, y), X, y, top=2)
-    assert len(ranking) == 3
-    assert ranking.iloc[0, :2].tolist() == ["x2", "x3"]
-    assert significant(ranking) == [["x0", "x1"]]
-    merged = ranking.merge(interaction_scores(X, y), on=["feature_a", "feature_b"])
-    assert_allclose(merged["p_adjusted_x"], merged["p_adjusted_y"])
-
-
-@pytest.mark.filterwarnings("ignore:Identical")
-def test_ranking_keeps_integer_column_labels_and_groups(blobs):
-    X = pd.DataFrame(blobs[0], columns=range(10, 18))
-    ranking = rank_pairs(forest(pairs=([5], [0, 5])).fit(X, blobs[1]), X, blobs[1])
-    assert ranking.iloc[:, :2].to_numpy().tolist() == [[15, 10], [15, 15]]
-    assert ranking["p_value"].isna().tolist() == [False, True]
 
 
 def test_refusals(blobs):

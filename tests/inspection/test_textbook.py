@@ -154,7 +154,7 @@ def test_neighbours_name_the_pair_that_explains_them(rng, is_number):
     assert standing == [["x2", "x8"], ["x0", "x11"]] and len(significant(scores)) > 8
     assert scores["explained_by"].value_counts().index[0] == ("x2", "x8")
     assert scores["explained_by"][scores["p_adjusted"] > 0.05].isna().all()
-    ranking = rank_pairs((regressor if is_number else forest)().fit(X, y), X, y, n_shuffles=0)
+    ranking = rank_pairs((regressor if is_number else forest)().fit(X, y), X, y)
     assert "  explained by x2 & x8" in [
         each.get_text() for each in TopPairsDisplay(ranking).plot().ax_.texts
     ]

@@ -26,6 +26,11 @@ from ..helpers import FIXTURES, forest, mixed_frame, regressor
 TRUSTED = ["crf.CompositeRandomForestClassifier"]
 
 
+def literal(loaded):
+    """Fixtures hold the literal importances, which were the only ones before format 4."""
+    return copy.copy(loaded).set_params(literal_importances=True)
+
+
 def through_joblib(fitted, path, **options):
     joblib.dump(fitted, path)
     return joblib.load(path, **options)
@@ -85,7 +90,7 @@ def test_format_1_opens_whole(name):
     loaded = pickle.loads(stored) if "pickle" in name else skops.io.loads(stored, trusted=TRUSTED)
     with np.load(FIXTURES / "forest-1.npz") as expected:
         assert_allclose(loaded.predict_proba(forest_table()[0]), expected["probabilities"])
-        assert_allclose(loaded.pair_importances_, expected["paper"])
+        assert_allclose(literal(loaded).pair_importances_, expected["paper"])
         assert_allclose(loaded.pooled_pair_importances_, expected["pooled"])
 
 
@@ -95,8 +100,10 @@ def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     X, y = FORESTS[name][0]()
     with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
-        for key, actual in results(loaded, X).items():
+        for key, actual in results(literal(loaded), X).items():
             assert_allclose(actual, expected[key], atol=1e-9)
+        # Only the paper's settings keep the literal values by themselves.
+        assert np.allclose(loaded.pair_importances_[:8], expected["paper"]) == (name == "paper")
     leaves = loaded.apply(X)
     assert clone(loaded).fit(X, y).apply(X).shape == leaves.shape
     loaded.set_params(warm_start=True, n_estimators=9).fit(X, y)
@@ -121,7 +128,7 @@ def test_smoothed_forests_predict_the_same_and_go_on(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
         for each in loaded, pickle.loads(pickle.dumps(loaded)):
-            for key, actual in rich_results(each).items():
+            for key, actual in rich_results(literal(each)).items():
                 assert_allclose(actual, expected[key], atol=1e-9)
     X, y = rich_table()
     y = RICH[name][1](y)
@@ -133,6 +140,17 @@ def test_smoothed_forests_predict_the_same_and_go_on(name, version):
 def test_an_unfitted_regressor_fits(version):
     loaded = pickle.loads((FIXTURES / f"unfitted-regressor-{version}.pickle").read_bytes())
     assert loaded.fit(*rich_table()).score(*rich_table()) > 0.7
+
+
+def test_sums_of_format_3_give_about_the_importances_that_todays_give(rng):
+    X = rng.normal(size=(400, 60))
+    fitted = forest(50, interactions=False).fit(X, X[:, 0] + X[:, 1] > rng.normal(size=400))
+    state = fitted.__getstate__() | {"_format_version": 3}
+    state["_model"]["paper_sums"] = state["_model"]["paper_sums"][:, [3, 1, 2]]
+    upper = np.triu_indices(60, 1)
+    old, new = load(state).pair_importances_[upper], fitted.pair_importances_[upper]
+    assert np.corrcoef(old, new)[0, 1] > 0.95
+    assert_allclose(old.mean(), new.mean(), rtol=1e-3)
 
 
 def test_an_unfitted_estimator_of_format_1_fits(blobs):

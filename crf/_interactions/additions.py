@@ -1,0 +1,82 @@
+"""Test whether each column of a pair adds to what the other tells about the target.
+
+For the pair (a, b), a generalised linear model of b alone is fitted, and a's trend and levels get
+a score test beside it. The pair needs both columns if that test passes in both directions, which
+is an intersection-union test (Berger, 1982).
+
+The same rows chose the pairs that are asked about, so the error rate is shared among all pairs,
+asked about or not. Half of it is spread evenly. The other half goes to the tests beside a column
+that matters by itself, where findings are likeliest. That is fair, because b's own test is
+independent of any test beside b.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._parallel import run_in_threads
+from .design import Design
+from .full import FullTest, Result
+from .null import Null
+from .patterns import Patterns
+from .regression import Question, Regression
+from .scan import SIGNIFICANT
+
+
+class AdditionTest:
+    """The tests among `n_pairs` pairs of some `columns`. Arrays are by the user's column."""
+
+    def __init__(self, null: Null, columns: list[int], n_pairs: int, n_jobs: int | None) -> None:
+        self._null, self._n_jobs = null, n_jobs
+        self._questions = [_without_columns(fit.question, null) for fit in null.fits]
+        self._constant = Design.of_codes(np.zeros(len(null.study.frequency), np.intp))
+        nothing = self._test_beside(self._constant)
+        #: That of a model with no columns. What a column explains is given as a share of it.
+        self.deviance = sum(fit.deviance for fit in nothing.fits)
+
+        def alone(column: int, cancelled: NDArray[np.uint8]) -> Result:
+            return nothing.run(Patterns.of_column(null.factors[column]), [])
+
+        results = run_in_threads(alone, columns, n_jobs)
+        scores, self.explained = np.zeros((2, null.study.table.shape[1]))
+        scores[columns] = [each.score for each in results]
+        self.explained[columns] = [each.surplus / self.deviance for each in results]
+        self.matters = scores > np.log10(len(columns) / SIGNIFICANT)
+        n_beside_a_cause = max(self.matters.sum() * min(len(columns) - 1, n_pairs), 1)
+        self._shares = (1 / n_pairs + self.matters / n_beside_a_cause) / 2
+
+    def run(
+        self, a: NDArray[np.integer], b: NDArray[np.integer]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each pair's adjusted p-value, and the share of deviance that its lesser column adds."""
+        given, tested = np.append(a, b), np.append(b, a)
+        p_values, added = np.ones(len(given)), np.zeros(len(given))
+
+        def beside(column: int, cancelled: NDArray[np.uint8]) -> None:
+            factors = self._null.factors
+            own = Patterns.of_column(factors[column])
+            # With the patterns that the other column is tested for, so that a copy adds nothing.
+            design = Design.join([own.design, *self._null.columns.curve(column)])
+            test, own = self._test_beside(design), replace(own, design=design)
+            for at in np.flatnonzero(given == column).tolist():
+                if factors[column].has_levels_of(factors[tested[at]]):
+                    continue  # a copy on another scale could only mend the curve's own errors
+                result = test.run(Patterns.of_column(factors[tested[at]]), [own])
+                p_values[at] = 10.0**-result.score / self._shares[column]
+                added[at] = result.surplus / self.deviance
+
+        run_in_threads(beside, np.unique(given).tolist(), self._n_jobs)
+        return p_values.reshape(2, -1).max(axis=0), added.reshape(2, -1).min(axis=0)
+
+    def _test_beside(self, design: Design) -> FullTest:
+        return FullTest([Regression(question, design) for question in self._questions])
+
+
+def _without_columns(question: Question, null: Null) -> Question:
+    """The same outcome, with the best constant, and any exposure, as its offsets."""
+    sizes, exposure = question.weights * question.frequency, null.study.exposure
+    mean = sizes @ question.y / (sizes @ exposure)
+    return replace(question, offsets=question.loss.link(mean * exposure))
