@@ -26,6 +26,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--decay-every", type=int, default=Cell.decay_every)
     parser.add_argument("--train-rows", type=int, help="default: all")
     parser.add_argument("--only", nargs="+", help="run only these data sets")
+    parser.add_argument("--methods", nargs="+", help="run only the rows with these labels")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--alexnet", type=Path, help="a state dict with CNN3's starting weights")
     args = parser.parse_args(argv)
@@ -44,6 +45,7 @@ def main(argv: list[str] | None = None) -> None:
         for seed in args.seeds
     ]
     runs = [each for base in bases for each in TABLES[args.table](base)]
+    runs = [each for each in runs if not args.methods or each[0] in args.methods]
     absent = set()
     for label, cell in tqdm([each for each in runs if not args.only or each[1].data in args.only]):
         path = data.source(tuple(args.data_dir), cell.data)

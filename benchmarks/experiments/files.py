@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +41,8 @@ def amat(folder: Path, part: str) -> Split:
 
 
 def cifar10(folder: Path, part: str) -> Split:
-    """The Python version's batches. They are pickles: use only the publisher's files."""
-    paths = sorted(folder.glob("data_batch_*" if part == "train" else "test_batch"))
-    batches = [pickle.loads(path.read_bytes(), encoding="bytes") for path in paths]
-    images = np.concatenate([batch[b"data"] for batch in batches]).reshape(-1, 3, 32, 32)
-    return _scaled(images, np.concatenate([batch[b"labels"] for batch in batches]))
+    """As folders of images."""
+    return image_folder(folder, part, size=32)
 
 
 def svhn(folder: Path, part: str) -> Split:

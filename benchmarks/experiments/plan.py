@@ -86,7 +86,13 @@ def cnn1(base: Cell) -> Runs:
 
 
 def cnn2(base: Cell) -> Runs:
-    return _grid(base, "CNN2", ["fashion-mnist", "cifar-10", "svhn"], METHODS)
+    return _grid(base, "CNN2", ["fashion-mnist", "svhn"], METHODS)
+
+
+def cifar(base: Cell) -> Runs:
+    """The CIFAR-10 column of Table 1, on all 50,000 training rows."""
+    methods = _named("none", "dropout", "paper", "dropout + ours")
+    return _grid(replace(base, train_rows=None), "CNN2", ["cifar-10"], methods)
 
 
 def cnn3(base: Cell) -> Runs:
@@ -156,6 +162,7 @@ TABLES = {
         dnn1,
         cnn1,
         cnn2,
+        cifar,
         cnn3,
         published,
         clean,

@@ -19,6 +19,7 @@ TITLES = {
     "dnn1": "DNN1 (Fig. 3a)",
     "cnn1": "CNN1 (Table 1)",
     "cnn2": "CNN2 (Table 1)",
+    "cifar": "CNN2 on CIFAR-10 (Table 1)",
     "cnn3": "CNN3 (Table 1)",
     "published": "The published MNIST variants",
     "clean": "DNN1 on clean data",

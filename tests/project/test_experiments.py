@@ -1,7 +1,6 @@
 """The experiment harness, on tiny files that the tests write."""
 
 import gzip
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -69,12 +68,6 @@ def write_amat(folder, images, labels):
     np.savetxt(folder / "mnist_all_train_valid.amat", np.c_[images.reshape(3, -1) / 255, labels])
 
 
-def write_cifar10(folder, images, labels):
-    for k in range(3):
-        batch = {b"data": images[k].reshape(1, -1), b"labels": [labels[k]]}
-        (folder / f"data_batch_{k + 1}").write_bytes(pickle.dumps(batch))
-
-
 def write_svhn(folder, images, labels):
     savemat(
         folder / "train_32x32.mat",
@@ -86,6 +79,10 @@ def write_image_folder(folder, images, labels):
     for image, label in zip(images, labels, strict=True):
         (folder / "train" / f"item {label}").mkdir(parents=True)
         Image.fromarray(image.transpose(1, 2, 0)).save(folder / "train" / f"item {label}" / "a.png")
+
+
+def write_cifar10(folder, images, labels):
+    write_image_folder(folder, images, labels)
 
 
 @pytest.mark.parametrize(
