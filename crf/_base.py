@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any, Self
@@ -21,6 +20,7 @@ from ._model.migrations import FORMAT_VERSION, migrate
 from ._model.model import Model
 from ._model.schema import read_model, write_model
 from ._training.settings import Settings
+from ._warnings import warn
 
 _BUILT_ON_USE = {"pair_importances_", "pooled_pair_importances_", "pair_draws_"}
 
@@ -60,11 +60,9 @@ class BaseCompositeForest(BaseEstimator):
     def _rows_out_of_bag(outputs: NDArray[np.float64]) -> NDArray[np.bool_]:
         scored = ~np.isnan(outputs[:, 0])
         if not scored.all():
-            warnings.warn(
+            warn(
                 f"{np.sum(~scored)} of {len(scored)} rows were never out of bag, so oob_score_ "
-                "leaves them out. Use more trees.",
-                UserWarning,
-                stacklevel=4,
+                "leaves them out. Use more trees."
             )
         return scored
 
@@ -131,13 +129,16 @@ class BaseCompositeForest(BaseEstimator):
 
     @property
     def smoothing_(self) -> float:
-        """The amount of smoothing that was used; 0 for plain leaves."""
-        smoothing = self._fitted().smoothing
-        return smoothing.amount if smoothing else 0.0
+        """The shrinkage of smoothing that was used; 0 for plain leaves."""
+        stacking = self._fitted().stacking
+        return stacking.shrinkage if stacking else 0.0
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
-        """Each column's share of the decrease in Gini impurity or squared error, by tree."""
+        """Each column's share of the decrease in Gini impurity or squared error, by tree.
+
+        With smoothing, a decrease that chance could have given counts for little.
+        """
         return self._fitted().column_importances()
 
     def _fitted(self) -> Model:

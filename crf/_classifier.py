@@ -14,7 +14,7 @@ from sklearn.base import ClassifierMixin
 from ._base import BaseCompositeForest
 from ._data.targets import Outcome, Target, read_groups
 from ._data.weights import apply_class_weight, read_sample_weight
-from ._training.trainer import train_model
+from ._training.pipeline import train_model
 
 #: The settings of the literal paper: ``CompositeRandomForestClassifier(**PAPER)``.
 PAPER: Mapping[str, Any] = MappingProxyType(
@@ -224,7 +224,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
             is left out.
         groups : array-like of shape (n_samples,), default=None
             The person, site or period of each row. Rows of one group are held out together
-            whenever the forest tunes itself. Equal rows always are.
+            whenever the forest tunes itself. Without it, copies of a row are.
 
         Returns
         -------
@@ -243,16 +243,16 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         if not settings.balances_trees:
             weights = apply_class_weight(settings.class_weight, classes, codes, weights)
         target = replace(
-            Target.of_classes(codes, len(classes)), units=read_groups(groups, len(codes))
+            Target.of_classes(codes, len(classes)), groups=read_groups(groups, len(codes))
         )
-        model, unseen = train_model(settings, table, target, weights, earlier)
+        model, out_of_bag = train_model(settings, table, target, weights, earlier)
 
         draft.classes_ = classes
         draft.n_classes_ = len(classes)
         for stale in "oob_score_", "oob_decision_function_":
             draft.__dict__.pop(stale, None)
-        if unseen is not None:
-            draft._score_out_of_bag(unseen, codes)
+        if out_of_bag is not None:
+            draft._score_out_of_bag(out_of_bag, codes)
         return self._end_fit(draft, model)
 
     def _score_out_of_bag(self, shares: NDArray[np.float64], codes: NDArray[np.int32]) -> None:

@@ -2,7 +2,7 @@
 
 A *score* is a value on the link's scale. Arrays of scores have the outputs on their first axis,
 and `y` broadcasts against the rest. Every link is canonical, so the gradient is the mean less the
-observation, and the curvature is the variance.
+observation, and the hessian is the variance.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ class Loss:
     scale: ClassVar[str] = "prediction"  # what the scores are
     has_dispersion: ClassVar[bool] = True  # the variance is known only up to a factor
     is_linear: ClassVar[bool] = True
+    has_log_link: ClassVar[bool] = False
 
     @property
     def n_scores(self) -> int:
@@ -56,16 +57,16 @@ class Loss:
         return self.link(np.average(self.observed(y), axis=1, weights=weights.astype(np.float64)))
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        """The loss's gradient and curvature in each score."""
+        """The loss's gradient and hessian in each score."""
         means = self.means(scores)
         return means - self.observed(y), self.variances(means)
 
     def derivatives_in_turn(self, y: Floats, scores: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Those of one score after another. The caller may change each before it asks for more."""
-        gradients, curvatures = self.derivatives(y, scores)
-        yield gradients[0], curvatures[0]
+        gradients, hessians = self.derivatives(y, scores)
+        yield gradients[0], hessians[0]
 
-    def curvature(self, scores: Floats, features: Floats, weights: Floats) -> Floats:
+    def hessian(self, scores: Floats, features: Floats, weights: Floats) -> Floats:
         """The second derivatives in the coefficients of `features`: (features, scores, rows)."""
         rows = features[:, 0]
         return (rows * (weights * self.variances(self.means(scores))[0])) @ rows.T
@@ -79,6 +80,7 @@ class Loss:
 class Poisson(Loss):
     name = "poisson"
     scale = "log-prediction"
+    has_log_link = True
     is_linear = False
 
     def means(self, scores: Floats) -> Floats:
@@ -143,7 +145,7 @@ class Multinomial(Loss):
             yield means - (y == output), self.variances(means)
             total += odds(output).astype(np.float64) - before
 
-    def curvature(self, scores: Floats, features: Floats, weights: Floats) -> Floats:
+    def hessian(self, scores: Floats, features: Floats, weights: Floats) -> Floats:
         means = self.means(scores)
         centred = features - np.einsum("fkn,kn->fn", features, means)[:, None]
         return np.einsum("fkn,gkn->fg", centred * (means * weights), centred)
@@ -159,7 +161,7 @@ class Binomial(Multinomial):
     """Two classes need one score: the second's log-odds."""
 
     derivatives_in_turn = Loss.derivatives_in_turn
-    curvature = Loss.curvature
+    hessian = Loss.hessian
 
     @property
     def n_scores(self) -> int:

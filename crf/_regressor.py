@@ -13,12 +13,12 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from ._base import BaseCompositeForest
+from ._data.outliers import clip_outlier
 from ._data.table import Table
 from ._data.targets import Outcome, TargetScale, read_groups
 from ._data.weights import read_sample_weight
-from ._data.wild import clip_wild
+from ._training.pipeline import train_model
 from ._training.settings import Settings
-from ._training.trainer import train_model
 
 
 class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
@@ -36,8 +36,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         "poisson" has a log link, for counts, costs and prices. For a rate, pass the exposure as
         `sample_weight`.
     clip_targets : bool, default=True
-        Take a lone target that lies far beyond all others, and that no column explains, for a
-        typing error: clip it, with a warning.
+        Take a lone target that outweighs all the others together for a typing error: clip it, with
+        a warning.
     pairs : tuple of two lists, default=None
         None allows every pair of different columns. ``(left, right)`` allows only pairs of a
         left and a right column, given by name or position.
@@ -199,7 +199,7 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
             is left out.
         groups : array-like of shape (n_samples,), default=None
             The person, site or period of each row. Rows of one group are held out together
-            whenever the forest tunes itself. Equal rows always are.
+            whenever the forest tunes itself. Without it, copies of a row are.
 
         Returns
         -------
@@ -213,13 +213,13 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         scale = TargetScale.of(tamed, weights, settings.criterion)
         if earlier and earlier.target_scale:
             scale = earlier.target_scale.widened(scale)
-        target = replace(scale.target(tamed), units=read_groups(groups, len(values)))
-        model, unseen = train_model(settings, table, target, weights, earlier, scale)
+        target = replace(scale.target(tamed), groups=read_groups(groups, len(values)))
+        model, out_of_bag = train_model(settings, table, target, weights, earlier, scale)
 
         for stale in "oob_score_", "oob_prediction_":
             draft.__dict__.pop(stale, None)
-        if unseen is not None:
-            draft._score_out_of_bag(unseen, values)
+        if out_of_bag is not None:
+            draft._score_out_of_bag(out_of_bag, values)
         return self._end_fit(draft, model)
 
     def __sklearn_tags__(self) -> Tags:
@@ -284,10 +284,10 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
 def _read_numbers(
     settings: Settings, table: Table, y: Any, sample_weight: Any
 ) -> tuple[NDArray[np.float64], ...]:
-    """The targets, the same with any wild ones clipped, and the weights."""
+    """The targets, the same with any outlier clipped, and the weights."""
     outcome = Outcome(y, table.shape[0])
     weights = read_sample_weight(sample_weight, table.shape[0])
     is_count = settings.criterion == "poisson"
     values = outcome.counts(weights, "criterion='poisson'") if is_count else outcome.numbers()
-    tamed = clip_wild(values, weights, table, outcome.name) if settings.clip_targets else values
+    tamed = clip_outlier(values, weights, outcome.name) if settings.clip_targets else values
     return values, tamed, weights

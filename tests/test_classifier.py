@@ -54,7 +54,7 @@ def test_learns_digits():
     assert cross_val_score(forest(50), *load_digits(return_X_y=True), cv=3).mean() > 0.94
 
 
-def test_offered_pairs_let_it_learn_an_interaction(rng):
+def test_screened_pairs_let_it_learn_an_interaction(rng):
     X, y = xor_table(rng, 3000, 40)
     on, off = (
         forest(50, interactions=flag, pair_tables=False)

@@ -24,7 +24,7 @@ cdef extern from "margins.h" namespace "crf" nogil:
 
     ctypedef struct Beyond:
         double chi_square[8]
-        double freedom[8]
+        double df[8]
         double weight[8]
         double trend[8]
         double trend_variance[8]
@@ -51,7 +51,7 @@ cdef inline double guarded(double own, double usual) noexcept nogil:
 cdef class CellTest:
     """Tests of some left columns against any right columns.
 
-    `values` is (rows, 2): residuals and their variances. A third column, of their curvatures,
+    `values` is (rows, 2): residuals and their variances. A third column, of their hessians,
     is needed where those are not the variances. `units` turns each back from whole numbers.
     """
     cdef:
@@ -188,7 +188,7 @@ cdef class CellTest:
                 for k in range(LANES):
                     cells.residual[i][j][k] = cell[k] * self.units[0]
                     cells.variance[i][j][k] = cell[LANES + k] * self.units[1]
-                # The cell's mean is residual / curvature, with variance / curvature squared.
+                # The cell's mean is residual / hessian, with variance / hessian squared.
                 for k in range(LANES if n_sums == 3 else 0):
                     ratio = cell[2 * LANES + k] * self.units[2]
                     cells.variance[i][j][k] = guarded(
@@ -203,22 +203,22 @@ cdef class CellTest:
         beyond_margins(cells, n_a, n_b, self.empty, &beyond)
         for k in range(n_lanes):
             out[0, a, first + k] += max(beyond.chi_square[k], 0.0)
-            out[1, a, first + k] += beyond.freedom[k]
+            out[1, a, first + k] += beyond.df[k]
             out[4, a, first + k] += beyond.weight[k]
-            if beyond.freedom[k] > 0 and beyond.trend_variance[k] > self.empty:
+            if beyond.df[k] > 0 and beyond.trend_variance[k] > self.empty:
                 out[2, a, first + k] += beyond.trend[k] * beyond.trend[k] / beyond.trend_variance[k]
                 out[3, a, first + k] += 1
 
 
-cdef inline double log_tail(double statistic, int freedom) noexcept nogil:
+cdef inline double log_tail(double statistic, int df) noexcept nogil:
     """The logarithm of a chi-square's p-value. It goes on past the smallest float."""
-    cdef double x = statistic / 2, half = freedom / 2.0, term, total = 0, k = 0
-    if freedom < 1 or x <= 0:
+    cdef double x = statistic / 2, half = df / 2.0, term, total = 0, k = 0
+    if df < 1 or x <= 0:
         return 0
     if x > 650:
         return (half - 1) * log(x) - x - lgamma(half) - log1p(max((1 - half) / x, -0.99))
     term = exp(-x)
-    if freedom % 2:
+    if df % 2:
         total, term, k = erfc(sqrt(x)), term * 2 * sqrt(x / M_PI), 0.5
     while k < half:
         total += term

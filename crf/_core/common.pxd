@@ -64,6 +64,16 @@ cdef inline float log(float x) noexcept nogil:
     return t + <float>exponent * <float>0.69314718
 
 
+cdef inline double purity(const Segment* segments, size_t n) noexcept nogil:
+    """The weight of these classes, times 1 - their Gini impurity."""
+    cdef double weight = 0, squares = 0
+    cdef size_t i
+    for i in range(n):
+        weight += segments[i].weight
+        squares += segments[i].weight * segments[i].weight
+    return squares / weight
+
+
 cdef inline int rising_side(const Node* node, const int8_t* signs) noexcept nogil:
     """1 if constraints want the right child higher, -1 if the left, and 0 if the split is free."""
     cdef float lean = signs[node.a] * node.normal_a + signs[node.b] * node.normal_b

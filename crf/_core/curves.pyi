@@ -11,7 +11,7 @@ def sweep(
     values: NDArray[np.float64],
     lines: NDArray[np.float64],
     variances: NDArray[np.float64],
-    evidence: NDArray[np.float64],
+    moments: NDArray[np.float64],
     derivatives: NDArray[np.float32],
     scores: NDArray[np.float32],
 ) -> None: ...
@@ -22,6 +22,7 @@ def code_rows(
     knots: NDArray[np.float32],
     out: NDArray[np.uint16],
 ) -> None: ...
+def even_bins(counts: NDArray[np.intp], n_bins: int) -> NDArray[np.uint8]: ...
 def add_curves(
     matrix: NDArray[np.float32],
     columns: NDArray[np.int32],

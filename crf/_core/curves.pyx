@@ -1,5 +1,8 @@
 """Main effects: functions of one column, as curves through knots or as values of categories."""
-from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+
+import numpy as np
 
 
 cdef extern from "backfit.h" namespace "crf" nogil:
@@ -15,7 +18,7 @@ cdef extern from "backfit.h" namespace "crf" nogil:
         double* remainder
         double* line
         const double* variances
-        double* evidence
+        double* moments
 
     cdef cppclass Backfitter:
         void update(const Term&, float*, float*, int64_t) except +
@@ -31,7 +34,7 @@ cdef enum:
 def sweep(
     const uint16_t[:, ::1] codes, const int64_t[::1] starts, const double[::1] knots,
     double[:, :, ::1] values, double[:, ::1] lines, const double[:, ::1] variances,
-    double[:, ::1] evidence, float[:, :, ::1] derivatives, float[:, ::1] scores,
+    double[:, ::1] moments, float[:, :, ::1] derivatives, float[:, ::1] scores,
 ):
     """Update each term once, for one output. kernel/backfit.h explains the arrays.
 
@@ -41,13 +44,15 @@ def sweep(
     cdef Term term
     cdef int64_t j
     with nogil:
-        for j in range(codes.shape[0]):
+        # From the last, so that the indicator of missing values comes before its number. Those
+        # rows stand at the median, and the curve would otherwise grow a spike there for them.
+        for j in range(codes.shape[0] - 1, -1, -1):
             term.codes = &codes[j, 0]
             term.knots = &knots[starts[j]] if starts[j] < knots.shape[0] else NULL
             term.size = starts[j + 1] - starts[j]
             term.values, term.remainder = &values[0, starts[j], 0], &values[1, starts[j], 0]
             term.line, term.variances = &lines[j, 0], &variances[j, 0]
-            term.evidence = &evidence[j, 0]
+            term.moments = &moments[j, 0]
             fitter.update(term, &derivatives[0, 0, 0], &scores[0, 0], codes.shape[1])
 
 
@@ -81,6 +86,30 @@ def code_rows(
                     value = matrix[i, columns[j]]
                     k = interval(own, starts[j + 1] - starts[j], value)
                     out[j, i] = k * STEPS + <int>(fraction(own + k, value) * STEPS + 0.5)
+
+
+def even_bins(const Py_ssize_t[::1] counts, int n_bins):
+    """The bin of each of some ordered values, from their counts.
+
+    Bins are as even as ties allow: each aims at an equal share of the rows that are left. With no
+    more values than bins, each value has its own.
+    """
+    out = np.zeros(counts.shape[0], np.uint8)
+    cdef uint8_t[::1] bins = out
+    cdef int64_t i, rows_left = 0, n_values = 0, filled = 0
+    cdef int current = 0
+    cdef double aim
+    for i in range(counts.shape[0]):
+        rows_left += counts[i]
+        n_values += counts[i] > 0
+    for i in range(counts.shape[0]):
+        if counts[i] and filled and current + 1 < n_bins:
+            aim = <double>rows_left / (n_bins - current)
+            if n_values <= n_bins or fabs(filled - aim) <= fabs(filled + counts[i] - aim):
+                current, rows_left, filled = current + 1, rows_left - filled, 0
+        bins[i] = current
+        filled += counts[i]
+    return out
 
 
 def add_curves(

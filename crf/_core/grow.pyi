@@ -12,6 +12,7 @@ class Grower:
         recorder: Recorder | None,
         max_depth: int,
         min_split: int,
+        discounts: bool,
     ) -> None: ...
     def grow(
         self,

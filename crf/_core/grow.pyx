@@ -4,13 +4,18 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from .common cimport Entry, Members, Segment, as_bytes, rising_side
+from .common cimport Entry, Members, Segment, as_bytes, purity, rising_side
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
 from .vector cimport LANES, Ground, Node, Parted
 
 from .tally import SMALLEST_POOLED_SHARE
+
+# The best of a node's lines gains about this many times the impurity of one row, even in noise.
+# Credit for a gain is discounted by its share beyond that, squared. More takes more from columns of
+# noise, and from those that matter only in small nodes.
+cdef double GAIN_BY_CHANCE = 8
 
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.
@@ -37,12 +42,13 @@ cdef class Grower:
         vector[Entry] entries
         vector[float] leaf_weights, leaf_baselines
         const float* weights
-        bint unweighted
+        bint unweighted, discounts_chance
         const float* targets
         const float* baselines
         vector[double] gains
 
-    def __init__(self, matrix, Rules rules, Recorder recorder, max_depth, min_split):
+    def __init__(self, matrix, Rules rules, Recorder recorder, max_depth, min_split, discounts):
+        self.discounts_chance = discounts
         self.matrix = matrix
         self.rules = rules
         self.scorer = rules.scorer
@@ -177,14 +183,13 @@ cdef class Grower:
         cdef int32_t c
         if node.targets:
             self.entries.push_back(Entry(0, node.mean))
-        for c in range(0 if node.targets else node.n_segments):
-            segment = &node.segments[c]
-            self.entries.push_back(Entry(segment.label, segment.weight / node.weight))
+        else:
+            for c in range(node.n_segments):
+                segment = &node.segments[c]
+                self.entries.push_back(Entry(segment.label, segment.weight / node.weight))
         self.leaf_stops.push_back(self.entries.size())
         self.leaf_weights.push_back(node.weight)
-        self.leaf_baselines.push_back(
-            total(node, node.stop, self.baselines) / node.weight if self.baselines else 0
-        )
+        self.leaf_baselines.push_back(mean_of(node, self.baselines) if self.baselines else 0)
         return 0
 
     cdef int queue(self, const vector[Segment]& segments, Pending job) except -1 nogil:
@@ -235,52 +240,59 @@ cdef class Grower:
         return 1
 
     cdef double left_excess(self, const Members* node) noexcept nogil:
-        """Positive if the proposed left side has the higher mean, or share of the later class."""
+        """The proposed left side's weighted distance from the node's mean. Classes are 0 and 1."""
         cdef const Segment* last = &self.left_segments.back()
         cdef const Segment* later = &node.segments[node.n_segments - 1]
-        cdef double out = 0
-        cdef int32_t i, row
-        if not node.targets:
-            out = last.weight * (last.label == later.label)
-            return out - later.weight / node.weight * (
-                last.weight + self.left_segments[0].weight * (self.left_segments.size() > 1)
-            )
-        for i in range(last.stop):
-            row = self.left_rows[i]
-            out += node.weights[row] * (node.targets[row] - node.mean)
-        return out
+        cdef double weight = weight_of(self.left_segments)
+        cdef int32_t n_rows = last.stop - self.left_segments[0].start
+        if node.targets:
+            return total(node, self.left_rows.data(), n_rows, node.targets) - weight * node.mean
+        return last.weight * (last.label == later.label) - weight * later.weight / node.weight
 
     cdef void credit(self, const Members* node, const Split* split) noexcept nogil:
-        cdef double gain, left = 0, excess
-        cdef size_t c
+        """Share the split's fall in impurity between its two features."""
+        cdef double gain, left, per_row, beyond
         if node.targets:
-            for c in range(self.left_segments.size()):
-                left += self.left_segments[c].weight
-            excess = total(node, self.left_segments.back().stop, node.targets)
-            excess -= left * node.mean
-            gain = excess * excess * node.weight / (left * max(node.weight - left, 1e-9 * left))
+            left, gain = weight_of(self.left_segments), self.left_excess(node)
+            gain *= gain * node.weight / (left * max(node.weight - left, 1e-9 * left))
+            per_row = self.scorer.target_variance
         else:
-            gain = max(
-                purity(self.left_segments.data(), self.left_segments.size())
-                + purity(self.right_segments.data(), self.right_segments.size())
-                - purity(node.segments, node.n_segments),
-                0.0,
-            )
+            per_row = purity(node.segments, node.n_segments)
+            gain = purity(self.left_segments.data(), self.left_segments.size())
+            gain += purity(self.right_segments.data(), self.right_segments.size())
+            gain = max(gain - per_row, 0.0)
+            per_row = 1 - per_row / node.weight
+        if self.discounts_chance and gain > 0:
+            beyond = gain / (gain + GAIN_BY_CHANCE * per_row)
+            gain *= beyond * beyond
         self.gains[split.node.a] += gain * split.part_a
         self.gains[split.node.b] += gain * (1 - split.part_a)
 
 
-cdef inline double total(const Members* node, int32_t stop, const float* values) noexcept nogil:
-    """The weighted sum of the node's rows before `stop`."""
+cdef inline double weight_of(const vector[Segment]& segments) noexcept nogil:
+    cdef double out = 0
+    cdef size_t c
+    for c in range(segments.size()):
+        out += segments[c].weight
+    return out
+
+
+cdef inline double total(
+    const Members* node, const int32_t* rows, int32_t n_rows, const float* values
+) noexcept nogil:
+    """The weighted sum of these rows' values."""
     cdef double out = 0, other = 0  # two sums, so that neither waits for the other
-    cdef const int32_t* rows = node.rows
-    cdef int32_t i, n_twos = (stop - node.start) // 2 if node.unweighted else 0
-    for i in range(node.start, node.start + n_twos):
+    cdef int32_t i, n_twos = n_rows // 2 if node.unweighted else 0
+    for i in range(n_twos):
         out += values[rows[i]]
         other += values[rows[i + n_twos]]
-    for i in range(node.start + 2 * n_twos, stop):
+    for i in range(2 * n_twos, n_rows):
         out += <double>node.weights[rows[i]] * values[rows[i]]
     return out + other
+
+
+cdef inline double mean_of(const Members* node, const float* values) noexcept nogil:
+    return total(node, node.rows + node.start, node.stop - node.start, values) / node.weight
 
 
 cdef inline double weigh(
@@ -317,7 +329,7 @@ cdef inline void relabel(Members* node, Segment* halves) noexcept nogil:
     cdef float highest = node.targets[rows[node.stop - 1]], value
     cdef int32_t middle, cut = node.start, stop = node.stop
     node.segments, node.n_segments = halves, 1 + (lowest < highest)
-    node.mean = total(node, node.stop, node.targets) / node.weight
+    node.mean = mean_of(node, node.targets)
     while cut < stop:
         middle = cut + (stop - cut) // 2
         value = node.targets[rows[middle]]
@@ -335,13 +347,3 @@ cdef inline void shift(vector[Segment]& segments, int32_t by) noexcept nogil:
     for i in range(segments.size()):
         segments[i].start += by
         segments[i].stop += by
-
-
-cdef inline double purity(const Segment* segments, size_t n) noexcept nogil:
-    """Weight times (1 - Gini impurity)."""
-    cdef double weight = 0, squares = 0
-    cdef size_t i
-    for i in range(n):
-        weight += segments[i].weight
-        squares += segments[i].weight * segments[i].weight
-    return squares / weight

@@ -8,7 +8,7 @@ def shrink_means(
     output: int,
     weights: NDArray[np.float32],
     baselines: NDArray[np.float32],
-    amounts: NDArray[np.float64],
+    shrinkages: NDArray[np.float64],
     floors: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None: ...

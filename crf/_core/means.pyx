@@ -33,12 +33,12 @@ cdef void average_upwards(const Node* nodes, int64_t n, Mean* means) noexcept no
 
 def shrink_means(
     const Node[::1] nodes, const int64_t[::1] starts, const Entry[::1] entries, int32_t output,
-    const float[::1] weights, const float[::1] baselines, const double[::1] amounts,
+    const float[::1] weights, const float[::1] baselines, const double[::1] shrinkages,
     const float[::1] floors, float[:, :, ::1] out,
 ):
-    """Set `out[amount, 0]` to the leaves' scores, and `out[amount, 1]` to their baselines.
+    """Set `out[shrinkage, 0]` to the leaves' scores, and `out[shrinkage, 1]` to their baselines.
 
-    A negative amount prunes instead: a node lighter than it keeps none of its step, and any other
+    A negative shrinkage prunes instead: a node lighter than it keeps none of its step, and any other
     all of it. `floors` has no value for plain means, one for their logarithm, and two for log-odds.
     """
     cdef int64_t n = nodes.shape[0], at, i, q, side, child
@@ -51,10 +51,10 @@ def shrink_means(
                 means[n + at].value += entries[i].value * (entries[i].output == output)
         average_upwards(&nodes[0], n, means.data())
         shrunk[0] = means[0]
-        for q in range(amounts.shape[0]):
+        for q in range(shrinkages.shape[0]):
             for at in range(n):
                 weight = means[at].weight
-                kept = weight >= -amounts[q] if amounts[q] < 0 else weight / (weight + amounts[q])
+                kept = weight >= -shrinkages[q] if shrinkages[q] < 0 else weight / (weight + shrinkages[q])
                 for side in range(2):
                     child = place_of(nodes[at].right if side else nodes[at].left, n)
                     shrunk[child].value = shrunk[at].value + kept * (

@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport find, nth_element
 
-from .common cimport random_below, random_bits, random_fraction
+from .common cimport purity, random_below, random_bits, random_fraction
 from .sampler cimport Run
 from .vector cimport LANES, BlockScores
 
@@ -31,14 +31,14 @@ cdef class Rules:
         self.signs = signs
 
     cdef int rank(self) except -1 nogil:
-        """Find the winner (Eq. 10), and the other candidate with the largest trace."""
+        """Find the winner (Eq. 10), and a runner-up: the screened pair, or the largest trace."""
         cdef const Run* runs = self.scorer.sampler.runs.data()
         cdef const BlockScores* scores = self.scorer.scores.data()
         cdef size_t width = self.scorer.sampler.width
         cdef size_t i, place
-        cdef int64_t winner = 0, first = -1, second = -1
+        cdef int64_t winner = 0, first = -1, second = -1, screened = self.scorer.screened_place
         cdef float best = -1, first_trace = -1, second_trace = -1, value
-        for i in range(<size_t>self.scorer.sampler.n_drawn):
+        for i in range(<size_t>self.scorer.sampler.n_drawn + (screened >= 0)):
             for place in range(i * width, i * width + runs[i].length):
                 value = scores[place // LANES].separability[place % LANES]
                 if value > best:
@@ -55,9 +55,11 @@ cdef class Rules:
         self.winner = winner
         self.runner_up = second if first == winner else first
         if self.scorer.along_pattern > best:
-            self.best, self.winner = self.scorer.along_pattern, self.scorer.screened_place
+            self.best, self.winner = self.scorer.along_pattern, screened
             # The first cut of an XOR gains nothing, so any runner-up's line would be purer.
             self.runner_up = -1
+        elif screened >= 0 and winner != screened:
+            self.runner_up = screened  # known to matter, so its lines are worth a try
         self.n_proposals = 0
         self.searches = self.exact_cuts
         self.tried.clear()
@@ -124,7 +126,7 @@ cdef class Rules:
         planes[0] = self.scorer.plane(place)
         planes[1] = self.scorer.plane(other)
         cdef uint64_t offsets = random_bits(random)
-        if place == self.scorer.screened_place:
+        if place == self.scorer.screened_place and self.runner_up < 0:
             # Purity cannot guide the first cut of a pattern, and one far out wastes the node.
             offsets = (offsets & NEAR_BITS) + NEAR_START
         cdef Line line = self.scorer.kernel.best_line(
@@ -135,7 +137,7 @@ cdef class Rules:
         line.normal_a, line.normal_b = shortened(line.normal_a), shortened(line.normal_b)
         self.obey_signs(&line)
         if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and node.n_segments == 2 and (
-            self.best_trace >= SHARP_TRACE * impurity(node)
+            self.best_trace >= SHARP_TRACE * (1 - purity(node.segments, 2) / node.weight)
         ):
             self.searches = False  # should the cut be refused, drawn lines follow
             self.scorer.spend(n_rows)
@@ -187,14 +189,6 @@ cdef class Rules:
         split.node.normal_a, split.node.normal_b = 1, 0
         split.part_a = 1
         return 1
-
-
-cdef inline double impurity(const Members* node) noexcept nogil:
-    cdef double squares = 0
-    cdef int32_t c
-    for c in range(node.n_segments):
-        squares += node.segments[c].weight * node.segments[c].weight
-    return 1 - squares / (node.weight * node.weight)
 
 
 cdef inline float shortened(float value) noexcept nogil:

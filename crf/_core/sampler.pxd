@@ -15,9 +15,9 @@ cdef class Sampler:
         double per_left
         int64_t patch, patch_cells, patch_size  # its first id, or -1; cells on a diagonal; in all
         readonly int32_t width
-        bint has_views
-        # The views of each slot, and then those of each side of each screened pair.
-        vector[int32_t] views, view_start
+        bint has_features
+        # The features of each slot, and then those of each side of each screened pair.
+        vector[int32_t] features, feature_start
         int32_t first_screened, n_screened
         vector[int64_t] taken
         vector[Run] runs
@@ -29,4 +29,4 @@ cdef class Sampler:
     cdef int add_screened(self, uint64_t* random) except -1 nogil
     cdef bint take(self, int64_t cell) noexcept nogil
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil
-    cdef int32_t view(self, int32_t slot, uint64_t* random) noexcept nogil
+    cdef int32_t feature(self, int32_t slot, uint64_t* random) noexcept nogil

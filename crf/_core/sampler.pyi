@@ -8,7 +8,7 @@ class Sampler:
         self,
         space: Any,
         n_candidates: int,
-        views: Sequence[list[int]] = ...,
+        features: Sequence[list[int]] = ...,
         screened: Sequence[tuple[list[int], list[int]]] = ...,
     ) -> None: ...
     def candidates(self, seed: int, in_a_patch: bool = ...) -> list[tuple[int, int, int]]: ...

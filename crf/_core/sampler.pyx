@@ -1,7 +1,7 @@
 """Draw a node's candidate pairs.
 
 slot  a place in the shuffled order of the user's columns
-view  a column of the matrix that stands for a slot; a text column has several
+feature  a column of the matrix that stands for a slot; a text column has several
 id    a pair's number, along the diagonals of the pair matrix (crf/_encoding/pairs.py), so that
       consecutive ids have their columns side by side
 patch  some ids on neighbouring diagonals, which use few columns between them
@@ -25,7 +25,7 @@ cdef int64_t PATCH_DIAGONALS = 16
 
 @cython.final
 cdef class Sampler:
-    def __init__(self, space, n_candidates, views=(), screened=()):
+    def __init__(self, space, n_candidates, features=(), screened=()):
         self.n_pairs = space.n_pairs
         self.n_left = space.n_left
         self.per_left = 1 / <double>self.n_left
@@ -33,15 +33,15 @@ cdef class Sampler:
         self.right_start = space.right_start
         self.skip = space.skip
         self.n_candidates = n_candidates
-        self.has_views = len(views) > 0
-        self.first_screened, self.n_screened = len(views), len(screened)
-        self.view_start.push_back(0)
-        for choices in [*views, *[side for pair in screened for side in pair]]:
+        self.has_features = len(features) > 0
+        self.first_screened, self.n_screened = len(features), len(screened)
+        self.feature_start.push_back(0)
+        for choices in [*features, *[side for pair in screened for side in pair]]:
             for column in choices:
-                self.views.push_back(column)
-            self.view_start.push_back(self.views.size())
+                self.features.push_back(column)
+            self.feature_start.push_back(self.features.size())
         in_runs = (
-            not self.has_views
+            not self.has_features
             and self.n_pairs >= FEWEST_PAIRS_FOR_RUNS
             and min(self.n_left, self.n_right, self.n_candidates) >= 2 * LANES
             and self.n_candidates + LANES <= self.n_pairs
@@ -94,8 +94,8 @@ cdef class Sampler:
         """Append the screened pair twice. The second's first axis will be its pattern."""
         cdef Run run
         run.first, run.length = -1, 1
-        run.a = self.view(self.first_screened + 2 * self.screened, random)
-        run.b = self.view(self.first_screened + 2 * self.screened + 1, random)
+        run.a = self.feature(self.first_screened + 2 * self.screened, random)
+        run.b = self.feature(self.first_screened + 2 * self.screened + 1, random)
         self.runs.push_back(run)
         if random_bits(random) & 1:
             run.b = run.a
@@ -137,16 +137,16 @@ cdef class Sampler:
                     length, self.n_left - left, self.n_right - right, self.n_pairs - first
                 )
             run.a, run.b = left, self.right_start + right
-            if self.has_views:
-                run.a = self.view(run.a, random)
-                run.b = self.view(run.b, random)
+            if self.has_features:
+                run.a = self.feature(run.a, random)
+                run.b = self.feature(run.b, random)
             first += run.length
             length -= run.length
         return 0
 
-    cdef int32_t view(self, int32_t slot, uint64_t* random) noexcept nogil:
-        cdef int32_t start = self.view_start[slot], count = self.view_start[slot + 1] - start
-        return self.views[start + <int32_t>((random_bits(random) >> 32) * <uint64_t>count >> 32)]
+    cdef int32_t feature(self, int32_t slot, uint64_t* random) noexcept nogil:
+        cdef int32_t start = self.feature_start[slot], count = self.feature_start[slot + 1] - start
+        return self.features[start + <int32_t>((random_bits(random) >> 32) * <uint64_t>count >> 32)]
 
     def candidates(self, uint64_t seed, in_a_patch=False):
         """One draw, as (id, column, column) tuples."""

@@ -21,6 +21,7 @@ cdef class Scorer:
         const int8_t[:, ::1] patterns  # (screened pairs, rows)
         float along_pattern  # the screened pair's separability there; 0 if chance could give it
         Cloud cloud
+        double target_variance  # in the node, for a number
         double chance  # the trace per column that is expected of noise
         vector[int32_t] row_numbers
         vector[RowPointer] rows, packed_rows

@@ -108,8 +108,8 @@ cdef class Scorer:
         cdef Cluster* cluster
         cdef int64_t c, i, row, pick, size, count, at = 0
         cdef double total, squares, step
-        cdef float weight
-        self.chance = 0
+        cdef float weight, spread
+        self.chance = self.target_variance = 0
         for c in range(node.n_segments):
             segment = &node.segments[c]
             size = segment.stop - segment.start
@@ -135,8 +135,12 @@ cdef class Scorer:
             total = 1 / total
             for i in range(count):
                 weights[at + i] = <float>(weights[at + i] * total)
-            for i in range(count if node.targets else 0):
-                targets[at + i] *= weights[at + i]
+            if node.targets:
+                spread = 0
+                for i in range(count):
+                    spread += targets[at + i] * targets[at + i] * weights[at + i]
+                    targets[at + i] *= weights[at + i]
+                self.target_variance += spread * segment.weight / node.weight
             cluster = &self.clusters[c]
             cluster.start = at
             cluster.stop = at = at + count

@@ -1,6 +1,6 @@
 """Hierarchical shrinkage (Agarwal et al., 2022) of one tree's leaves, for three or more classes.
 
-A leaf's value is the root's mean, plus each step on its path times N / (N + amount), where N is
+A leaf's value is the root's mean, plus each step on its path times N / (N + shrinkage), where N is
 the weight of the step's parent. That is a blend of the means along the path, so a node adds only
 the outputs that it holds.
 """
@@ -29,7 +29,7 @@ cdef class Shrinker:
     """`priors` has the share of each class."""
     cdef:
         const Node[::1] nodes
-        const double[::1] amounts
+        const double[::1] shrinkages
         size_t n_classes
         vector[float] per_floor, values, spare
         # Places are the nodes, and then the leaves. Each has a weight, and sums by class.
@@ -37,11 +37,11 @@ cdef class Shrinker:
         vector[int64_t] starts, stops
         vector[Entry] sums
         vector[Visit] visits
-        readonly size_t n_amounts, n_values
+        readonly size_t n_shrinkages, n_values
 
-    def __init__(self, amounts, priors):
-        self.amounts = amounts
-        self.n_amounts = len(amounts)
+    def __init__(self, shrinkages, priors):
+        self.shrinkages = shrinkages
+        self.n_shrinkages = len(shrinkages)
         self.n_classes = self.n_values = len(priors)
         self.per_floor = [1 / (SHARE_FLOOR * max(prior, 1e-30)) for prior in priors]
         self.values.resize(self.n_values)
@@ -80,8 +80,8 @@ cdef class Shrinker:
                                 seen[entry.output] = self.sums.size()
                                 self.sums.push_back(entry)
                 self.stops[place] = self.sums.size()
-            self.kept.resize(n * self.n_amounts)
-            self.blend.assign(self.n_classes * self.n_amounts, 0.0)
+            self.kept.resize(n * self.n_shrinkages)
+            self.blend.assign(self.n_classes * self.n_shrinkages, 0.0)
             self.visits.assign(<size_t>1, Visit(0, -1, 1))
 
     cdef inline int32_t child(self, int64_t place, int side) noexcept nogil:
@@ -91,7 +91,7 @@ cdef class Shrinker:
     cdef int64_t next_leaf(self) except -2 nogil:
         """Walk on to the next leaf, so that `blend` holds its shrunk means; -1 at the end."""
         cdef int64_t n = self.nodes.shape[0], i
-        cdef size_t q, n_amounts = self.n_amounts
+        cdef size_t q, n_shrinkages = self.n_shrinkages
         cdef Visit visit
         cdef Entry entry
         cdef double weight, part
@@ -99,12 +99,12 @@ cdef class Shrinker:
             visit = self.visits.back()
             self.visits.pop_back()
             weight = self.weights[visit.place]
-            for q in range(n_amounts):
-                part = self.kept[visit.parent * n_amounts + q] if visit.parent >= 0 else 1
+            for q in range(n_shrinkages):
+                part = self.kept[visit.parent * n_shrinkages + q] if visit.parent >= 0 else 1
                 if visit.place < n:
                     if visit.sign > 0:
-                        self.kept[visit.place * n_amounts + q] = weight / (weight + self.amounts[q])
-                    part -= self.kept[visit.place * n_amounts + q]
+                        self.kept[visit.place * n_shrinkages + q] = weight / (weight + self.shrinkages[q])
+                    part -= self.kept[visit.place * n_shrinkages + q]
                 part *= visit.sign / weight
                 for i in range(self.starts[visit.place], self.stops[visit.place]):
                     entry = self.sums[i]
@@ -117,9 +117,9 @@ cdef class Shrinker:
                 self.visits.push_back(Visit(self.child(visit.place, 0), visit.place, 1))
         return -1
 
-    cdef int evaluate(self, size_t amount) except -1 nogil:
+    cdef int evaluate(self, size_t shrinkage) except -1 nogil:
         """Set `values` to the leaf's log-odds against the whole table."""
-        cdef const double* means = &self.blend[amount * self.n_classes]
+        cdef const double* means = &self.blend[shrinkage * self.n_classes]
         cdef const float* per_floor = self.per_floor.data()
         cdef float* values = self.values.data()
         cdef size_t k, n = self.n_classes
@@ -139,7 +139,7 @@ cdef class Shrinker:
         return 0
 
     def add_values(self, const int32_t[::1] leaves, float[:, :, ::1] out):
-        """Add to `out[row, amount]` the values of leaf `leaves[row]`."""
+        """Add to `out[row, shrinkage]` the values of leaf `leaves[row]`."""
         cdef vector[int32_t] first = vector[int32_t](self.nodes.shape[0] + 1, -1)
         cdef vector[int32_t] after = vector[int32_t](leaves.shape[0])
         cdef int64_t row, leaf
@@ -149,7 +149,7 @@ cdef class Shrinker:
                 after[row], first[leaves[row]] = first[leaves[row]], row
             leaf = self.next_leaf()
             while leaf >= 0:
-                for q in range(self.n_amounts if first[leaf] >= 0 else 0):
+                for q in range(self.n_shrinkages if first[leaf] >= 0 else 0):
                     self.evaluate(q)
                     row = first[leaf]
                     while row >= 0:
@@ -159,7 +159,7 @@ cdef class Shrinker:
                 leaf = self.next_leaf()
 
     def leaves(self, float gain):
-        """The bytes of where each leaf's entries stop, and of the entries, at the first amount."""
+        """The bytes of where each leaf's entries stop, and of the entries, at the first shrinkage."""
         cdef vector[int64_t] stops
         cdef vector[Entry] entries
         cdef size_t k, before

@@ -16,7 +16,7 @@ def measure_tables(
 ):
     """Add four values for each pair to `out`.
 
-    `rows` has each row's gradient, curvature, squared gradient and 1, under a dispersion of 1.
+    `rows` has each row's gradient, hessian, squared gradient and 1, under a dispersion of 1.
     The values are the excess of the cells' chi-square over what their rows give one by one, the
     variance of that by chance, the fall in deviance that a shrunk table should bring, and the
     excess that a variance of 1 between cells would give.
@@ -28,7 +28,7 @@ def measure_tables(
     cdef const uint8_t* b
     cdef int64_t pair, i, at, width, n_cells, n_used
     cdef float* cell
-    cdef double excess, chance, total, gain, per_curvature, known
+    cdef double excess, chance, total, gain, per_hessian, known
     with nogil:
         for pair in range(pairs.shape[0]):
             a, b = &bins[pairs[pair, 0], 0], &bins[pairs[pair, 1], 0]
@@ -48,10 +48,10 @@ def measure_tables(
             for i in range(n_used):
                 cell = sums[i].x
                 # The 1 keeps a cell of nearly certain rows from outweighing the others.
-                per_curvature = 1 / (cell[1] + 1.0)
-                excess += (cell[0] * cell[0] - cell[2]) * per_curvature
-                chance += 2 * (cell[2] * per_curvature) ** 2 * (1 - 1 / cell[3])
-                total += cell[1] * cell[1] * per_curvature * (1 - 1 / cell[3])
+                per_hessian = 1 / (cell[1] + 1.0)
+                excess += (cell[0] * cell[0] - cell[2]) * per_hessian
+                chance += 2 * (cell[2] * per_hessian) ** 2 * (1 - 1 / cell[3])
+                total += cell[1] * cell[1] * per_hessian * (1 - 1 / cell[3])
             for i in range(n_used if excess > 2 * sqrt(chance) else 0):
                 known = sums[i].x[1] * excess / total
                 gain += known * known / (known + 1)

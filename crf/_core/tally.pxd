@@ -14,7 +14,7 @@ cdef struct Draws:
 # One pair in the tree that is being grown.
 cdef struct Open:
     double ratios
-    int64_t count
+    int32_t trials, draws  # a draw is no trial if the node has used a column up
 
 
 cdef class Sums:
@@ -30,7 +30,7 @@ cdef class Sums:
 cdef class Recorder:
     cdef:
         Sums sums, screened
-        bint logging
+        bint logging, skips_used_up
         int64_t max_bytes
         readonly int64_t n_bytes
         double node_means
@@ -39,7 +39,7 @@ cdef class Recorder:
         vector[float] values
 
     cdef void record_screened(
-        self, Scorer scorer, double per_best, float share, double node_mean
+        self, Scorer scorer, double per_best, float share, double node_mean, bint skips
     ) noexcept nogil
     cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil

@@ -28,7 +28,12 @@ class Recorder:
     @property
     def n_bytes(self) -> int: ...
     def __init__(
-        self, sums: Sums | None, screened: Sums, max_bytes: int, alone: NDArray[np.int64]
+        self,
+        sums: Sums | None,
+        screened: Sums,
+        max_bytes: int,
+        alone: NDArray[np.int64],
+        skips_used_up: bool,
     ) -> None: ...
     def take_node_means(self) -> int: ...
     def take_log(self) -> tuple[bytes, bytes]: ...

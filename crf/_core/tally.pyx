@@ -16,6 +16,8 @@ cdef double POOLED_ONE = 2.0 ** 32
 PAPER_UNIT = 1 / PAPER_ONE
 POOLED_UNIT = 1 / POOLED_ONE
 
+cdef float NO_TRIAL = -1  # in the place of a ratio
+
 # Smaller nodes are most of the draws, yet would hardly move a mean weighted by size.
 cdef double SMALLEST_SHARE = 1.0 / 64
 SMALLEST_POOLED_SHARE = SMALLEST_SHARE
@@ -40,7 +42,8 @@ cdef class Sums:
         self.start = start
         self.stop = start + self.paper.shape[0]
         # From NumPy, which asks for huge pages: draws land all over this array.
-        self.tree = np.zeros(self.paper.shape[0], [("ratios", "f8"), ("count", "i8")])
+        fields = [("ratios", "f8"), ("trials", "i4"), ("draws", "i4")]
+        self.tree = np.zeros(self.paper.shape[0], fields)
 
     cdef void add(self, const Draws& draws, const float* values) noexcept nogil:
         cdef Open* tree = &self.tree[0]
@@ -49,8 +52,9 @@ cdef class Sums:
         cdef int64_t start = max(first, 0), stop = min(first + draws.length, self.stop - self.start)
         cdef double share = draws.share * POOLED_ONE, value
         for i in range(start, stop):
-            tree[i].ratios += values[i - first]
-            tree[i].count += 1
+            tree[i].ratios += max(values[i - first], <float>0)
+            tree[i].trials += values[i - first] >= 0
+            tree[i].draws += 1
         for i in range(start, stop if share else start):
             value = values[draws.length + i - first]
             pooled[3 * i] += <int64_t>share
@@ -66,12 +70,12 @@ cdef class Sums:
         weight *= PAPER_ONE
         for i in range(max(start, self.start) - self.start, min(stop, self.stop) - self.start):
             # Eq. 12. A pair that the tree never drew counts 1: it falls short by nothing.
-            shortfall = (tree[i].count - tree[i].ratios) / (tree[i].count + (tree[i].count == 0))
-            paper[4 * i] += whole * (tree[i].count > 0)
+            shortfall = (tree[i].trials - tree[i].ratios) / max(tree[i].trials, 1)
+            paper[4 * i] += whole * (tree[i].trials > 0)
             paper[4 * i + 1] += <int64_t>(weight * shortfall + 0.5)
             paper[4 * i + 2] += <int64_t>(weight * shortfall * shortfall + 0.5)
-            paper[4 * i + 3] += tree[i].count
-            tree[i].ratios = tree[i].count = 0
+            paper[4 * i + 3] += tree[i].draws
+            tree[i].ratios = tree[i].trials = tree[i].draws = 0
 
     def close_tree(self, double weight):
         """End the tree whose draws were added directly."""
@@ -116,9 +120,14 @@ cdef class Recorder:
 
     The screened pairs, which nodes try beside their draws, have the sums `screened` to themselves.
     `alone` sums the share, and the share times the evidence, of each matrix column by itself.
+
+    Below a split on a yes-or-no column, that column is constant and cannot compete. Eq. 12 would
+    then rank the most decisive columns last. With `skips_used_up`, such a draw is no trial of its
+    pair, except at the root, where a constant column is simply of no use.
     """
 
-    def __init__(self, Sums sums, Sums screened, max_bytes, alone):
+    def __init__(self, Sums sums, Sums screened, max_bytes, alone, skips_used_up):
+        self.skips_used_up = skips_used_up
         self.screened = screened
         self.alone = alone
         self.sums = sums
@@ -132,6 +141,7 @@ cdef class Recorder:
         cdef double per_best = 1.0 / best if best > 0 else 0
         cdef float values[16]
         cdef Draws draws
+        cdef bint skips = self.skips_used_up and share < 1
         draws.share = share if share >= SMALLEST_SHARE and scorer.chance < 0.5 else 0
         cdef double node_mean = 0
         if draws.share and scorer.sampler.n_candidates >= FEWEST_FOR_A_MEAN:
@@ -140,7 +150,7 @@ cdef class Recorder:
         if draws.share:
             self.record_alone(scorer, draws.share * POOLED_ONE, node_mean / 2)
         if scorer.screened_place >= 0:
-            self.record_screened(scorer, per_best, draws.share, node_mean)
+            self.record_screened(scorer, per_best, draws.share, node_mean, skips)
         for i in range(n_runs):
             if not self.logging and scorer.sampler.width > 1 and i + 8 < n_runs:
                 for k in range(3):
@@ -154,6 +164,8 @@ cdef class Recorder:
             n_values = draws.length = runs[i].length
             for k in range(n_values):
                 values[k] = <float>(scores.separability[lane + k] * per_best)
+                if skips and is_used_up(scores, lane + k):
+                    values[k] = NO_TRIAL
             if draws.share:
                 for k in range(lane, lane + draws.length):
                     values[n_values] = evidence(scores, k, scorer.chance) - node_mean
@@ -169,14 +181,15 @@ cdef class Recorder:
         return 0
 
     cdef void record_screened(
-        self, Scorer scorer, double per_best, float share, double node_mean
+        self, Scorer scorer, double per_best, float share, double node_mean, bint skips
     ) noexcept nogil:
         """The pair counts with the better of its two planes."""
         cdef int64_t place = scorer.screened_place
         cdef float values[2]
+        skips = skips and is_used_up(&scorer.scores[place // LANES], place % LANES)
         if scorer.along_pattern > scorer.separability(place):
             place += 1
-        values[0] = <float>min(scorer.separability(place) * per_best, 1.0)
+        values[0] = NO_TRIAL if skips else <float>(scorer.separability(place) * per_best)
         if share:
             values[1] = evidence(&scorer.scores[place // LANES], place % LANES, scorer.chance)
             values[1] -= node_mean
@@ -212,6 +225,10 @@ cdef class Recorder:
         self.draws.clear()
         self.values.clear()
         return log
+
+
+cdef inline bint is_used_up(const BlockScores* scores, size_t k) noexcept nogil:
+    return min(scores.var_a[k], scores.var_b[k]) == 0
 
 
 cdef inline double evidence(const BlockScores* scores, size_t k, double chance) noexcept nogil:

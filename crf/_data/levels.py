@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from .._warnings import warn
 from .cells import as_number, meaning, spelling
 from .table import Text
 
@@ -119,4 +119,4 @@ class Levels:
 
 def _warn(name: str | int, problem: str) -> None:
     message = f"Column {name!r} {problem}. Spell its categories as they were in training."
-    warnings.warn(message, UserWarning, stacklevel=6)
+    warn(message)

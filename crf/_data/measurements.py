@@ -6,12 +6,12 @@ As categories they would lose their order, and where each value occurs once, the
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._warnings import warn
 from .cells import meaning, spelling
 from .table import Text
 
@@ -62,7 +62,7 @@ def check_text(text: Text, name: str | int, declared: bool) -> None:
     )
     if not declared and _most(_PLAIN.fullmatch, spelt):
         raise ValueError(message)
-    warnings.warn(message, UserWarning, stacklevel=7)
+    warn(message)
 
 
 def _most(fits: Callable[[str], Any], values: list[str]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import warnings
 from collections.abc import Iterable
 from decimal import Decimal
 from importlib import import_module
@@ -16,6 +15,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .._warnings import warn
 from .cells import as_number
 from .measurements import check_text
 from .selection import read_categorical
@@ -109,11 +109,9 @@ class Opened:
         # The labels 0, 1, 2... only number the columns, unless the other table uses them too.
         numbered = list(range(len(known))) in (self.labels, layout.labels)
         if numbered and set(given).isdisjoint(known):
-            warnings.warn(
+            warn(
                 "Only one of X and the training table has feature names, so columns are matched "
-                "by position.",
-                UserWarning,
-                stacklevel=4,
+                "by position."
             )
         elif given != known:
             at = next(at for at, label in enumerate(given) if label != known[at])
@@ -157,11 +155,9 @@ def check_index(X: Any, **by_row: Any) -> None:
         if not (is_pandas_series(other) or is_pandas_dataframe(other)) or len(other) != len(X):
             continue
         if not X.index.equals(other.index) and set(X.index) == set(other.index):
-            warnings.warn(
+            warn(
                 f"X and {name} have the same index in different orders, but rows are paired by "
-                f"position. To pair them by index, pass {name}.loc[X.index].",
-                UserWarning,
-                stacklevel=4,
+                f"position. To pair them by index, pass {name}.loc[X.index]."
             )
 
 

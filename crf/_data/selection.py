@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._warnings import warn
 from .table import Labels, Table
 
 
@@ -81,11 +81,9 @@ def read_pair(pair: Any, table: Table, parameter: str = "pair") -> tuple[int, in
 
 
 def _warn_of_two_readings(parameter: str, key: Any, taken: str) -> None:
-    warnings.warn(
+    warn(
         f"{parameter} has {key}, which is one column's label and another's position. It is taken "
-        f"as a {taken}. Give the columns text names to avoid the doubt.",
-        UserWarning,
-        stacklevel=5,
+        f"as a {taken}. Give the columns text names to avoid the doubt."
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any
@@ -10,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._warnings import warn
 from .cells import meaning
+from .outliers import clip_outlier
 from .table import Table
 from .targets import Outcome, Target, TargetScale, read_groups
 from .weights import read_sample_weight
-from .wild import clip_wild
 
 _TASKS = ("auto", "classification", "regression", "count")
 _MOST_SORTING_COLUMNS = 64  # rows that agree in so many are as good as interchangeable
@@ -31,7 +31,7 @@ class Study:
     table: Table
     target: Target  # a count's is its rate
     observed: Numbers  # the outcome as it was given, or the numbers of its classes
-    values: Numbers  # the same, with any wild ones clipped
+    values: Numbers  # the same, with any outlier clipped
     weights: Numbers  # from sampling, with a mean of 1
     frequency: Numbers
     exposure: Numbers
@@ -84,7 +84,7 @@ class Study:
             values = observed = outcome.numbers()
             sizes = weights * times * spans
             if clip_targets:
-                values = clip_wild(observed / spans, sizes, table, outcome.name) * spans
+                values = clip_outlier(observed / spans, sizes, outcome.name) * spans
             scale = TargetScale.of(
                 values / spans, sizes, "poisson" if task == "count" else "squared_error"
             )
@@ -116,7 +116,7 @@ def _read_outcome(y: Any, n_rows: int) -> tuple[Outcome, bool]:
             "pass the events as y, with task='count' and the times as exposure."
         )
     outcome, second = Outcome(y, n_rows), np.timedelta64(1, "s")
-    outcome.refuse_gaps("value")
+    outcome.refuse_missing("value")
     if is_duration := isinstance(outcome.values[0], timedelta | np.timedelta64):
         outcome.values = np.array([np.timedelta64(cell) / second for cell in outcome.values])
     return outcome, is_duration
@@ -162,12 +162,10 @@ def _say_what_was_taken(name: str, distinct: NDArray[Any], is_number: bool) -> N
     else:
         is_doubtful = len(distinct) > (_FEW_LABELS if are_numbered else 2)
     if is_doubtful:
-        warnings.warn(
+        warn(
             f"{name} has {len(distinct)} different whole numbers, and is taken as "
             f"{'a number' if is_number else 'classes'}. To choose, set task to 'classification', "
-            "'regression' or 'count'.",
-            UserWarning,
-            stacklevel=5,
+            "'regression' or 'count'."
         )
 
 

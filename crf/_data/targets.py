@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from .._losses import NUMBER_LOSSES, Loss, class_loss
+from .._warnings import warn
 from .sources import Source
 
 MAX_CLASSES = 10_000
@@ -28,7 +28,7 @@ class Target:
 
     values: NDArray[Any]
     loss: Loss
-    units: NDArray[np.intp] | None = None  # rows of one unit are not independent
+    groups: NDArray[np.intp] | None = None  # rows of one unit are not independent
 
     @classmethod
     def of_classes(cls, codes: NDArray[np.int32], n_classes: int) -> Target:
@@ -47,7 +47,7 @@ class Target:
 
     def take(self, rows: Any) -> Target:
         return Target(
-            self.values[rows], self.loss, None if self.units is None else self.units[rows]
+            self.values[rows], self.loss, None if self.groups is None else self.groups[rows]
         )
 
     def priors(self, weights: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -68,8 +68,8 @@ class Target:
         of a single row.
         """
         values, members = self.values, None
-        if self.units is not None:
-            members = np.unique(self.units, return_inverse=True)[1]
+        if self.groups is not None:
+            members = np.unique(self.groups, return_inverse=True)[1]
             values = np.bincount(members, values) / np.bincount(members)
         shuffled = rng.permutation(len(values))
         folds = np.empty(len(values), np.int32)
@@ -155,7 +155,7 @@ class Outcome:
                 f"X has {n_rows} rows but {self.name} has {len(self.values)}; they must agree."
             )
 
-    def refuse_gaps(self, what: str) -> None:
+    def refuse_missing(self, what: str) -> None:
         values = self.values
         if values.dtype.kind in "Of":
             bad = ~np.isfinite(values) if values.dtype.kind == "f" else np.equal(values, None)  # type: ignore[call-overload]
@@ -167,7 +167,7 @@ class Outcome:
 
     def classes(self) -> tuple[NDArray[Any], NDArray[np.int32]]:
         """The sorted classes, and each row's place among them."""
-        self.refuse_gaps("label")
+        self.refuse_missing("label")
         kind = self.values.dtype.kind
         if kind == "c" or (kind == "f" and not self.is_categorical and np.any(self.values % 1)):
             raise ValueError(
@@ -193,7 +193,7 @@ class Outcome:
         return classes, codes.astype(np.int32)
 
     def numbers(self) -> NDArray[np.float64]:
-        self.refuse_gaps("value")
+        self.refuse_missing("value")
         cells = self.values if self.values.dtype.kind == "O" else self.values[:1]
         for cell in cells:
             if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
@@ -227,7 +227,7 @@ class Outcome:
             )
         if task != "auto":
             return task == "regression"
-        self.refuse_gaps("label")
+        self.refuse_missing("label")
         if self.is_categorical or not isinstance(self.values[0], Real | Decimal):
             return False
         if self.values.dtype.kind == "O" and any(isinstance(cell, str) for cell in self.values):
@@ -241,12 +241,10 @@ class Outcome:
         numbered = classes[0] in (0, 1) and classes[-1] <= 1.1 * len(classes)
         sizes = np.bincount(codes)
         if not numbered and sizes.min() <= max(1, sizes.mean() / 4):
-            warnings.warn(
+            warn(
                 f"{self.name} has {len(classes):,} whole numbers from {classes[0]} to "
                 f"{classes[-1]}, and each becomes a class. If it is a quantity, use a regressor: "
-                "CompositeRandomForestRegressor. If not, give it a categorical dtype.",
-                UserWarning,
-                stacklevel=3,
+                "CompositeRandomForestRegressor. If not, give it a categorical dtype."
             )
 
 
@@ -258,7 +256,7 @@ def read_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
         raise ValueError(f"groups must have one value for each of the {n_rows} rows.")
     cells = Outcome(groups, n_rows)
     cells.name = "groups"
-    cells.refuse_gaps("group")
+    cells.refuse_missing("group")
     numbers: dict[Any, int] = {}
     members = [numbers.setdefault(cell, len(numbers)) for cell in cells.values.tolist()]
     if len(numbers) < 2:

@@ -1,4 +1,8 @@
-"""Turn a text column into numeric views: indicators of its levels, and what the target shows."""
+"""Turn a text column into numeric features: indicators of its levels, and target encodings.
+
+A target encoding (Micci-Barreca, 2001) is a level's mean of the target, shrunk towards the mean of
+all rows: (sum + prior * mean) / (rows + prior). It lets one split part many levels at once.
+"""
 
 from __future__ import annotations
 
@@ -13,21 +17,21 @@ from .._data.table import Text
 from .._data.targets import Target
 
 FEW_LEVELS = 4  # so few need only their indicators
-_MOST_VIEWS = 16  # of indicators, and of rates
+_MOST_FEATURES = 16  # of indicators, and of target encodings
 _RARE_SHARE = 0.02  # among many levels, a rarer one gets no indicator
 _DRAWS_PER_VARIANCE = 23  # gives a level of half the rows 6 times the draws of a rare one
-_MOST_PRIOR_ROWS = 10.0  # more would flatten the rates of small levels
+_MOST_PRIOR_ROWS = 10.0  # more would flatten the means of small levels
 
 
 @dataclass
-class Rows:
-    """What a view is learnt from."""
+class TargetEncoder:
+    """The rows' levels, and the target along one direction."""
 
     codes: NDArray[np.intp]
     signal: NDArray[np.float64]
     weights: NDArray[np.float32]
 
-    def view(
+    def values(
         self, n_codes: int, prior: float, folds: NDArray[np.int32] | None
     ) -> NDArray[np.float64]:
         """A value for each code or, given folds, for each row from the rows of the other folds."""
@@ -59,18 +63,18 @@ class Rows:
 
 @dataclass
 class Categories:
-    """The views of one text column: `n_indicators` indicators, any order, and the learnt ones.
+    """The features of one text column: `n_indicators` indicators, any order, and learnt ones.
 
-    A learnt view is each level's mean of the target along a direction (a rate). It lets one
-    split part many levels at once. A stored forest may have further views after those.
+    The learnt ones are a target encoding for each direction, which is a class or a blend of them.
+    A forest of an earlier format may have further features after those.
     """
 
     column: int
     levels: Levels
     n_indicators: int
-    directions: NDArray[np.float64]  # (learnt views, outputs)
-    priors: NDArray[np.float64]  # per learnt view: pseudo-rows that shrink it
-    values: NDArray[np.float64]  # (levels + 1, views)
+    directions: NDArray[np.float64]  # (learnt features, outputs)
+    priors: NDArray[np.float64]  # per learnt feature: pseudo-rows that shrink it
+    values: NDArray[np.float64]  # (levels + 1, features)
     factors: NDArray[np.float64]  # to unit variance
 
     @classmethod
@@ -87,17 +91,22 @@ class Categories:
         codes = levels.codes(text)
         counts = np.bincount(codes, minlength=len(levels) + 1)
         n_present = int(np.count_nonzero(counts))
-        n_indicators = min(len(levels), n_present - 1 if n_present <= 2 else _MOST_VIEWS)
-        if len(levels) > _MOST_VIEWS:
+        n_indicators = min(len(levels), n_present - 1 if n_present <= 2 else _MOST_FEATURES)
+        if len(levels) > _MOST_FEATURES:
             n_indicators = int(np.sum(counts[:n_indicators] >= _RARE_SHARE * len(codes)))
 
-        directions = _directions(target)[: 0 if len(levels) <= FEW_LEVELS else None]
+        directions = _directions(target)
+        if only_order or len(levels) <= FEW_LEVELS:
+            directions = directions[:0]
         if only_order:
-            n_indicators, directions = 0, directions[:0]
-        rates = [Rows(codes, target.along(direction), weights) for direction in directions]
-        priors = np.array([rows.prior_rows() for rows in rates])
+            n_indicators = 0
+        encoders = [
+            TargetEncoder(codes, target.along(direction), weights) for direction in directions
+        ]
+        priors = np.array([each.prior_rows() for each in encoders])
         learnt = [
-            rows.view(len(counts), prior, None) for rows, prior in zip(rates, priors, strict=True)
+            each.values(len(counts), prior, None)
+            for each, prior in zip(encoders, priors, strict=True)
         ]
         values = np.column_stack(
             [np.eye(len(counts), n_indicators), *_order(levels, counts), *learnt]
@@ -113,7 +122,7 @@ class Categories:
 
     @property
     def n_fixed(self) -> int:
-        """The views that owe nothing to the target."""
+        """The features that owe nothing to the target."""
         return self.n_indicators + bool(self.levels.ranks)
 
     def choices(self) -> list[int]:
@@ -131,7 +140,7 @@ class Categories:
 
 
 def _order(levels: Levels, counts: NDArray[np.intp]) -> list[NDArray[np.float64]]:
-    """The view of an ordered column's ranks. Like a missing number, a gap takes the median."""
+    """An ordered column's ranks. Like a missing number, a missing level takes the median."""
     if not levels.ranks:
         return []
     ranks = np.array([*levels.ranks, -1.0])
@@ -149,6 +158,8 @@ def _directions(target: Target) -> NDArray[np.float64]:
     if not target.n_classes:
         return np.ones((1, 1))
     by_size = np.argsort(-np.bincount(target.values, minlength=target.n_classes), kind="stable")
-    if target.n_classes > _MOST_VIEWS:
-        return np.random.default_rng(0).uniform(-1, 1, (_MOST_VIEWS, target.n_classes))
-    return np.eye(target.n_classes)[by_size[: 1 if target.n_classes <= 2 else None]]
+    if target.n_classes > _MOST_FEATURES:
+        return np.random.default_rng(0).uniform(-1, 1, (_MOST_FEATURES, target.n_classes))
+    if target.n_classes <= 2:  # one class's share says it all
+        by_size = by_size[:1]
+    return np.eye(target.n_classes)[by_size]

@@ -5,7 +5,7 @@ a score test beside it. The pair needs both columns if that test passes in both 
 is an intersection-union test (Berger, 1982).
 
 The same rows chose the pairs that are asked about, so the error rate is shared among all pairs,
-asked about or not. Half of it is spread evenly. The other half goes to the tests beside a column
+asked about or not. A part of it is spread evenly. The rest goes to the tests beside a column
 that matters by itself, where findings are likeliest. That is fair, because b's own test is
 independent of any test beside b.
 """
@@ -22,8 +22,10 @@ from .design import Design
 from .full import FullTest, Result
 from .null import Null
 from .patterns import Patterns
-from .regression import Question, Regression
+from .regression import Contrast, Regression
 from .scan import SIGNIFICANT
+
+_EVEN = 0.1  # more finds fainter pairs whose columns matter only by their difference
 
 
 class AdditionTest:
@@ -31,7 +33,7 @@ class AdditionTest:
 
     def __init__(self, null: Null, columns: list[int], n_pairs: int, n_jobs: int | None) -> None:
         self._null, self._n_jobs = null, n_jobs
-        self._questions = [_without_columns(fit.question, null) for fit in null.fits]
+        self._contrasts = [_without_columns(fit.contrast, null) for fit in null.fits]
         self._constant = Design.of_codes(np.zeros(len(null.study.frequency), np.intp))
         nothing = self._test_beside(self._constant)
         #: That of a model with no columns. What a column explains is given as a share of it.
@@ -46,7 +48,7 @@ class AdditionTest:
         self.explained[columns] = [each.surplus / self.deviance for each in results]
         self.matters = scores > np.log10(len(columns) / SIGNIFICANT)
         n_beside_a_cause = max(self.matters.sum() * min(len(columns) - 1, n_pairs), 1)
-        self._shares = (1 / n_pairs + self.matters / n_beside_a_cause) / 2
+        self._shares = _EVEN / n_pairs + (1 - _EVEN) * self.matters / n_beside_a_cause
 
     def run(
         self, a: NDArray[np.integer], b: NDArray[np.integer]
@@ -72,11 +74,11 @@ class AdditionTest:
         return p_values.reshape(2, -1).max(axis=0), added.reshape(2, -1).min(axis=0)
 
     def _test_beside(self, design: Design) -> FullTest:
-        return FullTest([Regression(question, design) for question in self._questions])
+        return FullTest([Regression(contrast, design) for contrast in self._contrasts])
 
 
-def _without_columns(question: Question, null: Null) -> Question:
+def _without_columns(contrast: Contrast, null: Null) -> Contrast:
     """The same outcome, with the best constant, and any exposure, as its offsets."""
-    sizes, exposure = question.weights * question.frequency, null.study.exposure
-    mean = sizes @ question.y / (sizes @ exposure)
-    return replace(question, offsets=question.loss.link(mean * exposure))
+    sizes, exposure = contrast.weights * contrast.frequency, null.study.exposure
+    mean = sizes @ contrast.y / (sizes @ exposure)
+    return replace(contrast, offsets=contrast.loss.link(mean * exposure))

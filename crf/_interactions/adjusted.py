@@ -8,21 +8,21 @@ from scipy.special import stdtrit
 
 from .design import Design, Matrix, whiten
 from .full import have_one_variance
-from .regression import PRIOR, Question, Regression
+from .regression import PRIOR, Contrast, Regression
 
 _CELL_PRIOR = 10.0  # wide, so that only a pure cell feels it
 _UNKNOWABLE = 1e-4  # a departure that the design misses by more is confounded with a main effect
 
 
 def departures(
-    question: Question, main: Design, cells: NDArray[np.intp], places: tuple[NDArray[np.intp], ...]
+    contrast: Contrast, main: Design, cells: NDArray[np.intp], places: tuple[NDArray[np.intp], ...]
 ) -> Matrix:
     """Of shape (3, cells): each departure, and the ends of its 95% interval; NaN if unknowable.
 
     `places` has each cell's row and column.
     """
     design, n_cells = Design.join([main, Design.of_codes(cells)]), len(places[0])
-    fit = Regression(question, design, np.repeat([PRIOR, _CELL_PRIOR], [main.width, n_cells]))
+    fit = Regression(contrast, design, np.repeat([PRIOR, _CELL_PRIOR], [main.width, n_cells]))
     sizes = np.bincount(cells, fit.sizes)
     margins = np.hstack([np.equal.outer(each, np.unique(each)) for each in places]) * 1.0
     gram = margins.T * sizes @ margins
@@ -32,9 +32,9 @@ def departures(
 
     # Each departure is a sum of the residuals, with these coefficients on the design.
     influence = contrasts @ fit.basis @ fit.basis.T
-    variances, freedom = _variances(fit, cells, influence, np.sum(influence * contrasts, axis=1))
-    reach = stdtrit(freedom, 0.975) * np.sqrt(np.maximum(variances, 0))
-    gram = design.cross(design, [fit.curvatures])[0] + np.diag(fit.ridge)
+    variances, df = _variances(fit, cells, influence, np.sum(influence * contrasts, axis=1))
+    reach = stdtrit(df, 0.975) * np.sqrt(np.maximum(variances, 0))
+    gram = design.cross(design, [fit.hessians])[0] + np.diag(fit.ridge)
     is_known = np.abs(influence @ gram - contrasts).max(axis=1) < _UNKNOWABLE
     values = np.where(is_known & (beyond.diagonal() > 1e-9), contrasts @ fit.coefficients, np.nan)
     return np.array([values, values - reach, values + reach])
@@ -44,26 +44,28 @@ def _variances(
     fit: Regression, cells: NDArray[np.intp], influence: Matrix, by_the_model: Matrix
 ) -> tuple[Matrix, float]:
     """And their degrees of freedom."""
-    question, loss, design = fit.question, fit.question.loss, fit.design
-    freedom = fit.freedom if fit.freedom >= 0.5 else np.nan if loss.is_linear else np.inf
-    dispersion = fit.pearson / freedom if loss.has_dispersion else 1.0
+    contrast, loss, design = fit.contrast, fit.contrast.loss, fit.design
+    df = fit.df if fit.df >= 0.5 else np.nan if loss.is_linear else np.inf
+    dispersion = fit.pearson / df if loss.has_dispersion else 1.0
     dispersion = dispersion if loss.is_linear else max(dispersion, 1.0)
     # A pure cell has no residuals to show how little is known of it.
-    floor = by_the_model * (not loss.is_linear) * (not loss.has_dispersion or question.is_plain)
-    if question.groups is not None:
-        sums = Design.of_codes(question.groups).cross(design, [fit.residuals])[0] @ influence.T
-        units = np.unique(question.groups * len(influence) + cells) % len(influence)
+    floor = (
+        by_the_model * (not loss.is_linear) * (not loss.has_dispersion or contrast.is_simple_sample)
+    )
+    if contrast.groups is not None:
+        sums = Design.of_codes(contrast.groups).cross(design, [fit.residuals])[0] @ influence.T
+        units = np.unique(contrast.groups * len(influence) + cells) % len(influence)
         n_units = np.bincount(units)
         gain = n_units / np.maximum(n_units - 1, 1)
         return np.maximum(np.sum(sums**2, axis=0) * gain, floor), max(len(sums) - len(gain), 1)
-    counts = np.bincount(cells, question.frequency)
+    counts = np.bincount(cells, contrast.frequency)
     is_small = (
         counts.min() < 30 and loss.is_linear and have_one_variance(fit, cells, not np.ptp(counts))
     )
-    if question.is_plain and (is_small or not fit.has_own_variance):
-        return by_the_model * dispersion, freedom if loss.has_dispersion else np.inf
+    if contrast.is_simple_sample and (is_small or not fit.has_own_variance):
+        return by_the_model * dispersion, df if loss.has_dispersion else np.inf
     # A cell's own mean takes one of its rows; a lone row borrows the model's variance.
     gain = (counts / np.maximum(counts - 1, 1) * (1 - len(counts) / fit.n_rows))[cells]
     own = np.where(counts[cells] > 1, fit.observed * gain, fit.expected * dispersion)
     variances = np.sum(influence @ design.cross(design, [own])[0] * influence, axis=1)
-    return np.maximum(variances, floor), freedom
+    return np.maximum(variances, floor), df

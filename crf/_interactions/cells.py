@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.cells import CHUNK_ROWS, CHUNK_SUM, N_BINS, CellTest
+from .._core.cells import CHUNK_ROWS, CHUNK_SUM, LEFT_OUT, N_BINS, CellTest
 from .._core.scorer import forced_kernel
 
 _EMPTY = 1e-3  # a cell with less variance than this holds no information
 
 
 @dataclass
-class Contrast:
-    """What each row says on one question, such as one class against the later ones."""
+class Residuals:
+    """What each row says on one contrast, such as one class against the later ones."""
 
     residuals: NDArray[np.floating]
     variances: NDArray[np.floating]
-    curvatures: NDArray[np.floating] | None = None  # where they are not the variances
+    hessians: NDArray[np.floating] | None = None  # where they are not the variances
     expected: NDArray[np.floating] | None = None  # the variances by the model, for groups
 
     def whole_numbers(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
         """The values as large as the compiled test can sum exactly, and their units."""
-        parts = [self.residuals, self.variances, self.curvatures]
+        parts = [self.residuals, self.variances, self.hessians]
         values = np.array([part for part in parts if part is not None], np.float64)
         sums = np.add.reduceat(np.abs(values), np.arange(0, values.shape[1], CHUNK_ROWS), axis=1)
         units = np.maximum(sums.max(axis=1), 1e-100) / (CHUNK_SUM - CHUNK_ROWS)
@@ -34,7 +34,7 @@ class Contrast:
         return np.ascontiguousarray(values.T, np.float32), units
 
 
-def class_contrasts(y: NDArray[Any], chances: NDArray[np.floating]) -> list[Contrast]:
+def class_residuals(y: NDArray[Any], chances: NDArray[np.floating]) -> list[Residuals]:
     """Each class against the later ones. Such contrasts are uncorrelated, so their tests add.
 
     `chances` is (rows, classes). A row whose `y` is negative takes no part.
@@ -46,7 +46,7 @@ def class_contrasts(y: NDArray[Any], chances: NDArray[np.floating]) -> list[Cont
         residuals = (y == label) - chance
         # This blend of expected and observed variance tracks the deviance. With the first
         # alone, one rare event in a quiet cell would be overwhelming evidence.
-        out.append(Contrast(residuals, (2 * chance * (1 - chance) + residuals**2) / 3))
+        out.append(Residuals(residuals, (2 * chance * (1 - chance) + residuals**2) / 3))
     return out
 
 
@@ -56,6 +56,16 @@ class Bins:
 
     codes: NDArray[np.uint8]  # (columns, rows)
     scores: NDArray[np.float64]  # (columns, 4): each bin's value, for the trend
+
+    @classmethod
+    def of(cls, codes: NDArray[np.uint8], scores: NDArray[np.float64]) -> Bins:
+        """Renumber the bins, since the compiled test is fastest if bin 0 has the most rows."""
+        out = cls(np.empty_like(codes), np.empty_like(scores))
+        for column, own in enumerate(codes):
+            order = np.argsort(-np.bincount(own, minlength=N_BINS)[:N_BINS], kind="stable")
+            out.codes[column] = np.append(np.argsort(order), LEFT_OUT).astype(np.uint8).take(own)
+            out.scores[column] = scores[column, order]
+        return out
 
     def take(self, columns: Any) -> Bins:
         return Bins(self.codes[columns], self.scores[columns])
@@ -78,31 +88,3 @@ class PairTest:
         for test in self._tests:
             test.add(right.codes, right.scores, out)
         return out
-
-
-def even_bins(counts: NDArray[np.intp], n_bins: Any = N_BINS) -> NDArray[np.uint8]:
-    """The bin of each of some ordered values, from their counts, which are (columns, values).
-
-    Bins are as even as ties allow. Each cut shares out what the earlier cuts have left.
-    """
-    ends = np.cumsum(counts, axis=1)
-    total, done = ends[:, -1:], np.zeros_like(ends[:, :1])
-    bins = np.zeros(counts.shape, np.uint8)
-    n_bins = np.reshape(n_bins, (-1, 1))
-    few = np.count_nonzero(counts, axis=1)[:, None] <= n_bins
-    for cut in range(N_BINS - 1):
-        aim = np.where(
-            few & (cut + 1 < n_bins), done, done + (total - done) / np.maximum(n_bins - cut, 1)
-        )
-        misses = np.where(ends > done, np.abs(ends - aim), np.inf)
-        done = np.take_along_axis(ends, misses.argmin(axis=1)[:, None], axis=1)
-        done = np.where(np.isinf(misses).all(axis=1, keepdims=True), total, done)
-        bins += (ends > done).astype(np.uint8)
-    return bins
-
-
-def commonest_first(bins: NDArray[np.uint8], counts: NDArray[np.intp]) -> NDArray[np.uint8]:
-    """Renumber the bins of each column's values by falling size."""
-    sizes = np.stack([np.sum(counts * (bins == each), axis=1) for each in range(N_BINS)], axis=1)
-    ranks = np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1).astype(np.uint8)
-    return np.take_along_axis(ranks, bins.astype(np.intp), axis=1)

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.bins import KNOTS_TO_TEST, Binned
+from .._additive.terms import Terms
 from .._core.cells import LEFT_OUT, N_BINS
-from .._core.curves import N_STEPS
+from .._core.curves import N_STEPS, even_bins
 from .._data.table import Table
 from .._encoding.matrix import Encoding
-from .._main_effects.terms import Terms
-from .cells import Bins, commonest_first, even_bins
+from .cells import Bins
 from .design import Design
 
 _SHARE_FOR_A_MISSING_BIN = 0.1  # a smaller bin would add more noise than signal
 _SCORE_LIMIT = 4.0  # in scales from the median, so that no outlier owns a trend
-_BLOCK_CELLS = 2**21
 
 
 @dataclass
@@ -26,46 +26,47 @@ class Columns:
 
     terms: Terms
     codes: NDArray[np.uint16]  # by term
-    owners: NDArray[np.int32]  # each term's column
+    sources: NDArray[np.int32]  # each term's column
     bins: Bins
     scores: NDArray[np.float32]  # standardised, for the trend; 0 where missing, and for text
     is_coarse: NDArray[np.bool_]  # its bins merge numbers, so a trend needs its rows' own scores
     is_text: NDArray[np.bool_]
-    gaps: dict[int, NDArray[np.bool_]]
-    causes: set[int] = field(default_factory=set)  # whose gaps take no part in their pairs
+    missing: dict[int, NDArray[np.bool_]]  # for each column that has any
+    causes: set[int] = field(default_factory=set)  # whose missing cells take no part in their pairs
 
     @classmethod
     def of(cls, table: Table) -> Columns:
-        n_rows, n_columns = table.shape
-        encoding = Encoding.without_target(table)
+        encoding, n_columns = Encoding.without_target(table), table.shape[1]
         matrix = encoding.matrix(table)
-        terms = Terms.learn(encoding, matrix, to_the_ends=True)
-        codes = terms.codes(encoding, table, matrix)
-        text = [each.column for each in encoding.categories]
-        owners = terms.owners(encoding)
-        gaps = {int(c): matrix[:, n_columns + at] > 0 for at, c in enumerate(encoding.gap_slots)}
-        values = matrix[:, :n_columns].T.copy()
+        binned = Binned.of(encoding, table, matrix, encoding.curve_features(), KNOTS_TO_TEST)
+        terms, sources = binned.terms, binned.terms.sources(encoding)
+        missing = {slot: matrix[:, at] > 0 for slot, at in encoding.missing_indicators().items()}
+        scores = matrix[:, :n_columns].T.copy()  # 0 for text
         del matrix
 
-        for term, each in enumerate(encoding.categories, len(terms.columns)):
-            values[each.column] = np.minimum(codes[term], N_BINS - 1)
+        bins, bin_scores = np.zeros(scores.shape, np.uint8), np.zeros((n_columns, N_BINS))
+        is_text, is_coarse = np.zeros((2, n_columns), bool)
+        for term, each in enumerate(encoding.categories, len(terms.features)):
+            is_text[each.column] = True
+            bins[each.column] = binned.merged(term, N_BINS).take(binned.codes[term])
             if None in each.levels.spellings:
-                gaps[each.column] = codes[term] == each.levels.spellings.index(None)
-        is_text = np.isin(np.arange(n_columns), text)
-        for column, missing in gaps.items():
-            values[column, missing & ~is_text[column]] = np.nan
-        bins = Bins(np.empty(values.shape, np.uint8), np.zeros((n_columns, N_BINS)))
-        is_coarse = np.zeros(n_columns, bool)
-        step = max(1, _BLOCK_CELLS // n_rows)
-        for start in range(0, n_columns, step):
-            some = slice(start, start + step)
-            bins.codes[some], bins.scores[some], is_coarse[some] = _describe(values[some])
-        values[is_text], bins.scores[is_text] = 0, 0
-        return cls(terms, codes, owners, bins, values, is_coarse, is_text, gaps)
+                missing[each.column] = binned.codes[term] == each.levels.spellings.index(None)
+        # A number's own curve, or the indicator of its missing values if it has no other.
+        numbers, firsts = np.unique(sources[: len(terms.features)], return_index=True)
+        for column, term in zip(numbers.tolist(), firsts.tolist(), strict=True):
+            known = ~missing[column] if column in missing else np.ones(len(scores[0]), bool)
+            bins[column], n_bins = _bin_a_number(binned.codes[term], known)
+            is_coarse[column] = binned.n_values[term] > n_bins
+            scores[column] = _standardised(scores[column], known, is_coarse[column])
+            sizes = np.bincount(bins[column], minlength=N_BINS)[:N_BINS]
+            sums = np.bincount(bins[column], scores[column], N_BINS)[:N_BINS]
+            bin_scores[column] = sums / np.maximum(sizes, 1)
+        by_bin = Bins.of(bins, bin_scores)
+        return cls(terms, binned.codes, sources, by_bin, scores, is_coarse, is_text, missing)
 
     def curve(self, column: int) -> list[Design]:
         """The linear splines of a number, which reach its extremes; none for text."""
-        terms = np.flatnonzero(self.owners[: len(self.terms.columns)] == column)
+        terms = np.flatnonzero(self.sources[: len(self.terms.features)] == column)
         parts = []
         for term in terms.tolist():
             n_knots = int(np.diff(self.terms.starts)[term])
@@ -77,15 +78,17 @@ class Columns:
         return parts
 
     def left_out(self, column: int) -> NDArray[np.bool_]:
-        return self.gaps[column] if column in self.causes else self.bins.codes[column] == LEFT_OUT
+        return (
+            self.missing[column] if column in self.causes else self.bins.codes[column] == LEFT_OUT
+        )
 
-    def leave_out_gaps(self, column: int) -> None:
+    def leave_out_missing(self, column: int) -> None:
         self.causes.add(column)
         codes = self.bins.codes[column]
         if not self.is_text[column] or np.all(
-            self.gaps[column][codes == codes[self.gaps[column]][0]]
+            self.missing[column][codes == codes[self.missing[column]][0]]
         ):
-            codes[self.gaps[column]] = LEFT_OUT
+            codes[self.missing[column]] = LEFT_OUT
 
     def score_text(self, column: int, effects: NDArray[np.float64]) -> None:
         """Order a text column's bins by their main effect, so that it can have a trend too."""
@@ -118,47 +121,25 @@ class Columns:
         )
 
 
-def _describe(
-    values: NDArray[np.float32],
-) -> tuple[NDArray[np.uint8], NDArray[np.float64], NDArray[np.bool_]]:
-    """Some columns' bins, the bins' scores, and which are coarse. `values` become their scores."""
-    n_columns, n_rows = values.shape
-    ordered, missing = np.sort(values, axis=1), np.isnan(values)
-    n_known = n_rows - missing.sum(axis=1)
-    own_bin = n_rows - n_known >= _SHARE_FOR_A_MISSING_BIN * n_rows
+def _bin_a_number(
+    codes: NDArray[np.uint16], known: NDArray[np.bool_]
+) -> tuple[NDArray[np.uint8], int]:
+    """Each row's bin, and how many bins the known values may have.
 
-    # A run of equal values ends where the next differs. Runs are padded with empty ones.
-    is_last = np.append(ordered[:, 1:] != ordered[:, :-1], np.ones((n_columns, 1), bool), axis=1)
-    column, row = np.nonzero(is_last & ~np.isnan(ordered))
-    n_runs = np.bincount(column, minlength=n_columns)
-    run = np.arange(len(row)) - (np.cumsum(n_runs) - n_runs)[column]
-    ends = np.repeat(n_known[:, None], max(n_runs.max(), 1), axis=1)
-    ends[column, run] = row + 1
-    counts = np.diff(ends, axis=1, prepend=0)
-    run_bins = even_bins(counts, N_BINS - own_bin)
+    Missing values get the last bin if they are many, and are otherwise left out.
+    """
+    n_bins, of_missing = N_BINS, LEFT_OUT
+    if 1 - known.mean() >= _SHARE_FOR_A_MISSING_BIN:
+        n_bins = of_missing = N_BINS - 1
+    merged = even_bins(np.bincount(codes[known], minlength=codes.max() + 1), n_bins)
+    return np.where(known, merged.take(codes), of_missing), n_bins
 
-    bins = np.zeros(values.shape, np.uint8)
-    for cut in range(N_BINS - 1):
-        n_below = np.sum(counts * (run_bins <= cut), axis=1)
-        bins += values > ordered[np.arange(n_columns), n_below - 1, None]
-    bins[missing] = np.broadcast_to(np.where(own_bin, N_BINS - 1, LEFT_OUT)[:, None], bins.shape)[
-        missing
-    ]
 
-    few = n_runs <= N_BINS - own_bin
-    values[~few] = np.clip(values[~few], -_SCORE_LIMIT, _SCORE_LIMIT)
-    values[missing] = 0
-    values -= (values.sum(axis=1, dtype=np.float64) / np.maximum(n_known, 1))[:, None]
-    values[missing] = 0
-    values /= np.sqrt(np.einsum("ij,ij->i", values, values) / n_rows)[:, None] + 1e-30
-
-    members = [bins == each for each in range(N_BINS)]
-    sizes = np.stack([np.count_nonzero(each, axis=1) for each in members], axis=1)
-    means = np.stack([np.einsum("ij,ij->i", values, each) for each in members], axis=1)
-    ranks = commonest_first(np.broadcast_to(np.arange(N_BINS, dtype=np.uint8), sizes.shape), sizes)
-    scores = np.zeros(sizes.shape)
-    np.put_along_axis(scores, ranks.astype(np.intp), means / np.maximum(sizes, 1), axis=1)
-    bins[bins != LEFT_OUT] = 0
-    for each, rank in zip(members, ranks.T, strict=True):
-        bins += each * rank[:, None]
-    return bins, scores, ~few
+def _standardised(
+    values: NDArray[np.float32], known: NDArray[np.bool_], clips: bool
+) -> NDArray[np.float64]:
+    """With mean 0 and variance 1, and 0 where missing."""
+    if clips:
+        values = np.clip(values, -_SCORE_LIMIT, _SCORE_LIMIT)
+    centred = np.where(known, values - values[known].mean(dtype=np.float64), 0)
+    return centred / (np.sqrt(np.mean(centred**2)) + 1e-30)

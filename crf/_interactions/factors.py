@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
 
+from .._core.cells import N_BINS
+from .._core.curves import even_bins
 from .._data.cells import spelling
 from .._data.study import Study
-from .cells import even_bins
 from .columns import Columns
 from .design import Design
 
@@ -49,9 +50,8 @@ class Factor:
         bins = np.arange(len(counts))
         if is_binned:
             n_bins = max(n for fewest, n in _BINS.items() if n_rows >= fewest)
-            middles = (np.cumsum(counts) - counts / 2) / counts.sum()
-            bins = np.unique((middles * n_bins).astype(int), return_inverse=True)[1]
-        coarse = even_bins(np.bincount(bins, counts).astype(np.intp)[None])[0].astype(np.intp)
+            bins = even_bins(counts.astype(np.intp), n_bins).astype(np.intp)
+        coarse = even_bins(np.bincount(bins, counts).astype(np.intp), N_BINS).astype(np.intp)
         codes = np.append(bins, bins[-1] + 1)[codes]  # the gaps come last
         coarse = np.append(coarse, coarse[-1] + 1)[: codes.max() + 1]
         scores = columns.scores[column] if len(counts) > 2 else None
@@ -105,7 +105,7 @@ def main_design(
     factors: Factors, strengths: NDArray[np.float64], informative_rows: float
 ) -> tuple[Design, set[int]]:
     """The design of the strongest columns' main effects, and the columns that it has in full."""
-    frequency, gaps = factors.study.frequency, factors.columns.gaps
+    frequency, gaps = factors.study.frequency, factors.columns.missing
     chosen = np.argsort(-strengths, kind="stable")[:_MOST_COLUMNS]
     chosen = chosen[(strengths[chosen] > 0) | (len(strengths) <= _MOST_COLUMNS)].tolist()
     n_curves = sum(not factors[column].is_discrete for column in chosen)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.cells import LEFT_OUT, N_BINS
-from .cells import Contrast
+from .cells import Residuals
 
 _N_CELLS = N_BINS**2
 _MARGINS = np.hstack(
@@ -15,16 +15,16 @@ _MARGINS = np.hstack(
 _EMPTY = 1e-3
 
 
-def beyond_margins(curvatures: NDArray[np.float64]) -> NDArray[np.float64]:
+def beyond_margins(hessians: NDArray[np.float64]) -> NDArray[np.float64]:
     """Orthonormal patterns over the cells that row and column effects cannot make, as columns.
 
-    A pattern is in units of one over the root of each cell's curvature; empty cells get 0.
+    A pattern is in units of one over the root of each cell's hessian; empty cells get 0.
     """
-    used = curvatures > _EMPTY
-    vectors, sizes, _ = np.linalg.svd(_MARGINS[used] * np.sqrt(curvatures[used, None]))
+    used = hessians > _EMPTY
+    vectors, sizes, _ = np.linalg.svd(_MARGINS[used] * np.sqrt(hessians[used, None]))
     rank = np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0))
     patterns = np.zeros((_N_CELLS, used.sum() - rank))
-    patterns[used] = vectors[:, rank:] / np.sqrt(curvatures[used, None])
+    patterns[used] = vectors[:, rank:] / np.sqrt(hessians[used, None])
     return patterns
 
 
@@ -44,10 +44,10 @@ class GroupedTest:
     also taken under one correlation for all rows of a group, and the smaller of the two counts.
     """
 
-    def __init__(self, part: Contrast, groups: NDArray[np.intp]) -> None:
+    def __init__(self, part: Residuals, groups: NDArray[np.intp]) -> None:
         self.groups, self.n_groups = groups, int(groups.max()) + 1
         self.residuals = part.residuals
-        self.curvatures = part.variances if part.curvatures is None else part.curvatures
+        self.hessians = part.variances if part.hessians is None else part.hessians
         self.deviations = np.sqrt(part.variances if part.expected is None else part.expected)
         self.correlation = self._shared(self.residuals) / max(self._shared(self.deviations), 1e-30)
         self.correlation = float(np.clip(self.correlation, 0, 1))
@@ -60,8 +60,8 @@ class GroupedTest:
         self, cells: NDArray[np.intp], a: NDArray[np.float32], b: NDArray[np.float32]
     ) -> list[float]:
         """As `PairTest.against` gives them, and then the squares that noise does not explain."""
-        curvatures = cell_sums(cells, self.curvatures)
-        patterns = beyond_margins(curvatures)
+        hessians = cell_sums(cells, self.hessians)
+        patterns = beyond_margins(hessians)
         if not patterns.size:
             return [0.0] * 6
         places = self.groups * (_N_CELLS + 1) + cells
@@ -76,11 +76,11 @@ class GroupedTest:
         statistic, surplus = self._statistic(own, shared, apart)
 
         basis = np.array([np.ones(len(a)), a, b])
-        weighted = basis * self.curvatures
+        weighted = basis * self.hessians
         product = (
             a * b - np.linalg.lstsq(weighted @ basis.T, weighted @ (a * b), rcond=1e-9)[0] @ basis
         )
-        size = np.sum(product**2 * self.curvatures)
+        size = np.sum(product**2 * self.hessians)
         trend = trend_surplus = 0.0
         if size > _EMPTY:
             product /= np.sqrt(size)
@@ -90,13 +90,13 @@ class GroupedTest:
             )
             apart = np.sum((product * self.deviations) ** 2, keepdims=True)[None]
             trend, trend_surplus = self._statistic(own, shared, apart)
-        freedom = patterns.shape[1]
+        df = patterns.shape[1]
         return [
             statistic,
-            freedom,
+            df,
             trend,
             size > _EMPTY,
-            curvatures.sum(),
+            hessians.sum(),
             max(surplus, trend_surplus),
         ]
 

@@ -11,9 +11,9 @@ from .._data.study import Study
 from .._losses import Binomial
 from .columns import Columns
 from .factors import Factors, main_design
+from .offsets import fit_offsets
 from .patterns import Patterns
-from .regression import Question, Regression
-from .sketch import sketch_main_effects
+from .regression import Contrast, Regression
 
 # Beside a number. With more, the splines overfit labels, and pure noise raises over 5% of alarms.
 _WORTH_OF_A_LABEL = 0.4
@@ -25,7 +25,7 @@ class Null:
     def __init__(self, study: Study) -> None:
         self.study, self.columns = study, Columns.of(study.table)
         target, sizes = study.target, study.weights * study.frequency * study.exposure
-        self.scores, self.strengths = sketch_main_effects(
+        self.scores, self.strengths = fit_offsets(
             self.columns, target, (sizes / sizes.mean()).astype(np.float32)
         )
         self.n_rows = self.informative_rows = worth = study.frequency.sum()
@@ -53,25 +53,25 @@ class Null:
         means = self.study.target.loss.means(self.scores)
         return np.vstack([1 - means, means]) if len(means) == 1 else means
 
-    def class_question(self, label: int, others: NDArray[np.bool_]) -> Question:
+    def class_contrast(self, label: int, others: NDArray[np.bool_]) -> Contrast:
         """One class against some others."""
         study, y = self.study, self.study.target.values
         odds = (self.chances[label] + 1e-12) / (self.chances[others].sum(axis=0) + 1e-12)
         frequency = study.frequency * ((y == label) | others[y])
         own = (y == label).astype(np.float64)
-        return Question(Binomial(2), own, np.log(odds), study.weights, frequency, study.groups)
+        return Contrast(Binomial(2), own, np.log(odds), study.weights, frequency, study.groups)
 
-    def number_question(self) -> Question:
+    def number_contrast(self) -> Contrast:
         study, scale = self.study, self.study.scale
         assert scale is not None
         y, offsets = scale.standard(study.values), self.scores[0]
         if not scale.loss.is_linear:
             y, offsets = study.values, offsets + scale.loss.link(scale.spread * study.exposure)
-        return Question(scale.loss, y, offsets, study.weights, study.frequency, study.groups)
+        return Contrast(scale.loss, y, offsets, study.weights, study.frequency, study.groups)
 
     @cached_property
     def fits(self) -> list[Regression]:
         """Each class against the later ones: these are uncorrelated, so their tests add."""
         labels = np.arange(self.study.target.n_classes)
-        questions = [self.class_question(label, labels > label) for label in labels[:-1]]
-        return [Regression(each, self.design) for each in questions or [self.number_question()]]
+        contrasts = [self.class_contrast(label, labels > label) for label in labels[:-1]]
+        return [Regression(each, self.design) for each in contrasts or [self.number_contrast()]]

@@ -14,6 +14,7 @@ _MOST_CELLS = 600  # the test's cost grows as their cube
 # The tests' shares of the error rate. Most interactions are smooth, and a fine table that is
 # needed at all is mostly far past any bar.
 _TREND, _COARSE, _FINE = 0.6, 0.36, 0.04
+_OWN_TREND = 0.85  # the same for one column's own effect, which is monotonic more often still
 
 
 @dataclass
@@ -80,9 +81,9 @@ class Patterns:
         if factor.scores is not None:
             design = Design.join([design, Design.of_codes(np.zeros_like(codes), factor.scores)])
         columns = np.eye(design.width)
-        tests = [(1 - _TREND, columns)]
+        tests = [(1 - _OWN_TREND, columns)]
         if factor.scores is not None:
-            tests.insert(0, (_TREND, columns[:, -1:]))
+            tests.insert(0, (_OWN_TREND, columns[:, -1:]))
         constant = columns[:, : codes.max() + 1].sum(axis=1, keepdims=True)
         return cls(design, codes, constant, tests, False, False, False)
 

@@ -23,7 +23,7 @@ _OVERDISPERSED = 0.01  # the p-value of Pearson's statistic
 
 
 @dataclass
-class Question:
+class Contrast:
     """One score to fit: a number's mean, a count's logarithm, or one class against others."""
 
     loss: Loss
@@ -34,25 +34,25 @@ class Question:
     groups: NDArray[np.intp] | None
 
     @cached_property
-    def is_plain(self) -> bool:
+    def is_simple_sample(self) -> bool:
         return self.groups is None and not np.ptp(self.weights)
 
 
 class Regression:
-    """Newton's method, from the question's offsets. `priors` has one for each coefficient."""
+    """Newton's method, from the contrast's offsets. `priors` has one for each coefficient."""
 
-    def __init__(self, question: Question, design: Design, priors: Matrix | float = PRIOR) -> None:
-        self.question, self.design, loss = question, design, question.loss
+    def __init__(self, contrast: Contrast, design: Design, priors: Matrix | float = PRIOR) -> None:
+        self.contrast, self.design, loss = contrast, design, contrast.loss
         self.ridge = np.zeros(design.width) + (not loss.is_linear) / np.square(priors)
-        self.coefficients, self.scores = np.zeros(design.width), question.offsets
-        self.sizes = question.weights * question.frequency
+        self.coefficients, self.scores = np.zeros(design.width), contrast.offsets
+        self.sizes = contrast.weights * contrast.frequency
         self.deviance = self._deviance(self.coefficients, self.scores)
         for n_steps in range(_STEPS):
-            gradients, variances = loss.derivatives(question.y, self.scores[None])
+            gradients, variances = loss.derivatives(contrast.y, self.scores[None])
             self.errors, self.variances = -gradients[0], variances[0]
-            self.residuals, self.curvatures = self.sizes * self.errors, self.sizes * self.variances
+            self.residuals, self.hessians = self.sizes * self.errors, self.sizes * self.variances
             if not (loss.is_linear and n_steps):
-                gram = design.cross(design, [self.curvatures])[0] + np.diag(self.ridge)
+                gram = design.cross(design, [self.hessians])[0] + np.diag(self.ridge)
                 self.basis = whiten(gram, gram.diagonal())
             slopes = design.sums(self.residuals) - self.ridge * self.coefficients
             self.slack = self.basis.T @ slopes  # what the last step would still gain, as a vector
@@ -60,7 +60,7 @@ class Regression:
                 break
 
     def _deviance(self, coefficients: Matrix, scores: Matrix) -> float:
-        losses = self.question.loss.losses(self.question.y, scores[None])
+        losses = self.contrast.loss.losses(self.contrast.y, scores[None])
         return float(2 * self.sizes @ losses + self.ridge @ coefficients**2)
 
     def _step(self) -> bool:
@@ -75,16 +75,16 @@ class Regression:
 
     @cached_property
     def n_rows(self) -> float:
-        return float(self.question.frequency.sum())
+        return float(self.contrast.frequency.sum())
 
     @cached_property
-    def freedom(self) -> float:
+    def df(self) -> float:
         """The rows less the coefficients, of which a ridge takes part."""
         return self.n_rows - self.basis.shape[1] + float(self.ridge @ np.sum(self.basis**2, axis=1))
 
     @cached_property
     def squares(self) -> Matrix:
-        return self.errors**2 + _ROUNDING * self.n_rows * self.question.loss.is_linear
+        return self.errors**2 + _ROUNDING * self.n_rows * self.contrast.loss.is_linear
 
     @cached_property
     def pearson(self) -> float:
@@ -93,22 +93,22 @@ class Regression:
     @cached_property
     def expected(self) -> Matrix:
         """The variance of each residual, by the model and with a dispersion of 1."""
-        return self.curvatures * self.question.weights
+        return self.hessians * self.contrast.weights
 
     @cached_property
     def observed(self) -> Matrix:
         """The same, by its own square."""
-        gain: Matrix | float = self.n_rows / max(self.freedom, 1)
-        if self.has_own_variance and not self.question.loss.is_linear:
+        gain: Matrix | float = self.n_rows / max(self.df, 1)
+        if self.has_own_variance and not self.contrast.loss.is_linear:
             # The largest counts are the noisiest, and the fit follows them most closely.
-            leverages = self.design.lengths(self.basis) * self.question.weights * self.variances
+            leverages = self.design.lengths(self.basis) * self.contrast.weights * self.variances
             gain = np.maximum(1 - leverages, 0.1) ** -2
-        return self.sizes * self.question.weights * self.squares * gain
+        return self.sizes * self.contrast.weights * self.squares * gain
 
     @cached_property
     def has_own_variance(self) -> bool:
         """Whether the model does not say how the rows' variances differ."""
-        loss = self.question.loss
+        loss = self.contrast.loss
         if loss.is_linear or not loss.has_dispersion:
             return loss.is_linear
-        return bool(chdtrc(max(self.freedom, 1), self.pearson) < _OVERDISPERSED)
+        return bool(chdtrc(max(self.df, 1), self.pearson) < _OVERDISPERSED)

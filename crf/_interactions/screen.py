@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.cells import combine
-from .cells import Bins, Contrast, PairTest
+from .cells import Bins, PairTest, Residuals
 from .columns import Columns
 from .grouped import GroupedTest, cell_numbers
 from .scores import Positions, Scores
@@ -19,7 +19,7 @@ class Screen:
     def __init__(
         self,
         bins: Bins,
-        parts: list[Contrast],
+        parts: list[Residuals],
         columns: Columns | None = None,
         groups: NDArray[np.intp] | None = None,
     ) -> None:

@@ -9,19 +9,19 @@ from scipy.special import betainc, betaln, chdtrc, gammaln
 _TINY = 1e-280
 
 
-def chi_square_score(statistic: float, freedom: int) -> float:
-    if (p := chdtrc(freedom, max(statistic, 0))) > _TINY:
+def chi_square_score(statistic: float, df: int) -> float:
+    if (p := chdtrc(df, max(statistic, 0))) > _TINY:
         return abs(math.log10(p))
-    x, half = statistic / 2, freedom / 2
+    x, half = statistic / 2, df / 2
     tail = (half - 1) * math.log(x) - x - gammaln(half) - math.log1p((1 - half) / x)
     return -tail / math.log(10)
 
 
-def f_score(squares: float, freedom: int, rest: float, rest_freedom: float) -> float:
+def f_score(squares: float, df: int, rest: float, residual_df: float) -> float:
     """The F test of a sum of squares against the rest."""
-    if rest_freedom < 0.5 or squares <= 0:
+    if residual_df < 0.5 or squares <= 0:
         return 0.0
-    left, a, b = max(rest / (squares + max(rest, 0)), 1e-15), freedom / 2, rest_freedom / 2
+    left, a, b = max(rest / (squares + max(rest, 0)), 1e-15), df / 2, residual_df / 2
     if (p := betainc(b, a, left)) > _TINY:
         return abs(math.log10(p))
     tail = b * math.log(left) + (a - 1) * math.log1p(-left) - math.log(b) - betaln(a, b)

@@ -11,7 +11,7 @@ from scipy.special import expit
 from .._data.study import Study
 from .._data.targets import Target
 from .._parallel import run_in_threads
-from .cells import Contrast
+from .cells import Residuals
 from .explaining import find_explanations
 from .full import FullTest
 from .grouped import beyond_margins, cell_numbers, cell_sums
@@ -50,7 +50,7 @@ class InteractionTest:
     ) -> Findings:
         """Bonferroni's bound counts every screened pair, so it holds after the selection too."""
         null, scale = self.null, self.null.study.scale
-        parts, units = zip(*map(_contrast, null.fits), strict=True)
+        parts, units = zip(*map(_screen_residuals, null.fits), strict=True)
         screen = Screen(self.columns.bins, list(parts), self.columns, null.study.groups)
         n_kept = None if is_listed else top and max(top, MOST_FULL_TESTS)
         found = scan(screen, strips, n_kept, n_jobs, verbose, always)
@@ -73,12 +73,6 @@ class InteractionTest:
             kept.effects *= scale.spread
         return found
 
-    def deviance_of(self, effects: NDArray[np.float64]) -> NDArray[np.float64]:
-        """What interactions with these effects, as `run` gives them, explain."""
-        scale = self.null.study.scale
-        unit = scale.spread if scale and scale.loss.is_linear else 1.0
-        return (effects / unit) ** 2 * sum(fit.curvatures.sum() for fit in self.null.fits)
-
     def _shortlist(self, kept: Scores, n_tests: int) -> int:
         if n_tests * len(self.null.fits) <= MOST_FULL_TESTS:
             return len(kept)
@@ -90,34 +84,34 @@ class InteractionTest:
         cells = cell_numbers(self.columns.bins.codes[a], self.columns.bins.codes[b])
         first = full = 1e-12
         for fit in self.null.fits:
-            curvatures = cell_sums(cells, fit.curvatures)
-            patterns = beyond_margins(curvatures) * curvatures[:, None]
-            shifts = np.zeros(len(curvatures) + 1)
+            hessians = cell_sums(cells, fit.hessians)
+            patterns = beyond_margins(hessians) * hessians[:, None]
+            shifts = np.zeros(len(hessians) + 1)
             for step in range(_NEWTON_STEPS):
                 chances = expit(fit.scores + shifts[cells])
-                slopes = cell_sums(cells, fit.sizes * (fit.question.y - chances))
-                curvatures = cell_sums(cells, fit.sizes * chances * (1 - chances))
-                change = (slopes - shifts[:-1] / _CELL_PRIOR**2) / (curvatures + _CELL_PRIOR**-2)
+                slopes = cell_sums(cells, fit.sizes * (fit.contrast.y - chances))
+                hessians = cell_sums(cells, fit.sizes * chances * (1 - chances))
+                change = (slopes - shifts[:-1] / _CELL_PRIOR**2) / (hessians + _CELL_PRIOR**-2)
                 first += 0 if step else np.sum((change @ patterns) ** 2)
                 shifts[:-1] += np.clip(change, -2, 2)
             full += np.sum((shifts[:-1] @ patterns) ** 2)
         return float(np.sqrt(full / first))
 
 
-def _contrast(fit: Regression) -> tuple[Contrast, float]:
+def _screen_residuals(fit: Regression) -> tuple[Residuals, float]:
     """What the screen needs of a fit, and the unit that its effects are then in."""
-    question = fit.question
-    if not question.loss.has_dispersion:
+    contrast = fit.contrast
+    if not contrast.loss.has_dispersion:
         blend = (2 * fit.expected + fit.observed) / 3
-        curvatures = None if question.is_plain else fit.curvatures
-        return Contrast(fit.residuals, blend, curvatures, fit.expected), 1.0
+        hessians = None if contrast.is_simple_sample else fit.hessians
+        return Residuals(fit.residuals, blend, hessians, fit.expected), 1.0
     unit = float(np.sqrt(fit.observed.sum() / fit.expected.sum())) + 1e-100
-    parts = fit.residuals / unit, fit.observed / unit**2, fit.curvatures, fit.expected
-    return Contrast(*parts), unit
+    parts = fit.residuals / unit, fit.observed / unit**2, fit.hessians, fit.expected
+    return Residuals(*parts), unit
 
 
 def _largest_classes(study: Study) -> Study:
-    """Small classes first, so that each question has a large remainder.
+    """Small classes first, so that each contrast has a large remainder.
 
     Leaving out whole classes keeps an additive model additive; merging them would not.
     """

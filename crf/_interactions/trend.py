@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .cells import Contrast
+from .cells import Residuals
 
 _CHUNK_ROWS = 4096
 _EMPTY = 1e-3
 
 
 def trend_statistics(
-    left: NDArray[np.float32], right: NDArray[np.float32], part: Contrast
+    left: NDArray[np.float32], right: NDArray[np.float32], part: Residuals
 ) -> NDArray[np.float64]:
     """Of shape (left, right): each product's chi-square, less what 1, a and b explain of it."""
-    curvatures = part.variances if part.curvatures is None else part.curvatures
-    columns = np.array([part.residuals, curvatures, part.variances], np.float32)
+    hessians = part.variances if part.hessians is None else part.hessians
+    columns = np.array([part.residuals, hessians, part.variances], np.float32)
     # Sums of a weight times a power of a and of b, for the weights r, h and v.
     h, v = (
         _moments(left, right, columns[1], 2),
-        None if part.curvatures is None else _moments(left, right, columns[2], 2),
+        None if part.hessians is None else _moments(left, right, columns[2], 2),
     )
     r = _moments(left, right, columns[0], 1)
 
-    # The product's regression on 1, a and b, weighted by curvature.
+    # The product's regression on 1, a and b, weighted by hessian.
     total = h[0][0] + 1e-30
     mean_a, mean_b, mean_ab = h[1][0] / total, h[0][1] / total, h[1][1] / total
     aa, bb = h[2][0] - total * mean_a**2 + _EMPTY, h[0][2] - total * mean_b**2 + _EMPTY

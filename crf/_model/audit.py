@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._additive.backfit import N_FOLDS
+from .._additive.model import AdditiveModel, PairTable
+from .._additive.terms import Terms
 from .._core.scorer import KERNEL_LANES
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import DRAWS, HEAVIEST_TREE, Tally
 from .._losses import NUMBER_LOSSES
-from .._main_effects.effects import MainEffects, PairTable
-from .._main_effects.fit import N_FOLDS
-from .._main_effects.terms import Terms
 from .errors import LEVELS
 from .model import Model
 from .soundness import are_starts, is_array, require, within
@@ -20,16 +20,16 @@ from .soundness import are_starts, is_array, require, within
 def check_model(model: Model) -> None:
     forest, n_outputs = model.forest, model.n_outputs
     _check_encoding(model.encoding, model.space, model.layout.n_columns)
-    forest.trees.check(len(model.encoding.owners))
+    forest.trees.check(len(model.encoding.sources))
     forest.leaves.check(forest.trees.n_leaves, n_outputs, model.scale == "probability")
     require(forest.weights.shape == forest.bags.shape == (len(forest),), "tree weights")
     require(forest.alone.shape == (len(forest.gains), 2), "columns' evidence")
     _check_tally(forest.tally)
-    if model.smoothing:
-        require(len(model.smoothing.bias) == n_outputs, "bias")
-        require(len(model.smoothing.priors) == (0 if model.target_scale else n_outputs), "priors")
-    if model.main_effects:
-        _check_main_effects(model.main_effects, model.encoding, n_outputs if n_outputs > 2 else 1)
+    if model.stacking:
+        require(len(model.stacking.bias) == n_outputs, "bias")
+        require(len(model.stacking.priors) == (0 if model.target_scale else n_outputs), "priors")
+    if model.additive:
+        _check_main_effects(model.additive, model.encoding, n_outputs if n_outputs > 2 else 1)
     if screened := model.screened:
         _check_terms(screened.terms, model.encoding)
         _check_tables(screened.tables, screened.terms, N_FOLDS)
@@ -47,7 +47,7 @@ def check_model(model: Model) -> None:
 
 
 def _check_main_effects(
-    effects: MainEffects, encoding: Encoding, n_fitted: int, n_extra_columns: int = 0
+    effects: AdditiveModel, encoding: Encoding, n_fitted: int, n_extra_columns: int = 0
 ) -> None:
     _check_terms(effects.terms, encoding, n_extra_columns)
     _check_tables(effects.tables, effects.terms, n_fitted)
@@ -56,8 +56,8 @@ def _check_main_effects(
 
 
 def _check_terms(terms: Terms, encoding: Encoding, n_extra_columns: int = 0) -> None:
-    n_curves = len(terms.columns)
-    require(within(terms.columns, len(encoding.owners) + n_extra_columns), "curves")
+    n_curves = len(terms.features)
+    require(within(terms.features, len(encoding.sources) + n_extra_columns), "curves")
     require(len(terms) == n_curves + len(encoding.categories), "terms")
     require(are_starts(terms.starts, terms.starts[-1], 1), "terms")
     require(not n_curves or are_starts(terms.starts[: n_curves + 1], len(terms.knots), 2), "knots")
@@ -78,10 +78,11 @@ def _check_encoding(encoding: Encoding, space: PairSpace, n_columns: int) -> Non
     require(within(encoding.order, n_columns), "columns")
     require(len(encoding.order) == len(space.places) == n_slots, "number of columns")
     require(encoding.scales.shape == (n_slots, 3) and np.isfinite(encoding.scales).all(), "scales")
-    require(within(encoding.gap_slots, n_slots), "columns with missing values")
-    shares = encoding.gap_shares
+    require(within(encoding.missing_slots, n_slots), "columns with missing values")
+    shares = encoding.missing_shares
     require(
-        len(shares) == len(encoding.gap_slots) and np.all((shares > 0) & (shares < 1)), "gap_shares"
+        len(shares) == len(encoding.missing_slots) and np.all((shares > 0) & (shares < 1)),
+        "gap_shares",
     )
     for each in encoding.categories:
         require(each.values.shape == (len(each.levels) + 1, len(each.factors)), "categories")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.model import AdditiveModel
 from .._data.table import Table
 from .._encoding.categories import Categories
-from .._main_effects.effects import MainEffects
 
 LEVELS = np.linspace(0, 1, 201)
 
@@ -22,7 +22,7 @@ class ErrorModel:
     score, which follows them as one more column.
     """
 
-    log_sizes: MainEffects
+    log_sizes: AdditiveModel
     shape: NDArray[np.float64]  # the distribution's quantiles at LEVELS
 
     def quantiles(

@@ -18,7 +18,7 @@ class Forest:
     trees: Trees
     leaves: Leaves
     weights: NDArray[np.float64]  # per tree: its inverse out-of-bag error
-    bags: NDArray[np.int64]  # per tree: the fingerprint of the rows that it drew from, or 0
+    bags: NDArray[np.int64]  # per tree: the fingerprint of the rows that it grew on
     gains: NDArray[np.int64]  # per matrix column: shares of each tree's decrease in impurity
     alone: NDArray[np.int64]  # per matrix column: its draws' shares, and its own evidence in them
     screened: NDArray[np.int64]  # per screened pair: its four `paper` sums, then its `pooled` ones

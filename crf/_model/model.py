@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.model import AdditiveModel
 from .._core.tally import POOLED_UNIT
 from .._data.table import Layout, Table
 from .._data.targets import TargetScale
@@ -16,12 +17,11 @@ from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.estimates import Importances
 from .._losses import Loss, class_loss
-from .._main_effects.effects import MainEffects
 from .._parallel import for_row_blocks
 from .errors import ErrorModel
 from .forest import Forest
 from .screened import ScreenedPairs
-from .smoothing import Smoothing
+from .stacking import Stacking
 
 _BLOCK_CELLS = 2**20  # a block of rows stays in the cache while every tree reads it
 
@@ -35,8 +35,8 @@ class Model:
     space: PairSpace
     encoding: Encoding
     forest: Forest
-    smoothing: Smoothing | None  # None for plain leaves
-    main_effects: MainEffects | None
+    stacking: Stacking | None  # None for plain leaves
+    additive: AdditiveModel | None
     screened: ScreenedPairs | None
     target_scale: TargetScale | None  # None for classes
     errors: ErrorModel | None
@@ -49,7 +49,8 @@ class Model:
     @cached_property
     def importances(self) -> Importances:
         most = 2 if self.n_outputs > 2 else 1  # two classes differ in one direction only
-        forest, screened = self.forest, {}
+        forest = self.forest
+        screened: dict[int, NDArray[np.int64]] = {}
         if self.screened:
             a, b = self.screened.columns(self.encoding).T
             for ids in self.pair_ids(a, b), self.pair_ids(b, a):
@@ -78,7 +79,7 @@ class Model:
     @property
     def scale(self) -> str:
         """What the leaves and the main effects add up to."""
-        if self.smoothing:
+        if self.stacking:
             return self.loss.scale
         return "prediction" if self.target_scale else "probability"
 
@@ -112,6 +113,16 @@ class Model:
         for_row_blocks(work, len(out), self.block_rows(), n_jobs)
         return out
 
+    def all_scores(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
+        """Like `scores`, a block of rows at a time."""
+        out = np.zeros((table.shape[0], self.n_outputs))
+
+        def work(rows: slice) -> None:
+            self.scores(table.take(rows), out[rows])
+
+        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
+        return out
+
     def best_classes(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
         """Each row's most probable class. Only a block's probabilities are held at a time."""
         out = np.empty(table.shape[0], np.intp)
@@ -133,15 +144,15 @@ class Model:
         matrix = self.encoding.matrix(table) if matrix is None else matrix
         self.forest.leaves.add(self.forest.trees, matrix, out)
         out /= len(self.forest)
-        if self.smoothing:
-            effects = self.main_effects
+        if self.stacking:
+            effects = self.additive
             scores = effects.scores(self.encoding.categories, table, matrix) if effects else None
-            self.smoothing.finish(out, scores)
+            self.stacking.finish(out, scores)
         return out
 
     def link(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """Turn scores into probabilities, or into the target's units. They may be overwritten."""
-        if self.smoothing:
+        if self.stacking:
             scores = self.loss.outputs(scores)
         elif not self.target_scale:
             scores /= scores.sum(axis=1, keepdims=True)
@@ -157,16 +168,16 @@ class Model:
         return out
 
     def column_importances(self) -> NDArray[np.float64]:
-        owners = self.encoding.owners
-        gains = np.bincount(owners, self.forest.gains[: len(owners)], self.layout.n_columns)
+        sources = self.encoding.sources
+        gains = np.bincount(sources, self.forest.gains[: len(sources)], self.layout.n_columns)
         return gains / (gains.sum() or 1)
 
     def slot_importances(self) -> NDArray[np.float64]:
         """Each slot's column by itself, on the scale of the pooled importances."""
-        owners, evidence = self.encoding.owners, self.importances.evidence
+        sources, evidence = self.encoding.sources, self.importances.evidence
         size, total = (
-            np.bincount(owners, sums, self.layout.n_columns)[self.encoding.order] * POOLED_UNIT
-            for sums in self.forest.alone[: len(owners)].T
+            np.bincount(sources, sums, self.layout.n_columns)[self.encoding.order] * POOLED_UNIT
+            for sums in self.forest.alone[: len(sources)].T
         )
         # With no draws, as in format 1, it is the column's part of its pairs' importances.
         part = evidence.mean / 2 + evidence.effects
@@ -179,6 +190,6 @@ class Model:
         return np.bincount(self.encoding.order, parts, self.layout.n_columns).astype(np.float64)
 
     def block_rows(self) -> int:
-        n_columns = max(len(self.encoding.owners), self.n_outputs)
+        n_columns = max(len(self.encoding.sources), self.n_outputs)
         # Wide tables get more cells, so that like rows still meet in a block.
         return max(1, _BLOCK_CELLS // n_columns, min(2048, 4 * _BLOCK_CELLS // n_columns))

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .._additive.model import AdditiveModel, PairTable
+from .._additive.terms import Terms
 from .._core.alignment import aligned
 from .._data.levels import Levels
 from .._data.table import Layout
@@ -18,16 +20,14 @@ from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import Tally
-from .._main_effects.effects import MainEffects, PairTable
-from .._main_effects.terms import Terms
 from .audit import check_model
 from .errors import ErrorModel
 from .forest import Forest
 from .model import Model
 from .packing import pack_leaves, pack_trees, unpack_leaves, unpack_trees
 from .screened import ScreenedPairs
-from .smoothing import Smoothing
 from .soundness import is_array, require
+from .stacking import Stacking
 
 # Each entry's type, or an array's dtype and number of axes.
 SCHEMA: dict[str, Any] = {
@@ -117,6 +117,7 @@ CATEGORIES: dict[str, Any] = {
 
 
 def write_model(model: Model) -> dict[str, Any]:
+    stacking = model.stacking
     space, encoding, forest, scale = model.space, model.encoding, model.forest, model.target_scale
     return {
         "n_outputs": model.n_outputs,
@@ -131,8 +132,8 @@ def write_model(model: Model) -> dict[str, Any]:
         "slot_places": space.places,
         "slot_columns": encoding.order,
         "slot_scales": encoding.scales,
-        "gap_slots": encoding.gap_slots,
-        "gap_shares": encoding.gap_shares,
+        "gap_slots": encoding.missing_slots,
+        "gap_shares": encoding.missing_shares,
         "categories": [_write_categories(each) for each in encoding.categories],
         "quadrant": forest.trees.quadrant,
         "nodes": pack_trees(forest.trees),
@@ -149,8 +150,8 @@ def write_model(model: Model) -> dict[str, Any]:
         "logged_bytes": forest.tally.logged_bytes,
         "levels": forest.tally.node_means,
         "without_importances": forest.tally.is_dropped,
-        "smoothing": model.smoothing and {key: getattr(model.smoothing, key) for key in SMOOTHING},
-        "main_effects": model.main_effects and _write_main_effects(model.main_effects),
+        "smoothing": stacking and dict(zip(SMOOTHING, vars(stacking).values(), strict=True)),
+        "main_effects": model.additive and _write_main_effects(model.additive),
         "screened": model.screened and _write_terms_and_tables(model.screened),
         "target_scale": scale and {key: getattr(scale, key) for key in TARGET_SCALE},
         "errors": model.errors and _write_errors(model.errors),
@@ -167,15 +168,15 @@ def _read_errors(stored: Any) -> ErrorModel:
     return ErrorModel(_read_main_effects(log_sizes), shape)
 
 
-def _write_terms_and_tables(part: MainEffects | ScreenedPairs) -> dict[str, Any]:
+def _write_terms_and_tables(part: AdditiveModel | ScreenedPairs) -> dict[str, Any]:
     tables = [
         dict(zip(PAIR_TABLE, (*each.terms, *each.edges, each.values), strict=True))
         for each in part.tables
     ]
-    return {key: getattr(part.terms, key) for key in TERMS} | {"tables": tables}
+    return dict(zip(TERMS, vars(part.terms).values(), strict=True)) | {"tables": tables}
 
 
-def _write_main_effects(each: MainEffects) -> dict[str, Any]:
+def _write_main_effects(each: AdditiveModel) -> dict[str, Any]:
     return _write_terms_and_tables(each) | {"values": each.values, "intercepts": each.intercepts}
 
 
@@ -184,9 +185,9 @@ def _read_screened(stored: Any) -> ScreenedPairs:
     return ScreenedPairs(Terms(*terms), list(map(_read_pair_table, tables)))
 
 
-def _read_main_effects(stored: Any) -> MainEffects:
+def _read_main_effects(stored: Any) -> AdditiveModel:
     *terms, values, intercepts, tables = _conforming(stored, MAIN_EFFECTS).values()
-    return MainEffects(Terms(*terms), values, intercepts, list(map(_read_pair_table, tables)))
+    return AdditiveModel(Terms(*terms), values, intercepts, list(map(_read_pair_table, tables)))
 
 
 def _read_pair_table(stored: Any) -> PairTable:
@@ -240,7 +241,7 @@ def read_model(stored: Any, n_columns: int, n_outputs: int) -> Model:
         space,
         encoding,
         Forest(trees, leaves, weights, bags, gains, alone, stored["screened_sums"], tally),
-        None if smoothing is None else Smoothing(*_conforming(smoothing, SMOOTHING).values()),
+        None if smoothing is None else Stacking(*_conforming(smoothing, SMOOTHING).values()),
         None if effects is None else _read_main_effects(effects),
         None if stored["screened"] is None else _read_screened(stored["screened"]),
         None if scale is None else TargetScale(*_conforming(scale, TARGET_SCALE).values()),

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.model import PairTable
+from .._additive.terms import Terms
 from .._core.scorer import PATTERN_UNIT
 from .._data.table import Table
 from .._encoding.matrix import Encoding
-from .._main_effects.effects import PairTable
-from .._main_effects.terms import Terms
 
 
 @dataclass
@@ -41,9 +41,9 @@ class ScreenedPairs:
 
     def features(self, encoding: Encoding) -> list[tuple[list[int], list[int]]]:
         """For each side of each pair, the encoded features among which a node picks one."""
-        choices = self.terms.features(encoding)
+        choices = self.terms.choices(encoding)
         return [(choices[each.terms[0]], choices[each.terms[1]]) for each in self.tables]
 
     def columns(self, encoding: Encoding) -> NDArray[np.int32]:
         """Of shape (pairs, 2): the user's columns."""
-        return self.terms.owners(encoding)[np.array([each.terms for each in self.tables])]
+        return self.terms.sources(encoding)[np.array([each.terms for each in self.tables])]

@@ -1,1 +1,1 @@
-"""From settings and a read table to a model."""
+"""From settings and a read table to a model. `pipeline.py` lists the stages."""

@@ -1,93 +1,89 @@
-"""Fit the part of a model that lies beside its trees: the main effects and the pair tables."""
+"""The stage that fits what lies beside the trees: the main effects, and later the pair tables."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._main_effects import tables
-from .._main_effects.effects import MainEffects, PairTable
-from .._main_effects.fit import FoldedFit, backfit, is_affordable, make_monotonic
-from .._main_effects.terms import Terms
-from .pilot import FEWEST_ROWS
-from .problem import Problem
+from .._additive.backfit import FoldedFit, backfit, is_affordable, make_monotonic
+from .._additive.model import AdditiveModel
+from .._additive.tables import fit_tables
+from .._model.screened import ScreenedPairs
+from .rows import TrainingSet
+
+FEWEST_ROWS = 20  # with fewer, no fold can judge anything
+_FEWEST_ROWS_TO_SEARCH = 1000  # with fewer, only the screen's pairs are worth a table
+_MOST_SEARCHED_TERMS = 32  # the search for fine tables costs their square
+_MOST_SCORES_FOR_TABLES = 12  # a table for each of more classes would outweigh the trees
 
 
-@dataclass
-class Additive:
-    """The terms of a table, its rows' codes and, once they are fitted, the main effects."""
+def fit_main_effects(data: TrainingSet) -> FoldedFit | None:
+    """A function of each column, fitted without each fold; None if the table allows none."""
+    target = data.target
+    if len(target) < FEWEST_ROWS or not np.ptp(target.values):
+        return None
+    if not is_affordable(len(data.encoding.order), target) or not len(data.binned.terms):
+        return None
+    terms, codes = data.binned.terms, data.binned.codes
+    # A constrained text column has only the curve of its order, and no value for each category.
+    silent = [
+        term for term in np.flatnonzero(_is_constrained(data)).tolist() if terms.is_text(term)
+    ]
+    if silent:
+        codes = codes.copy()
+        codes[silent] = 0
+    fit = backfit(terms, codes, target, data.weights, data.folds)
+    for term in silent:
+        values = fit.values[:, terms.starts[term] : terms.starts[term + 1]]
+        values[:] = values[:, :1].copy()
+    if len(data.signs):
+        make_monotonic(fit, terms, codes, data.signs[terms.features])
+    return fit
 
-    problem: Problem
-    terms: Terms
-    codes: NDArray[np.uint16]
-    fit: FoldedFit | None = None
 
-    @classmethod
-    def of(cls, problem: Problem) -> Additive:
-        terms = Terms.learn(problem.encoding, problem.sample.matrix)
-        return cls(
-            problem, terms, terms.codes(problem.encoding, problem.table, problem.sample.matrix)
-        )
+def add_pair_tables(
+    data: TrainingSet,
+    fit: FoldedFit,
+    screened: ScreenedPairs | None,
+    sides: list[NDArray[np.int32]],
+    with_tables: bool,
+) -> AdditiveModel:
+    """The whole additive model. Its tables are added to the scores of `fit` too."""
+    model = AdditiveModel(data.binned.terms, fit.mean_values(), fit.intercepts)
+    if with_tables and data.target.loss.n_scores <= _MOST_SCORES_FOR_TABLES:
+        pairs = _candidates(data, fit, screened, sides)
+        if len(pairs):
+            model.tables = fit_tables(fit, data.binned, data.target, data.weights, pairs)
+    return model
 
-    @staticmethod
-    def can_fit(problem: Problem) -> bool:
-        target = problem.target
-        return len(target) >= FEWEST_ROWS and is_affordable(len(problem.encoding.order), target)
 
-    def fit_main_effects(self, signs: NDArray[np.int8]) -> None:
-        problem, terms = self.problem, self.terms
-        if not len(terms):
-            return
-        # A constrained category has only the curve of its order.
-        silent = np.flatnonzero(self._constrained(signs)[len(terms.columns) :]) + len(terms.columns)
-        self.codes[silent] = 0
-        self.fit = backfit(terms, self.codes, problem.target, problem.weights, problem.folds)
-        for term in silent:
-            values = self.fit.values[:, terms.starts[term] : terms.starts[term + 1]]
-            values[:] = values[:, :1].copy()
-        if len(signs):
-            make_monotonic(self.fit, terms, self.codes, signs[terms.columns])
+def _candidates(
+    data: TrainingSet,
+    fit: FoldedFit,
+    screened: ScreenedPairs | None,
+    sides: list[NDArray[np.int32]],
+) -> NDArray[np.intp]:
+    """Of shape (pairs, 2): the terms of the screen's pairs, and of some that it cannot see.
 
-    def model(
-        self, with_tables: bool, signs: NDArray[np.int8], screened: list[PairTable]
-    ) -> MainEffects | None:
-        """The fitted model. Its tables are added to the folds' scores too."""
-        if self.fit is None:
-            return None
-        found = (
-            self._fit_tables(self.fit, signs, screened)
-            if with_tables and tables.is_worthwhile(self.problem.target, bool(screened))
-            else []
-        )
-        return MainEffects(self.terms, self.fit.mean_values(), self.fit.intercepts, found)
-
-    def _constrained(self, signs: NDArray[np.int8]) -> NDArray[np.bool_]:
-        encoding = self.problem.encoding
-        return np.isin(self.terms.owners(encoding), encoding.owners[np.flatnonzero(signs)])
-
-    def _fit_tables(
-        self, fit: FoldedFit, signs: NDArray[np.int8], screened: list[PairTable]
-    ) -> list[PairTable]:
-        problem, terms, encoding = self.problem, self.terms, self.problem.encoding
-        usable = ~self._constrained(signs)
-        usable[: len(terms.columns)] &= ~np.isin(terms.columns, encoding.order_views())
-        # Among too many terms, the likeliest are the screen's, and those with large main effects.
-        strengths = np.add.reduceat(
-            np.square(fit.values).sum(axis=(0, 2)), terms.starts[:-1]
-        ) / np.diff(terms.starts)
-        likeliest = [term for each in screened for term in each.terms]
-        likeliest += np.argsort(-strengths, kind="stable").tolist()
-        chosen = np.array(list(dict.fromkeys(likeliest)))
-        chosen = np.sort(chosen[usable[chosen]][: tables.MOST_TERMS])
-
-        edges, bins = {}, np.empty((len(chosen), len(problem.target)), np.uint8)
-        for at, term in enumerate(chosen.tolist()):
-            values = terms.values(term, encoding.categories, problem.table, problem.sample.matrix)
-            edges[term] = tables.bin_edges(values, term >= len(terms.columns))
-            bins[at] = np.searchsorted(edges[term], values)
-        left, right = (np.isin(terms.owners(encoding)[chosen], problem.sides[at]) for at in (0, -1))
+    The screen's quartiles blur a pattern of single values. So on enough rows, all pairs of the
+    terms with the largest main effects are candidates too.
+    """
+    terms, encoding = data.binned.terms, data.encoding
+    usable = ~_is_constrained(data)
+    usable[: len(terms.features)] &= ~np.isin(terms.features, encoding.rank_features())
+    pairs = [each.terms for each in screened.tables] if screened else []
+    if len(data.target) >= _FEWEST_ROWS_TO_SEARCH:
+        squares = np.add.reduceat(np.square(fit.values).sum(axis=(0, 2)), terms.starts[:-1])
+        strongest = np.argsort(-squares / np.diff(terms.starts), kind="stable")
+        chosen = strongest[usable[strongest]][:_MOST_SEARCHED_TERMS]
+        left, right = (np.isin(terms.sources(encoding)[chosen], sides[at]) for at in (0, -1))
         allowed = np.outer(left, right) | np.outer(right, left) | np.eye(len(chosen), dtype=bool)
-        pairs = np.argwhere(np.triu(allowed)).astype(np.int32, order="C")
-        return tables.fit_tables(fit, problem.target, problem.weights, edges, bins, pairs)
+        pairs += chosen[np.argwhere(np.triu(allowed))].tolist()
+    found = np.unique(np.sort(np.array(pairs, np.intp).reshape(-1, 2)), axis=0)
+    return found[usable[found].all(axis=1)]
+
+
+def _is_constrained(data: TrainingSet) -> NDArray[np.bool_]:
+    """For each term, whether its source column has a monotonic constraint."""
+    columns = data.encoding.sources[np.flatnonzero(data.signs)]
+    return np.isin(data.binned.terms.sources(data.encoding), columns)

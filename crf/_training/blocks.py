@@ -1,4 +1,4 @@
-"""Share the trees out among workers, in blocks, and put the blocks together."""
+"""The last stage: share the trees out among workers, in blocks, and put the blocks together."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._additive.model import AdditiveModel
 from .._importance.tally import Tally
 from .._model.forest import Forest
 from .._parallel import BAR_STEPS, count_workers, run_anywhere, show_progress
 from .growth import Sample, TreePlan, grow_block
+from .rows import TrainingSet
 from .settings import Settings
 
 
 def grow_forest(
-    sample: Sample,
-    baselines: NDArray[np.float32] | None,
-    plan: TreePlan,
     settings: Settings,
+    data: TrainingSet,
+    sample: Sample,
+    plan: TreePlan,
+    additive: AdditiveModel | None,
     earlier: Forest | None,
 ) -> Forest:
     """Grow trees until there are enough, with `earlier`'s."""
@@ -28,6 +30,10 @@ def grow_forest(
     numbers = range(sum(map(len, parts)), settings.n_estimators)
     if earlier is not None and not numbers:
         return earlier
+    baselines = None
+    if additive and plan.stacking and plan.stacking.baseline_weight:
+        scores = additive.scores(data.encoding.categories, data.table, data.matrix)
+        baselines = scores[:, 0].astype(np.float32)
     n_workers = count_workers(settings.n_jobs)
     n_rounds = -(-BAR_STEPS // n_workers) if settings.verbose else 1
     n_blocks = min(len(numbers), n_workers * n_rounds)

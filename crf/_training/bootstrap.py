@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+import math
 import zlib
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.weights import balance
+from .._warnings import warn
 from .settings import Settings
 
 _LIGHTEST = 1e-12  # of the mean weight, so that float32 keeps every row
@@ -47,28 +48,41 @@ class Bootstrap:
     def fingerprint(
         self, matrix: NDArray[np.float32], y: NDArray[Any], weights: NDArray[np.float32]
     ) -> int:
-        """Equal for two fits in which a tree's number draws the same rows; 0 with no draws."""
-        if not self.n_draws:
-            return 0
+        """Equal for two fits that have the same rows, and in which a tree's number draws alike."""
         check = zlib.crc32(repr(self).encode())
         for array in y, weights, matrix[:, :: -(-matrix.shape[1] // 8)]:
             check = zlib.crc32(np.ascontiguousarray(array).data, check)
         return check + 1
 
     def row_weights(
-        self, y: NDArray[Any], weights: NDArray[np.float32], seed: int
+        self, y: NDArray[Any], weights: NDArray[np.float32], copies: NDArray[np.int32], seed: int
     ) -> NDArray[np.float32]:
+        """One tree's. A row's `copies` are drawn with it, so that they are out of bag together."""
         if not self.n_draws:
             return weights
         rng = np.random.default_rng(seed)
-        if weights.min() == weights.max() and self.n_draws <= len(y):
-            counts = np.bincount(rng.integers(len(y), size=self.n_draws), minlength=len(y))
+        if len(copies):
+            sets = np.unique(copies, return_inverse=True)[1]
+            totals = np.bincount(sets, weights)
+            per_set = len(sets) / len(totals)
+            counts = _draw(totals, math.ceil(self.n_draws / per_set), rng)[sets]
+            counts = counts * (per_set * weights / totals[sets])
         else:
-            # A heavy row would be drawn for every tree, and so never be out of bag.
-            eligible = rng.random(len(y)) >= _SET_ASIDE * (weights.min() < weights.max())
-            chances = weights.astype(np.float64) * (eligible if eligible.any() else 1)
-            counts = rng.multinomial(self.n_draws, chances / chances.sum())
+            counts = _draw(weights, self.n_draws, rng)
         return (balance(y, counts) if self.balanced else counts).astype(np.float32)
+
+
+def _draw(weights: NDArray[Any], n_draws: int, rng: np.random.Generator) -> NDArray[Any]:
+    """How often each item is drawn, with chances in proportion to the weights."""
+    n_items, are_equal = len(weights), weights.min() == weights.max()
+    if are_equal and n_draws <= n_items:
+        return np.bincount(rng.integers(n_items, size=n_draws), minlength=n_items)
+    chances = weights.astype(np.float64)
+    if not are_equal:  # a heavy row would be drawn for every tree, and so never be out of bag
+        eligible = rng.random(n_items) >= _SET_ASIDE
+        if eligible.any():
+            chances *= eligible
+    return rng.multinomial(n_draws, chances / chances.sum())
 
 
 def _n_draws(max_samples: float | None, weights: NDArray[np.float64]) -> int:
@@ -78,10 +92,8 @@ def _n_draws(max_samples: float | None, weights: NDArray[np.float64]) -> int:
     if count > _MOST_DRAWS:
         raise ValueError(f"max_samples asks for {count:.3g} draws a tree; the limit is 2**40.")
     if count < min(10, len(weights) / 100) and not isinstance(max_samples, Integral):
-        warnings.warn(
+        warn(
             f"max_samples={max_samples} of a total weight of {weights.sum():.3g} is very few "
-            "rows a tree. Give max_samples as a count.",
-            UserWarning,
-            stacklevel=5,
+            "rows a tree. Give max_samples as a count."
         )
     return max(1, int(count))

@@ -18,10 +18,10 @@ from .._encoding.pairs import PairSpace
 from .._importance.tally import BYTES_PER_PAIR, HEAVIEST_TREE, MAX_BYTES, Tally
 from .._model.forest import Forest
 from .._model.leaves import Leaves
-from .._model.smoothing import Smoothing
+from .._model.stacking import Stacking
 from .._model.trees import NODE, Trees
 from .bootstrap import Bootstrap
-from .shrinkage import PlainTree, Shrinkage, bounded_plain_leaves
+from .leaves import LeafShrinker, PlainTree, bounded_plain_leaves
 
 _GAIN_ONE = 2.0**40
 
@@ -33,6 +33,7 @@ class Sample(NamedTuple):
     y: NDArray[Any]  # int32 classes, or float32 numbers
     weights: NDArray[np.float32]
     order: NDArray[np.int32]  # of the rows, by `y`
+    copies: NDArray[np.int32]  # a number that only a row's copies share; empty if there are none
     patterns: NDArray[np.int8]  # (screened pairs, rows)
 
 
@@ -41,8 +42,8 @@ class TreePlan:
     """All that shapes a tree, but the data and its number."""
 
     space: PairSpace
-    views: list[list[int]]
-    screened: list[tuple[list[int], list[int]]]  # the views of each such pair's two sides
+    features: list[list[int]]  # for each slot, those among which a draw picks
+    screened: list[tuple[list[int], list[int]]]  # the same for each screened pair's two sides
     n_candidates: int
     quadrant: bool
     exact_cuts: bool
@@ -56,7 +57,7 @@ class TreePlan:
     bag: int  # the fingerprint of the rows and the bootstrap
     seed: int
     kernel: str | None
-    smoothing: Smoothing | None = None
+    stacking: Stacking | None = None
 
 
 def tree_seeds(seed: int, number: int) -> list[int]:
@@ -65,7 +66,7 @@ def tree_seeds(seed: int, number: int) -> list[int]:
 
 
 class Planter:
-    """Grows trees one at a time. `baselines` has each row's main effects, if leaves need them."""
+    """Grows trees one at a time. `baselines` has each row's additive score, if leaves need it."""
 
     def __init__(
         self,
@@ -76,7 +77,7 @@ class Planter:
         cancelled: NDArray[np.uint8],
     ) -> None:
         self.sample, self.baselines, self.plan = sample, baselines, plan
-        sampler = Sampler(plan.space, plan.n_candidates, plan.views, plan.screened)
+        sampler = Sampler(plan.space, plan.n_candidates, plan.features, plan.screened)
         scorer = Scorer(
             sampler,
             sample.patterns,
@@ -85,7 +86,7 @@ class Planter:
             plan.max_node_samples,
             cancelled,
         )
-        columns = sorted({view for slot in plan.views for view in slot})
+        columns = sorted({each for slot in plan.features for each in slot})
         rules = Rules(
             scorer,
             plan.quadrant,
@@ -94,7 +95,14 @@ class Planter:
             plan.exact_cuts,
             plan.signs.tolist(),
         )
-        self._grower = Grower(sample.matrix, rules, recorder, plan.max_depth, plan.min_split)
+        self._grower = Grower(
+            sample.matrix,
+            rules,
+            recorder,
+            plan.max_depth,
+            plan.min_split,
+            plan.stacking is not None,
+        )
 
     def grow(self, row_weights: NDArray[np.float32], seed: int) -> PlainTree:
         nodes, stops, weights, baselines, entries, gains = self._grower.grow(
@@ -114,6 +122,7 @@ def grow_block(
     y: NDArray[Any],
     weights: NDArray[np.float32],
     order: NDArray[np.int32],
+    copies: NDArray[np.int32],
     patterns: NDArray[np.int8],
     baselines: NDArray[np.float32] | None,
     cancelled: NDArray[np.uint8],
@@ -121,7 +130,7 @@ def grow_block(
     numbers: range,
 ) -> Forest:
     """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
-    sample = Sample(*aligned((matrix, y, weights, order, patterns)))
+    sample = Sample(*aligned((matrix, y, weights, order, copies, patterns)))
     tally = Tally(plan.space.n_pairs)
     # A guess at the logs' size. It decides only speed and memory: the sums come out the same.
     log_bytes = len(numbers) * plan.n_candidates * len(y)
@@ -130,30 +139,31 @@ def grow_block(
     alone = np.zeros((matrix.shape[1], 2), np.int64)
     screened = Tally(len(plan.screened))
     screened_sums = screened.open_sums()
-    recorder = Recorder(sums, screened_sums, 2**62 if tally.can_sum else MAX_BYTES, alone)
+    recorder = Recorder(
+        sums, screened_sums, 2**62 if tally.can_sum else MAX_BYTES, alone, not plan.quadrant
+    )
     planter = Planter(sample, aligned(baselines), plan, recorder, cancelled)
     signs = np.array(plan.signs)
-    if smoothing := plan.smoothing:
-        shrinkage = Shrinkage(
-            np.array([smoothing.amount]), smoothing.priors, smoothing.floor, signs
-        )
+    if stacking := plan.stacking:
+        shrinker = LeafShrinker(stacking, np.array([stacking.shrinkage]), np.zeros(0), signs)
 
     trees, leaves, tree_weights = [], [], []
     gains = np.zeros(matrix.shape[1], np.int64)
     for number in numbers:
         row_seed, node_seed = tree_seeds(plan.seed, number)
-        row_weights = plan.bootstrap.row_weights(sample.y, sample.weights, row_seed)
+        row_weights = plan.bootstrap.row_weights(sample.y, sample.weights, sample.copies, row_seed)
         logged = recorder.n_bytes
         tree = planter.grow(row_weights, node_seed)
         trees.append(tree.shape)
-        if smoothing:
-            leaves.append(shrinkage.leaves(tree, smoothing))
+        if stacking:
+            leaves.append(shrinker.leaves(tree))
         elif len(signs):
             leaves.append(bounded_plain_leaves(tree, y.dtype.kind == "i", signs))
         else:
             leaves.append(tree.leaves)
-        weighs = plan.bootstrap.n_draws > 0
-        tree_weights.append(_tree_weight(tree, sample, row_weights) if weighs else 1.0)
+        tree_weights.append(
+            _tree_weight(tree, sample, row_weights) if plan.bootstrap.n_draws else 1.0
+        )
         tally.node_means += recorder.take_node_means()
         if sums is None:
             tally.add_log(*recorder.take_log(), tree_weights[-1], recorder.n_bytes - logged)

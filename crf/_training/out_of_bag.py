@@ -5,26 +5,31 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.backfit import FoldedFit
 from .._model.model import Model
-from .growth import Sample, tree_seeds
-from .tuning import Tuning
+from .growth import TreePlan, tree_seeds
+from .rows import TrainingSet
 
 
-def out_of_bag_outputs(model: Model, sample: Sample, tuning: Tuning) -> NDArray[np.float64]:
+def out_of_bag_outputs(
+    model: Model, data: TrainingSet, plan: TreePlan, fit: FoldedFit | None
+) -> NDArray[np.float64]:
     """Each row's probabilities or number; NaN if every tree saw it.
 
-    A tree from an earlier fit takes part only if that fit had the same rows and bootstrap.
-    Otherwise nothing is known of which rows it saw.
+    The additive part comes from the fold of `fit` that left the row out. A tree from an earlier
+    fit takes part only if that had the same rows and bootstrap. Otherwise nothing is known of
+    which rows it saw.
     """
-    plan, n_rows = tuning.plan, len(sample.y)
+    y, n_rows = data.target.values, len(data.target)
     sums, counts = np.zeros((n_rows, model.n_outputs)), np.zeros((n_rows, 1))
     for number in np.flatnonzero(model.forest.bags == plan.bag).tolist():
         seed = tree_seeds(plan.seed, number)[0]
-        rows = np.flatnonzero(plan.bootstrap.row_weights(sample.y, sample.weights, seed) == 0)
+        weights = plan.bootstrap.row_weights(y, data.tree_weights, data.copies, seed)
+        rows = np.flatnonzero(weights == 0).astype(np.int32)
         tree, leaves = model.forest.tree(number)
-        leaves.add(tree, sample.matrix, sums, rows.astype(np.int32))
+        leaves.add(tree, data.matrix, sums, rows)
         counts[rows] += 1
     sums /= np.where(counts, counts, np.nan)
-    if model.smoothing:
-        model.smoothing.finish(sums, tuning.unseen_effects)
+    if model.stacking:
+        model.stacking.finish(sums, fit.out_of_fold() if fit else None)
     return model.link(sums)

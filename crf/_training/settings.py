@@ -20,6 +20,8 @@ from .._checks import (
     is_number,
     is_word,
 )
+from .._data.table import Table
+from .._data.targets import Target
 from .._losses import NUMBER_LOSSES
 
 MAX_TREES = 2**18  # what the tally's fixed-point sums have room for
@@ -27,7 +29,7 @@ MAX_TREES = 2**18  # what the tally's fixed-point sums have room for
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimators' docstrings explain each. `trainer.py` turns "auto" into a value."""
+    """The estimators' docstrings explain each. `pipeline.py` turns "auto" into a value."""
 
     n_estimators: int
     pairs: tuple[Any, Any] | None
@@ -128,3 +130,21 @@ RULES: dict[str, Rule] = {
     ),
     "verbose": (lambda v: is_flag(v) or is_count(v, 0), "True, False or an integer of at least 0"),
 }
+
+
+def check_constraints(signs: list[int], settings: Settings, table: Table, target: Target) -> None:
+    if signs and target.n_classes > 2:
+        raise ValueError(
+            f"monotonic_cst needs a number or two classes, but y has {target.n_classes} classes."
+        )
+    if signs and settings.split == "quadrant":
+        raise ValueError(
+            "monotonic_cst needs split='line': a quadrant split cannot keep two columns' "
+            "constraints at once."
+        )
+    for column, text in table.text.items():
+        if signs and signs[column] and not text.is_ordered:
+            raise ValueError(
+                f"monotonic_cst constrains column {table.name(column)!r}, whose categories have "
+                "no order. Make it an ordered categorical, or a number."
+            )

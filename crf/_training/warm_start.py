@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from .._data.selection import read_categorical, read_signs
 from .._data.table import Table
 from .._model.model import Model
+from .._warnings import warn
 from .settings import Settings
 
 
@@ -35,7 +35,7 @@ def check_warm_start(
     if earlier.forest.tally.is_dropped:
         raise ValueError("warm_start cannot add trees to a copy from without_importances().")
     unchanged = {name: earlier.asked.get(name, value) == value for name, value in asked.items()}
-    effects, scale = earlier.main_effects, earlier.target_scale
+    effects, scale = earlier.additive, earlier.target_scale
     # A part that the model never had may be switched off.
     unchanged["main_effects"] |= not (settings.main_effects or effects)
     unchanged["pair_tables"] |= not (settings.pair_tables or (effects and effects.tables))
@@ -44,7 +44,7 @@ def check_warm_start(
         "split": (settings.split == "quadrant") == earlier.forest.trees.quadrant,
         "standardize": settings.standardize == earlier.standardize,
         "smoothing": settings.smoothing
-        in ("auto", earlier.smoothing.amount if earlier.smoothing else 0),
+        in ("auto", earlier.stacking.shrinkage if earlier.stacking else 0),
         "criterion": scale is None or scale.criterion == settings.criterion,
     }
     for name, same in unchanged.items():
@@ -54,11 +54,7 @@ def check_warm_start(
     if settings.n_estimators < n_trees:
         raise ValueError(f"With warm_start, n_estimators must be at least the {n_trees} fitted.")
     if settings.n_estimators == n_trees:
-        warnings.warn(
-            "With warm_start, no trees are added until n_estimators grows.",
-            UserWarning,
-            stacklevel=5,
-        )
+        warn("With warm_start, no trees are added until n_estimators grows.")
 
 
 def _has_sides(model: Model, sides: list[NDArray[np.int32]]) -> bool:

@@ -10,10 +10,8 @@ from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
 from .._classifier import CompositeRandomForestClassifier
-from .._data.table import Table
-from .._data.targets import Outcome, Target, TargetScale
+from .._data.targets import Outcome
 from .._regressor import CompositeRandomForestRegressor
-from .._training.offers import interacting_columns
 from ._recipe import Recipe, read_recipe
 
 _QUICK = {"n_estimators": 20, "interactions": False}  # for a forest that grows in every epoch
@@ -165,11 +163,7 @@ def _standard(values: NDArray[Any]) -> NDArray[np.float64]:
     return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
 
 
-def _hidden_causes(inputs: NDArray[Any], y: NDArray[Any], is_number: bool) -> NDArray[np.intp]:
-    if is_number:
-        values = y.astype(np.float64)
-        target = TargetScale.of(values, np.ones(len(y))).target(values)
-    else:
-        classes, codes = Outcome(y, len(y)).classes()
-        target = Target.of_classes(codes, len(classes))
-    return interacting_columns(Table(inputs), target)
+def _hidden_causes(inputs: NDArray[Any], y: NDArray[Any], is_number: bool) -> NDArray[Any]:
+    make = CompositeRandomForestRegressor if is_number else CompositeRandomForestClassifier
+    model = make(1, smoothing=0, max_depth=1, random_state=0).fit(inputs, y)._fitted()
+    return np.unique(model.screened.columns(model.encoding)) if model.screened else np.zeros(0, int)

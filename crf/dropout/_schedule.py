@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from sklearn.utils import check_random_state
 from .._checks import check
 from .._data.targets import Outcome
 from .._training.settings import RULES
+from .._warnings import warn
 from ._importances import check_finite, estimate
 from ._mask import dropout_mask, sparse_mask
 from ._recipe import Recipe
@@ -115,10 +115,8 @@ def _warn_of_harm(
         untrained = np.unique(y, return_counts=True)[1].max() / len(y)
     # What a constant guess would score is no loss, so an untrained network raises no alarm.
     if scores[0] - max(scores[1], untrained) > _MUCH * min(1, 2 * (1 - untrained)):
-        warnings.warn(
+        warn(
             f"Pruning {names} cuts the network's {'R squared' if is_number else 'accuracy'} on "
             f"{len(y)} training rows from {scores[0]:.1%} to {scores[1]:.1%}. Train on until it "
-            "recovers, or drop less with a larger kappa, a smaller sparsity or prune=False.",
-            UserWarning,
-            stacklevel=6,
+            "recovers, or drop less with a larger kappa, a smaller sparsity or prune=False."
         )

@@ -103,11 +103,11 @@ def encode(graph: Graph, columns: Columns, encoding: Encoding) -> str:
     far = graph("Mul", graph("Mul", logs, TAIL), graph("Sign", scaled))
     tamed = graph("Where", graph("Greater", size, TAIL), far, scaled)
     parts = [graph.cast(graph("Where", graph("IsNaN", scaled), 0.0, tamed), np.float32)]
-    if len(encoding.gap_slots):
-        gaps = graph.cast(graph("IsNaN", graph.columns(values, encoding.gap_slots)), np.float32)
-        parts.append(graph("Mul", gaps, encoding.gap_factors.astype(np.float32)))
+    if len(encoding.missing_slots):
+        gaps = graph.cast(graph("IsNaN", graph.columns(values, encoding.missing_slots)), np.float32)
+        parts.append(graph("Mul", gaps, encoding.missing_factors.astype(np.float32)))
     for each in encoding.categories:
         if len(each.factors):
-            views = (each.values * each.factors).astype(np.float32)
-            parts.append(graph("Gather", views, columns.codes[each.column]))
+            features = (each.values * each.factors).astype(np.float32)
+            parts.append(graph("Gather", features, columns.codes[each.column]))
     return graph("Concat", *parts, axis=1)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from onnx import ModelProto, helper
 
 from .. import __version__
+from .._additive.model import AdditiveModel
 from .._base import BaseCompositeForest
-from .._main_effects.effects import MainEffects
 from .._model.model import Model
 from ._graph import IR_VERSION, OPSETS, Graph
 from ._inputs import ROWS, encode, read_columns
@@ -87,13 +87,13 @@ def _plain_classes(classes: NDArray[Any]) -> NDArray[Any]:
 
 def _scores(graph: Graph, matrix: str, codes: dict[int, str], model: Model) -> str:
     scores = mean_of_leaves(graph, matrix, model.forest, model.n_outputs)
-    if not (smoothing := model.smoothing):
+    if not (stacking := model.stacking):
         return scores
-    scores = graph("Add", scores, smoothing.bias + smoothing.correction)
-    if effects := model.main_effects:
+    scores = graph("Add", scores, stacking.bias + stacking.correction)
+    if effects := model.additive:
         text = [(codes[each.column], len(each.values)) for each in model.encoding.categories]
         # Of two classes, only the second has main effects.
-        spread = smoothing.effect_weight * np.eye(model.n_outputs)[-len(effects.intercepts) :]
+        spread = stacking.additive_weight * np.eye(model.n_outputs)[-len(effects.intercepts) :]
         for part in _effects(graph, graph.cast(matrix, np.float64), text, effects):
             scores = graph("Add", scores, graph("MatMul", part, spread))
         scores = graph("Add", scores, effects.intercepts @ spread)
@@ -101,14 +101,14 @@ def _scores(graph: Graph, matrix: str, codes: dict[int, str], model: Model) -> s
 
 
 def _effects(
-    graph: Graph, matrix: str, text: list[tuple[str, int]], effects: MainEffects
+    graph: Graph, matrix: str, text: list[tuple[str, int]], effects: AdditiveModel
 ) -> Iterator[str]:
     """The parts of the main effects and pair tables. `text` has codes, and how many there are."""
-    terms, values, n_curves = effects.terms, effects.values, len(effects.terms.columns)
+    terms, values, n_curves = effects.terms, effects.values, len(effects.terms.features)
     if n_curves:  # a curve is its first value, and a ramp from each knot to the next
         starts, knots = terms.starts[: n_curves + 1], terms.knots.astype(np.float64)
         left = np.delete(np.arange(starts[-1]), starts[1:] - 1)
-        cells = graph.columns(matrix, np.repeat(terms.columns, np.diff(starts) - 1))
+        cells = graph.columns(matrix, np.repeat(terms.features, np.diff(starts) - 1))
         ramps = graph("Div", graph("Sub", cells, knots[left]), knots[left + 1] - knots[left])
         rises = graph("MatMul", graph.clip(ramps, 0, 1), values[left + 1] - values[left])
         yield graph("Add", rises, values[starts[:-1]].sum(axis=0))
@@ -120,7 +120,7 @@ def _effects(
         if term >= n_curves:
             codes, n_codes = text[term - n_curves]
             return graph("Gather", np.searchsorted(edges, np.arange(n_codes)), codes)
-        cells = graph.columns(matrix, terms.columns[term : term + 1])
+        cells = graph.columns(matrix, terms.features[term : term + 1])
         above = graph.cast(graph("Greater", cells, np.append(edges, np.inf)), np.int64)
         return graph("ReduceSum", above, [1], keepdims=0)
 
@@ -133,10 +133,10 @@ def _effects(
 def _link(graph: Graph, scores: str, model: Model) -> str:
     """As `Model.link`."""
     if not (scale := model.target_scale):
-        if model.smoothing:
+        if model.stacking:
             return graph("Softmax", scores, axis=1)
         return graph("Div", scores, graph("ReduceSum", scores, [1]))
-    if model.smoothing and not model.loss.is_linear:
+    if model.stacking and not model.loss.is_linear:
         scores = graph("Exp", scores)
     scores = graph(
         "Add", graph("Mul", graph("Add", scores, scale.shift), scale.spread), scale.centre

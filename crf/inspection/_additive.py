@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.model import AdditiveModel
 from .._data.table import Table
 from .._encoding.matrix import Encoding
-from .._main_effects.effects import MainEffects
 from ._explanation import RowPairs
 
 Rows = tuple[Table, NDArray[np.float32]]
 
 
 def add_main_effects(
-    effects: MainEffects,
+    effects: AdditiveModel,
     encoding: Encoding,
     weight: float,
     rows: Rows,
@@ -28,7 +28,7 @@ def add_main_effects(
     for (column, own), (_, usual) in zip(*parts, strict=True):
         values[:, column, fitted] += weight * (own - usual.mean(axis=0))
 
-    owners = effects.terms.owners(encoding)
+    sources = effects.terms.sources(encoding)
     for each in effects.tables:
         cells = weight * each.values.astype(np.float64)
         (i, j), (usual_i, usual_j) = (
@@ -43,7 +43,7 @@ def add_main_effects(
             j
         ] / len(usual_i)
         together = both - only_a - only_b + neither
-        a, b = owners[list(each.terms)].tolist()
+        a, b = sources[list(each.terms)].tolist()
         values[:, a, fitted] += only_a - neither + together / 2
         values[:, b, fitted] += only_b - neither + together / 2
         key = min(a, b) * values.shape[1] + max(a, b)

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtri, stdtrit
 
+from .._core.cells import N_BINS
+from .._core.curves import even_bins
 from .._data.cells import spelling
 from .._data.reading import check_index, read_table
 from .._data.selection import read_pair
@@ -15,7 +17,6 @@ from .._data.study import Study
 from .._data.table import Text
 from .._extras import needs_extra
 from .._interactions.adjusted import departures
-from .._interactions.cells import even_bins
 from .._interactions.null import Null
 from .._interactions.regression import Regression
 from ._common import frame
@@ -159,7 +160,7 @@ def _ranges(
     if len(distinct) <= _MOST_VALUES:
         codes[known] = places
         return codes, distinct.tolist()
-    bins = even_bins(counts[None])[0]
+    bins = even_bins(counts, N_BINS)
     codes[known] = bins[places]
     spans = (distinct[bins == each][[0, -1]].tolist() for each in range(bins.max() + 1))
     return codes, [pd.Interval(*span, closed="both") for span in spans]
@@ -171,15 +172,15 @@ def _describe(
     """The cells' `_VALUES`, for one class or for the number."""
     study, scale, n_classes = null.study, null.study.scale, null.study.target.n_classes
     if scale is None:
-        question = null.class_question(output, np.arange(n_classes) != output)
-        values = question.y
+        contrast = null.class_contrast(output, np.arange(n_classes) != output)
+        values = contrast.y
     else:
-        question, values = null.number_question(), study.observed
+        contrast, values = null.number_contrast(), study.observed
     if n_classes > 2:  # separate fits would not add up to 1
         fitted = null.chances[output]
     else:
-        fitted = question.loss.means(Regression(question, null.design).scores)
-    adjusted = departures(question, null.design, cells, places)
+        fitted = contrast.loss.means(Regression(contrast, null.design).scores)
+    adjusted = departures(contrast, null.design, cells, places)
     if scale and scale.loss.is_linear:
         fitted, adjusted = scale.restore(fitted.copy()), adjusted * scale.spread
     sizes = study.weights * study.frequency
@@ -205,21 +206,21 @@ def _observe(
     squares = np.bincount(homes, np.bincount(members, errors) ** 2 / copies)
     spreads = np.bincount(homes, np.bincount(members, weights) ** 2 / copies)
     n_units = np.bincount(cells, weights) ** 2 / spreads
-    freedom = np.where(np.bincount(homes, copies) > 1, np.maximum(n_units - 1, 1), np.nan)
-    variances = squares / sizes**2 * (freedom + 1) / freedom
+    df = np.where(np.bincount(homes, copies) > 1, np.maximum(n_units - 1, 1), np.nan)
+    variances = squares / sizes**2 * (df + 1) / df
     if study.task == "count":  # the exact Poisson interval, for counts in units of their dispersion
         step = np.fmax(variances * unit**2 / np.maximum(observed, 1e-300), 1 / sizes)
         low = np.nan_to_num(gammaincinv(observed / step, 0.025))
         return [observed, step * low, step * gammaincinv(observed / step + 1, 0.975)]
     if study.task == "regression":
-        reach = stdtrit(freedom, 0.975) * np.sqrt(variances) * unit
+        reach = stdtrit(df, 0.975) * np.sqrt(variances) * unit
         return [observed, observed - reach, observed + reach]
 
     # Wilson's interval, for as many plain rows as would give this variance.
     spread, z = observed * (1 - observed), np.array(ndtri(0.975))
     n_rows = np.bincount(cells, study.frequency)
     if study.groups is not None or np.ptp(study.weights):
-        z = stdtrit(np.fmax(freedom, 1), 0.975)
+        z = stdtrit(np.fmax(df, 1), 0.975)
         n_rows = np.minimum(
             np.where(variances > 1e-15, spread / np.fmax(variances, 1e-15), n_units), n_rows
         )

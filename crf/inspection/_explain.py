@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from .._data.table import Table, as_floats
 from .._model.model import Model
 from .._parallel import BAR_STEPS, count_threads, run_in_threads, show_progress
 from .._training.settings import RULES
+from .._warnings import warn
 from ._additive import add_main_effects
 from ._explanation import Explanation, RowPairs
 from ._view import View
@@ -84,10 +84,10 @@ def explain(
     gain = unit / (len(model.forest) * n_others)
     values *= gain
     row_pairs = [(keys, sums * gain) for keys, sums in row_pairs]
-    if model.main_effects and model.smoothing:
+    if model.additive and model.stacking:
         rows = (table, matrix), (others, other_matrix)
-        weight = unit * model.smoothing.effect_weight
-        add_main_effects(model.main_effects, model.encoding, weight, *rows, values, row_pairs)
+        weight = unit * model.stacking.additive_weight
+        add_main_effects(model.additive, model.encoding, weight, *rows, values, row_pairs)
     base = model.scores(others).mean(axis=0)
     if scale:
         base = scale.restore(base) if model.scale == "prediction" else base + np.log(scale.spread)
@@ -133,11 +133,9 @@ def _check_limits(model: Model, n_rows: int, pairs: bool) -> None:
 def _sample(table: Table) -> Table:
     n_rows = table.shape[0]
     if n_rows < _FEW_ROWS:
-        warnings.warn(
+        warn(
             f"With no background, the {n_rows} row(s) of X are compared only with each other. "
-            "Pass about 100 training rows as background.",
-            UserWarning,
-            stacklevel=3,
+            "Pass about 100 training rows as background."
         )
     rows = np.random.default_rng(0).permutation(n_rows)[:_USUAL_BACKGROUND_ROWS]
     return table.take(np.sort(rows))
@@ -158,7 +156,7 @@ def _tree_values(
     explainer = Explainer(
         forest.trees,
         forest.leaves,
-        model.encoding.owners,
+        model.encoding.sources,
         n_columns,
         outputs,
         others,

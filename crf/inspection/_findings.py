@@ -38,16 +38,15 @@ def settle_pairs(
     The pairs are the `listed` ones, or a shortlist and all that interact. With no `top`, all.
     """
     model = view.model
-    ids = None if listed is None else _listed_ids(view, listed)
     test, strips = prepare_test(study, model.sides(), listed)
-    if ids is None:
+    if listed is None:
         columns = np.unique(model.encoding.order).tolist()
         additions = AdditionTest(test.null, columns, model.space.n_pairs, n_jobs)
         shortlist = _shortlist(model, top, additions.matters, test.null.strengths)
         ids = shortlist if top else np.arange(model.space.n_pairs)
     else:
-        additions = AdditionTest(test.null, np.unique(listed).tolist(), len(ids), n_jobs)
-        shortlist = ids
+        additions = AdditionTest(test.null, np.unique(listed).tolist(), len(listed), n_jobs)
+        shortlist = ids = _listed_ids(view, listed)
 
     if top:
         most, always = _MOST_SIGNIFICANT, pair_keys(*model.pair_columns(ids))
@@ -72,7 +71,10 @@ def settle_pairs(
     p_both, added = np.ones(len(ids)), np.minimum(additions.explained[a], additions.explained[b])
     tested = np.isin(ids, shortlist) | interacts | (additions.matters[a] & additions.matters[b])
     p_both[tested], added[tested] = additions.run(a[tested], b[tested])
-    added[interacts] += test.deviance_of(out["effect"][interacts]) / additions.deviance
+    for at in np.flatnonzero(interacts).tolist():
+        added[at] += (
+            test.full.run(test.null.patterns(a[at], b[at]), []).surplus / additions.deviance
+        )
     findings = np.select(
         [interacts, p_both < _BOTH_LEVEL, additions.matters[a] | additions.matters[b]],
         ["interaction", "both", "one column"],

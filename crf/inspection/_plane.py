@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from .._base import BaseCompositeForest
 from .._classifier import CompositeRandomForestClassifier
+from .._data.outliers import find_outlier
 from .._data.selection import read_pair
 from .._data.table import Table
 from .._data.targets import Outcome
-from .._data.wild import find_wild
 from .._training.settings import Settings
 from ._common import PLAIN, axes, colours, legend, wrap
 from ._units import matrix_axes
@@ -100,7 +100,8 @@ class PairPlaneDisplay:
         outcome = Outcome(y, table.shape[0])
         if view.classes is None:
             values = outcome.numbers()
-            mean = values[~find_wild(values, np.ones(len(values)), table)].mean()
+            outlier = find_outlier(values, np.ones(len(values)))
+            mean = np.mean(values if outlier is None else np.delete(values, outlier))
             classes, codes = np.arange(2), (values > mean).astype(np.int32)
         else:
             classes, codes = outcome.classes()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from .._data.table import Table
 from .._interactions.scan import Strip, strips_of_groups, strips_of_pairs
 from .._interactions.test import InteractionTest
 from .._training.settings import RULES
+from .._warnings import warn
 from ._common import check_size, pair_frame
 
 if TYPE_CHECKING:
@@ -133,12 +133,12 @@ def prepare_test(
     """Fit the main effects, and warn of what limits the test on this table."""
     test, table = InteractionTest(study), study.table
     if test.informative_rows < _LITTLE_INFORMATION * test.n_rows:
-        _warn(
+        warn(
             f"The main effects nearly decide the class, so only about {test.informative_rows:,} of "
             f"the {test.n_rows:,} rows carry information. An interaction could go unseen."
         )
     if study.groups is not None and (n_groups := study.groups.max() + 1) < _FEW_GROUPS:
-        _warn(
+        warn(
             f"With only {n_groups} groups the test can find little. If they are a few sites with "
             "many independent rows, give the site as a text column of X instead."
         )
@@ -150,10 +150,6 @@ def prepare_test(
             f"{table.name(copy)!r} repeats {table.name(first)!r}" for copy, first in copies.items()
         ]
         more = f", and {len(named) - 5:,} more" if len(named) > 5 else ""
-        _warn(f"Identical columns are tested once: {', '.join(named[:5])}{more}.")
+        warn(f"Identical columns are tested once: {', '.join(named[:5])}{more}.")
     kept = [side[~np.isin(side, list(each))] for side, each in zip(sides, found, strict=True)]
     return test, strips_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0])
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=4)

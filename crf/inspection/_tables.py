@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.terms import Terms
 from .._extras import needs_extra
-from .._main_effects.terms import Terms
 from .._model.model import Model
 from ._common import frame
 from ._units import matrix_axes
@@ -21,15 +21,15 @@ if TYPE_CHECKING:
 
 def table_effect(view: View, pair: Any) -> pd.DataFrame:
     """The table of this pair or, for None, the strongest."""
-    model, effects = view.model, view.model.main_effects
-    owners = effects.terms.owners(model.encoding) if effects else np.zeros(0, int)
+    model, effects = view.model, view.model.additive
+    sources = effects.terms.sources(model.encoding) if effects else np.zeros(0, int)
     tables = {
-        tuple(view.names[owners[term]] for term in each.terms): each
+        tuple(view.names[sources[term]] for term in each.terms): each
         for each in (effects.tables if effects else [])
-        if len(set(owners[list(each.terms)])) == 2
+        if len(set(sources[list(each.terms)])) == 2
     }
     names = next((each for each in tables if pair is None or set(each) == set(pair)), None)
-    if names is None or effects is None or model.smoothing is None:
+    if names is None or effects is None or model.stacking is None:
         raise ValueError(
             f"This forest has no such pair table; it has {list(tables) or 'none'}. For any other "
             "pair, use PairEffectDisplay.from_data."
@@ -43,7 +43,7 @@ def table_effect(view: View, pair: Any) -> pd.DataFrame:
     columns = {"level_a": levels[0][i], "level_b": levels[1][j]}
     if view.classes is not None and len(view.classes) > 2:
         columns["class"] = view.classes[k]
-    columns["interaction"] = table.values.ravel() * (unit * model.smoothing.effect_weight)
+    columns["interaction"] = table.values.ravel() * (unit * model.stacking.additive_weight)
     effect = frame(columns)
     effect.attrs = {
         "names": names,
@@ -56,12 +56,12 @@ def table_effect(view: View, pair: Any) -> pd.DataFrame:
 def _levels(model: Model, terms: Terms, term: int, edges: NDArray[np.float32]) -> NDArray[Any]:
     with needs_extra("inspection"):
         import pandas as pd
-    if term >= len(terms.columns):
-        spellings = model.encoding.categories[term - len(terms.columns)].levels.spellings
+    if term >= len(terms.features):
+        spellings = model.encoding.categories[term - len(terms.features)].levels.spellings
         names = ["(missing)" if each is None else each for each in spellings]
         last = names[-1] if len(names) == len(edges) + 1 else "(other)"
         return np.array([*names[: len(edges)], last], object)
-    axis = matrix_axes(model)[terms.columns[term]]
+    axis = matrix_axes(model)[terms.features[term]]
     if axis.levels:
         return np.array(["known", "(missing)"], object)
     cuts = np.array([-np.inf, *map(axis.to_user, edges.tolist()), np.inf])

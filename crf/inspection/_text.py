@@ -84,14 +84,14 @@ def _leaf(view: View, entries: NDArray[np.void], digits: int) -> str:
     model = view.model
     scores = np.zeros((1, model.n_outputs))
     scores[0, entries["output"]] = entries["value"]
-    if model.smoothing:
-        model.smoothing.finish(scores, None)
+    if model.stacking:
+        model.stacking.finish(scores, None)
     outputs = model.link(scores)[0]
     if view.classes is None:
         assert model.target_scale is not None
         return f"value {_rounded(outputs[0], model.target_scale.spread, digits)}"
     # A smoothed leaf gives every class something, so only its leading ones are shown.
-    shown = np.argsort(-outputs, kind="stable")[:3] if model.smoothing else entries["output"]
+    shown = np.argsort(-outputs, kind="stable")[:3] if model.stacking else entries["output"]
     return "class " + ", ".join(f"{view.classes[c]} ({outputs[c]:.0%})" for c in shown)
 
 

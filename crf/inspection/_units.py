@@ -36,7 +36,7 @@ def matrix_axes(model: Model) -> list[Axis]:
         # A constant column has unit 0, and every value of it goes left.
         origin, step = (centre / unit, 1 / gain / unit) if unit else (math.inf, 1)
         out.append(Axis(str(model.name(column)), origin, step))
-    for slot, gain in zip(encoding.gap_slots, encoding.gap_factors, strict=True):
+    for slot, gain in zip(encoding.missing_slots, encoding.missing_factors, strict=True):
         name = out[slot].name
         out.append(
             Axis(f"[{name} is missing]", 0, 1 / gain, name, ["missing", ""], np.array([1.0, 0]))

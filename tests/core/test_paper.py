@@ -27,7 +27,7 @@ PAPER = {name: value for name, value in crf.PAPER.items() if name != "n_estimato
 def row_counts(fitted, y, number):
     draws = Bootstrap(len(y) if fitted.bootstrap is True else 0, balanced=False)
     seed = tree_seeds(fitted._model.seed, number)[0]
-    return draws.row_weights(y, np.ones(len(y), np.float32), seed).astype(int)
+    return draws.row_weights(y, np.ones(len(y), np.float32), [], seed).astype(int)
 
 
 def walk(fitted, X, number, rows):
@@ -234,7 +234,7 @@ def test_smoothed_leaves_match_the_oracle(rng, n_classes):
     leaves = fitted.apply(X)[:, 0]
     paths = [[r for r in nodes if row in r] + [leaves == leaves[row]] for row in range(200)]
     shrunk = np.array([reference.shrunk_mean([targets[r] for r in path], 7) for path in paths])
-    smoothing = fitted._model.smoothing
+    smoothing = fitted._model.stacking
     if n_classes:
         scores = smoothing.tree_weight * np.log(shrunk / targets.mean(axis=0) + 0.1)
         expected = softmax(scores + smoothing.bias, axis=1)

@@ -63,7 +63,7 @@ def test_arrow_with_vast_integers_reads_as_pandas_does(rng, make):
 def test_gaps_do_not_count_against_the_limit_for_main_effects(rng):
     X = rng.normal(size=(60, 2500))
     X[rng.integers(60, size=2500), np.arange(2500)] = np.nan
-    assert forest(1).fit(X, np.arange(60) % 2)._model.main_effects is not None
+    assert forest(1).fit(X, np.arange(60) % 2)._model.additive is not None
 
 
 @pytest.mark.parametrize("change", [{"categorical_features": ["count"]}, {"main_effects": True}])

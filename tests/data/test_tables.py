@@ -106,7 +106,7 @@ def test_an_identifier_does_not_leak_the_label(rng, repeats, pattern):
     fitted = forest(max_depth=4, oob_score=True, n_estimators=40).fit(X, y)
     assert fitted.feature_importances_[2] < 2 * fitted.feature_importances_[1]
     assert fitted.oob_score_ < 0.78
-    assert len(fitted._model.encoding.owners) <= 4
+    assert len(fitted._model.encoding.sources) <= 4
 
 
 def test_nullable_booleans_and_integers_with_gaps(rng):

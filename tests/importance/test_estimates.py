@@ -55,13 +55,24 @@ def test_an_interaction_of_text_leads_among_three_classes_and_two_groups(rng):
     assert importances[0, -1] == importances.max()
 
 
-def test_a_faint_interaction_gets_only_the_credit_that_it_earns(rng):
+@pytest.mark.parametrize("smoothing", ["auto", 3])
+def test_a_faint_interaction_gets_only_the_credit_that_it_earns(rng, smoothing):
     X = rng.normal(size=(20_000, 8))
     y = 0.3 * X[:, 2:].sum(axis=1) + 0.15 * X[:, 0] * X[:, 1] + rng.normal(size=20_000)
-    fitted = regressor(100).fit(X, y)
+    fitted = regressor(100, smoothing=smoothing).fit(X, y)
     assert fitted._model.screened
     assert fitted.feature_importances_[:2].max() < fitted.feature_importances_[2:].min() / 2
     assert fitted.pair_importances_[0, 1] < upper(fitted.pair_importances_[2:, 2:]).min()
+
+
+@pytest.mark.parametrize("combine", [np.logical_xor, np.logical_and])
+def test_yes_or_no_columns_that_one_split_uses_up_still_lead(rng, combine):
+    X = rng.normal(size=(2000, 20))
+    X[:, :6], X[:, 19] = X[:, :6] > 0, 1
+    y = coin(rng, 3 * combine(X[:, 0], X[:, 1]) - 1.5)
+    importances = forest(100).fit(X, y).pair_importances_
+    assert importances[0, 1] == importances.max()
+    assert importances[19, 2:19].mean() < importances[0, 2:19].mean()
 
 
 def test_literal_values_approach_the_estimates_as_trees_are_added(rng):

@@ -233,7 +233,7 @@ def test_nan_in_any_stored_array_is_refused():
 
 def test_a_stored_forest_with_tables_constraints_and_quantiles_gives_the_same():
     loaded = pickle.loads((FIXTURES / "fine-3.pickle").read_bytes())
-    assert loaded._model.main_effects.tables
+    assert loaded._model.additive.tables
     with np.load(FIXTURES / "fine-3.npz") as expected:
         for key, actual in fine_results(loaded).items():
             assert_allclose(actual, expected[key])

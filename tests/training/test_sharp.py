@@ -1,13 +1,12 @@
-"""Sharp rules and fine pairs."""
+"""Sharp rules."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy.stats import spearmanr
 
 from crf._core.scorer import kernel_names
-from crf.inspection import explain
 
 from ..helpers import coin, forest, regressor
 
@@ -46,35 +45,6 @@ def test_each_kind_keeps_its_own_scale(rng):
     assert errors.groupby(X["kind"]).median().max() < 0.01
 
 
-@pytest.mark.parametrize("make", [forest, regressor])
-def test_a_table_finds_a_fine_pair_and_is_explained_exactly(rng, make):
-    X = np.column_stack([rng.integers(12, size=16_000), rng.integers(61, size=16_000)])
-    signal, X = rng.normal(size=(12, 61))[tuple(X.T)], np.c_[X, rng.normal(size=(16_000, 3))]
-    y = coin(rng, 2 * signal) if make is forest else signal + rng.normal(size=16_000)
-    fits = [make(pair_tables=flag).fit(X[:12_000], y[:12_000]) for flag in (True, False)]
-    on, off = (each.score(X[12_000:], y[12_000:]) for each in fits)
-    assert on > max(off + 0.01, 0.74 if make is forest else 0.42)
-
-    def output(rows):
-        if make is regressor:
-            return fits[0].predict(rows)
-        return np.diff(fits[0].predict_log_proba(rows))[:, 0]
-
-    # A background that differs in two columns alone leaves a game of two players.
-    row, other = X[0], np.r_[(X[0, :2] + 3) % 12, X[0, 2:]]
-    both, first, second, neither = output([row, [row[0], *other[1:]], [other[0], *row[1:]], other])
-    found = explain(fits[0], [row], [other], pairs=True)
-    last = (..., 1) if make is forest else ...
-    together = both - first - second + neither
-    assert_allclose(found.values[last][0, 0], first - neither + together / 2, atol=1e-5)
-    assert_allclose(found.interaction_values(0)[last][0, 1], together / 2, atol=1e-5)
-
-
-def test_noise_gets_no_table(rng):
-    X = rng.normal(size=(3000, 10))
-    assert not regressor(1).fit(X, X[:, 0] + rng.normal(size=3000))._model.main_effects.tables
-
-
 def test_two_seeds_rank_the_pairs_alike(rng):
     X = rng.normal(size=(2000, 12))
     y = coin(rng, X @ np.linspace(0, 1, 12))
@@ -82,3 +52,12 @@ def test_two_seeds_rank_the_pairs_alike(rng):
     above = np.triu_indices(12, 1)
     assert one.smoothing_ == other.smoothing_ and np.any(one.apply(X) != other.apply(X))
     assert spearmanr(one.pair_importances_[above], other.pair_importances_[above])[0] > 0.9
+
+
+def test_unshrunk_leaves_do_not_win_at_the_cost_of_a_much_larger_loss(rng):
+    """Most rows follow a rule exactly. The others are noise, which plain leaves would follow."""
+    X = rng.uniform(size=(3000, 3))
+    is_noisy = X[:, 0] > 0.9
+    signal = np.where(is_noisy, 0, np.floor(30 * X[:, 0]))
+    fitted = regressor(50).fit(X, signal + 100 * is_noisy * rng.normal(size=3000))
+    assert np.std(fitted.predict(X[is_noisy])) < 50

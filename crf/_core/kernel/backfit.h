@@ -3,6 +3,7 @@
 // term   one column's function: a value for each category, or a curve through knots
 // code   a row's category, or its place among the knots in STEPS-ths of an interval
 #pragma once
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -32,9 +33,9 @@ struct Folds {
 using F = Folds<float>;
 using D = Folds<double>;
 
-// A row's gradient and curvature of the loss. Both are 0 in the fold that holds it out.
+// A row's gradient and hessian of the loss. Both are 0 in the fold that holds it out.
 struct Derivatives {
-    F gradient, curvature;
+    F gradient, hessian;
 };
 
 // A term's coefficients are a straight line and a remainder, each with a normal prior.
@@ -46,7 +47,7 @@ struct Term {
     double* remainder;        // (size, FOLDS)
     double* line;             // (FOLDS)
     const double* variances;  // of the two priors
-    double* evidence;  // for each prior, sums of squares and of degrees of freedom are added here
+    double* moments;  // for each prior, sums of squares and of degrees of freedom are added here
 };
 
 class Backfitter {
@@ -67,7 +68,7 @@ class Backfitter {
                  i++) {
                 Derivatives& sum = out[term.codes[i]];
                 const Derivatives row = rows[i];
-                sum = {sum.gradient + row.gradient, sum.curvature + row.curvature};
+                sum = {sum.gradient + row.gradient, sum.hessian + row.hessian};
             }
             for (int k = 0; k < term.size; k++) {
                 F g, g_next, h, h_next, h_both;
@@ -75,8 +76,8 @@ class Backfitter {
                     const Derivatives& sum = out[k * steps + s];
                     const float next = float(s) / STEPS, own = 1 - next;
                     g -= sum.gradient * own, g_next -= sum.gradient * next;
-                    h += sum.curvature * (own * own), h_next += sum.curvature * (next * next);
-                    h_both += sum.curvature * (own * next);
+                    h += sum.hessian * (own * own), h_next += sum.hessian * (next * next);
+                    h_both += sum.hessian * (own * next);
                 }
                 descent[k] += D(g), descent[k + 1] += D(g_next);
                 diagonal[k] += D(h), diagonal[k + 1] += D(h_next), beside[k] += D(h_both);
@@ -95,13 +96,13 @@ class Backfitter {
         }
         for (int k = 0; k < term.size; k++) {
             remainder[k] -= centre;  // the prior is about their mean; the intercept is free
-            term.evidence[2] += (remainder[k] * remainder[k]).mean();
+            term.moments[2] += (remainder[k] * remainder[k]).mean();
             const D known = diagonal[k] / (diagonal[k] + precision);
-            term.evidence[3] += (known * (D(1) - diagonal[k] / total)).mean();
+            term.moments[3] += (known * (D(1) - diagonal[k] / total)).mean();
         }
     }
 
-    // Row k of the curvature matrix times the knots' positions, and its sum.
+    // Row k of the hessian matrix times the knots' positions, and its sum.
     D times_knots(const Term& term, int k) const {
         const double* x = term.knots;
         return diagonal[k] * x[k] + (k ? beside[k - 1] * x[k - 1] : D()) +
@@ -121,8 +122,8 @@ class Backfitter {
         const double precision = 1 / term.variances[0];
         const D change = (g - line * precision) / (h + precision);
         line += change;
-        term.evidence[0] += (line * line).mean();
-        term.evidence[1] += (h / (h + precision)).mean();
+        term.moments[0] += (line * line).mean();
+        term.moments[1] += (h / (h + precision)).mean();
         for (int k = 0; k < term.size; k++) {
             step[k] = change * (D(term.knots[k]) - centre);
             descent[k] -= change * (times_knots(term, k) - centre * row_sum(k));
@@ -150,19 +151,19 @@ class Backfitter {
             descent[k] -= factor * descent[k - 1];
             up[last - k] = own(last - k) - next(last - k) * next(last - k) / up[last - k + 1];
         }
-        D change, freedom(-1);  // the constant is the intercept's
+        D change, df(-1);  // the constant is the intercept's
         for (int k = last; k >= 0; k--) {
             change = (descent[k] - next(k) * change) / down[k];
             step[k] += change, remainder[k] += change;
             const D inverse = D(1) / (down[k] + up[k] - own(k));
-            freedom += inverse * diagonal[k];
+            df += inverse * diagonal[k];
             if (k < last) {
-                freedom -= inverse * next(k) / up[k + 1] * beside[k] * 2;
+                df -= inverse * next(k) / up[k + 1] * beside[k] * 2;
                 const D rise = remainder[k + 1] - remainder[k];
-                term.evidence[2] += (rise * rise).mean() * unit;
+                term.moments[2] += (rise * rise).mean() * unit;
             }
         }
-        term.evidence[3] += freedom.mean() > 0 ? freedom.mean() : 0;
+        term.moments[3] += df.mean() > 0 ? df.mean() : 0;
     }
 
    public:
@@ -186,7 +187,7 @@ class Backfitter {
         for (int64_t i = 0; i < n_rows; i++) {
             const F move = table[term.codes[i]];
             scores[i] += move;
-            rows[i].gradient += rows[i].curvature * move;
+            rows[i].gradient += rows[i].hessian * move;
         }
     }
 };

@@ -32,49 +32,46 @@ struct Members {
 
 // Histograms find the best direction and roughly where to cut it. Sorting the rows of the two
 // bins beside that cut then finds the exact place.
+//
+// It takes a number, or two classes as 0 and 1, whose Gini impurity is twice their squared error.
 class Cutter {
     static constexpr int AXES = 4, WAYS = AXES + 1;  // both planes' axes, and a line's normal
     static constexpr int BINS = 32;  // more cost time in each node, and save it in the sort
     static constexpr float REACH = 2.5f;  // of the bins, in standard deviations on each side
 
-    // Of the impurity, which a cut between classes must leave at most. Exact cuts of less plain
+    // Of the impurity, which a cut between classes must remove at least. Exact cuts of less plain
     // rules cost the clean suite 0.3 points, since all trees then cut alike.
-    static constexpr double MOST_LEFT = 0.1;
+    static constexpr double LEAST_REMOVED = 0.9;
 
-    // A class's `amount` is its weight. A number's is the weighted distance from the node's mean.
+    // Some rows' weight, and their weighted distance from the node's mean.
     struct Sum {
-        double weight, amount;
+        double weight, excess;
+        void operator+=(const Sum& other) { weight += other.weight, excess += other.excess; }
+        // The fall in squared error, if these rows go left; negative if a side would be empty.
+        double gain(double whole) const {
+            const double least = 1e-9 * whole, right = whole - weight;
+            return weight < least || right < least ? -1 : excess * excess * whole / (weight * right);
+        }
     };
     struct Item {
         float at;
-        int32_t index, channel;  // a channel is a class; a number has only one
-    };
-    // One side's weight, and the sum over channels of their squared amounts.
-    struct Sides {
-        double left_weight, left_squares, right_squares;
-        double purity(double weight) const {
-            const double least = 1e-9 * weight, right_weight = weight - left_weight;
-            if (left_weight < least || right_weight < least) return -1;
-            return left_squares / left_weight + right_squares / right_weight;
-        }
+        int32_t index;
     };
 
     Line ways[WAYS];
     float origin[WAYS], per_bin[WAYS];
-    Sides cuts[WAYS][BINS];  // after each bin
+    Sum below[WAYS][BINS];  // the rows up to and including each bin
     std::vector<Item> items;
-    std::vector<double> left, totals;
 
     static float along(const Line& way, const float* row) {
         return way.normal_a * (row[way.a] - way.point_a) + way.normal_b * (row[way.b] - way.point_b);
     }
-    static Sum sum_of(const Members& node, int32_t row) {
+    static double second_share(const Members& node) { return node.segments[1].weight / node.weight; }
+    static Sum sum_of(const Members& node, int32_t index) {
+        const int32_t row = node.rows[index];
         const double weight = node.unweighted ? 1 : node.weights[row];
-        return {weight, node.targets ? weight * (node.targets[row] - node.mean) : weight};
-    }
-    static int n_channels(const Members& node) { return node.targets ? 1 : node.n_segments; }
-    static Segment channel(const Members& node, int c) {
-        return node.targets ? Segment{node.start, node.stop, 0, 0} : node.segments[c];
+        if (node.targets) return {weight, weight * (node.targets[row] - node.mean)};
+        return {weight, weight * ((index >= node.segments[1].start) - second_share(node))};
     }
     int bin(int way, float at) const {
         const float place = (at - origin[way]) * per_bin[way];
@@ -100,71 +97,35 @@ class Cutter {
     }
 
     void count(const Members& node) {
-        std::fill(&cuts[0][0], &cuts[0][0] + WAYS * BINS, Sides{});
-        totals.assign(n_channels(node), 0);
-        for (int c = 0; c < n_channels(node); c++) {
-            Sum sums[WAYS][BINS] = {};
-            const Segment rows = channel(node, c);
-            for (int32_t i = rows.start; i < rows.stop; i++) {
-                const float* row = node.data + node.rows[i] * node.stride;
-                const Sum own = sum_of(node, node.rows[i]);
-                for (int way = 0; way < WAYS; way++) {
-                    const float at = way < AXES ? row[ways[way].a] : along(ways[way], row);
-                    Sum& sum = sums[way][bin(way, at)];
-                    sum = {sum.weight + own.weight, sum.amount + own.amount};
-                }
-            }
-            for (int k = 0; k < BINS; k++) totals[c] += sums[0][k].amount;
-            for (int way = 0; way < WAYS; way++) {
-                Sum below = {};
-                for (int k = 0; k < BINS; k++) {
-                    below.weight += sums[way][k].weight, below.amount += sums[way][k].amount;
-                    cuts[way][k].left_weight += below.weight;
-                    cuts[way][k].left_squares += below.amount * below.amount;
-                    cuts[way][k].right_squares +=
-                        (totals[c] - below.amount) * (totals[c] - below.amount);
-                }
-            }
+        std::fill(&below[0][0], &below[0][0] + WAYS * BINS, Sum{});
+        for (int32_t i = node.start; i < node.stop; i++) {
+            const float* row = node.data + node.rows[i] * node.stride;
+            const Sum own = sum_of(node, i);
+            for (int way = 0; way < WAYS; way++)
+                below[way][bin(way, way < AXES ? row[ways[way].a] : along(ways[way], row))] += own;
         }
+        for (int way = 0; way < WAYS; way++)
+            for (int k = 1; k < BINS; k++) below[way][k] += below[way][k - 1];
     }
 
     // The best threshold among the rows of bins `first` to `last`.
     float refine(const Members& node, int way, int first, int last) {
         items.resize(node.stop - node.start + 1);
-        left.assign(totals.size(), 0);
         size_t n = 0;
-        Sides sides = {};
-        for (int c = 0; c < n_channels(node); c++) {
-            const Segment rows = channel(node, c);
-            Sum below = {};
-            for (int32_t i = rows.start; i < rows.stop; i++) {
-                const float at = along(ways[way], node.data + node.rows[i] * node.stride);
-                const int k = bin(way, at);
-                const Sum own = sum_of(node, node.rows[i]);
-                const double is_below = k < first;
-                below.weight += is_below * own.weight, below.amount += is_below * own.amount;
-                items[n] = {at, i, c};
-                n += (k >= first) & (k <= last);
-            }
-            left[c] = below.amount, sides.left_weight += below.weight;
-            sides.left_squares += left[c] * left[c];
-            sides.right_squares += (totals[c] - left[c]) * (totals[c] - left[c]);
+        for (int32_t i = node.start; i < node.stop; i++) {
+            const float at = along(ways[way], node.data + node.rows[i] * node.stride);
+            const int k = bin(way, at);
+            items[n] = {at, i};
+            n += (k >= first) & (k <= last);
         }
+        Sum left = first ? below[way][first - 1] : Sum{};
         // Columns of few values are common. Setting the ends aside leaves nothing of them to sort.
         float low = items[0].at, high = low;
         for (size_t j = 0; j < n; j++)
             low = std::min(low, items[j].at), high = std::max(high, items[j].at);
-        const auto move_left = [&](const Item& item) {
-            const Sum own = sum_of(node, node.rows[item.index]);
-            double& before = left[item.channel];
-            sides.left_weight += own.weight;
-            sides.left_squares += own.amount * (own.amount + 2 * before);
-            sides.right_squares += own.amount * (own.amount - 2 * (totals[item.channel] - before));
-            before += own.amount;
-        };
         size_t n_inner = 0;
         for (size_t j = 0; j < n; j++) {
-            if (items[j].at == low) move_left(items[j]);
+            if (items[j].at == low) left += sum_of(node, items[j].index);
             else if (items[j].at < high) items[n_inner++] = items[j];
         }
         std::sort(items.begin(), items.begin() + n_inner, [](const Item& p, const Item& q) {
@@ -174,11 +135,11 @@ class Cutter {
         float threshold = low;
         for (size_t j = 0; j <= n_inner; j++) {
             const float next = j < n_inner ? items[j].at : high;
-            if (next > low && sides.purity(node.weight) > best) {
-                best = sides.purity(node.weight);
+            if (next > low && left.gain(node.weight) > best) {
+                best = left.gain(node.weight);
                 threshold = (low + next) / 2 < next ? (low + next) / 2 : low;
             }
-            if (j < n_inner) move_left(items[j]);
+            if (j < n_inner) left += sum_of(node, items[j].index);
             low = next;
         }
         return threshold;
@@ -193,18 +154,15 @@ class Cutter {
         double best = -1;
         for (int w = 0; w < WAYS; w++)
             for (int k = 0; k + 1 < BINS; k++)
-                if (const double purity = cuts[w][k].purity(node.weight); purity > best)
-                    best = purity, way = w, first = k;
-        if (!node.targets) {
-            double before = 0;
-            for (const double total : totals) before += total * total / node.weight;
-            if (node.weight - best > MOST_LEFT * (node.weight - before)) best = -1;
-        }
+                if (const double gain = below[w][k].gain(node.weight); gain > best)
+                    best = gain, way = w, first = k;
+        if (!node.targets && best < LEAST_REMOVED * node.segments[0].weight * second_share(node))
+            best = -1;
         Line found = ways[way];
         found.purity = best < 0 ? -1 : 1;
         if (best < 0) return found;
         int last = first + 1;  // the next bin that has rows
-        while (last + 1 < BINS && cuts[way][last].left_weight == cuts[way][first].left_weight) last++;
+        while (last + 1 < BINS && below[way][last].weight == below[way][first].weight) last++;
         const float u = found.normal_a, v = found.normal_b;
         const float shift = refine(node, way, first, last) / (u * u + v * v);
         found.point_a += shift * u, found.point_b += shift * v;

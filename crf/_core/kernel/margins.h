@@ -13,7 +13,7 @@ struct Cells {
 };
 
 struct Beyond {
-    double chi_square[LANES], freedom[LANES], weight[LANES];  // the last is the summed variance
+    double chi_square[LANES], df[LANES], weight[LANES];  // the last is the summed variance
     double trend[LANES], trend_variance[LANES];  // of the residuals' sum with the scores' product
 };
 
@@ -32,7 +32,7 @@ inline void beyond_margins(const Cells& cells, int n_a, int n_b, double empty, B
                 const double score = cells.score_a[i] * cells.score_b[j][k];
                 r[j][k] = cells.residual[i][j][k] * used, v[j][k] = variance * used;
                 out.chi_square[k] += r[j][k] * r[j][k] / (v[j][k] + (1 - used));
-                out.freedom[k] += used;
+                out.df[k] += used;
                 out.trend[k] += score * r[j][k], out.trend_variance[k] += score * score * v[j][k];
                 row_r[k] += r[j][k], row_v[k] += v[j][k], row_t[k] += score * v[j][k];
                 totals[j][k] += r[j][k], trends[j][k] += score * v[j][k],
@@ -42,7 +42,7 @@ inline void beyond_margins(const Cells& cells, int n_a, int n_b, double empty, B
             const double used = row_v[k] > 0;
             per_row[k] = used / (row_v[k] + (1 - used));
             out.chi_square[k] -= row_r[k] * row_r[k] * per_row[k];
-            out.freedom[k] -= used, out.weight[k] += row_v[k];
+            out.df[k] -= used, out.weight[k] += row_v[k];
             out.trend[k] -= row_t[k] * row_r[k] * per_row[k];
             out.trend_variance[k] -= row_t[k] * row_t[k] * per_row[k];
         }
@@ -59,7 +59,7 @@ inline void beyond_margins(const Cells& cells, int n_a, int n_b, double empty, B
             const double used = system[j][j][k] > empty / 100;
             inverse[k] = used / (system[j][j][k] * used + (1 - used));
             out.chi_square[k] -= totals[j][k] * totals[j][k] * inverse[k];
-            out.freedom[k] -= used;
+            out.df[k] -= used;
             out.trend[k] -= trends[j][k] * totals[j][k] * inverse[k];
             out.trend_variance[k] -= trends[j][k] * trends[j][k] * inverse[k];
         }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from ..._warnings import warn
 from .._recipe import Recipe
 
 
@@ -101,7 +101,7 @@ def _default_layers(model: nn.Module, recipe: Recipe, order: list[str] | None) -
             else names
         )
     for name, why in refused.items():
-        warnings.warn(f"Layer {name!r} is left unmasked: {why}.", UserWarning, stacklevel=4)
+        warn(f"Layer {name!r} is left unmasked: {why}.")
     return [name for name in names if name not in refused]
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from crf._parallel import count_workers
 
-from ..helpers import forest
+from .helpers import forest
 
 
 @pytest.mark.parametrize("backend", ["multiprocessing", "loky", "threading", "sequential"])

@@ -13,7 +13,7 @@ from scipy import stats
 
 from benchmarks import nulls
 from crf._interactions import tails
-from crf._interactions.cells import Contrast
+from crf._interactions.cells import Residuals
 from crf._interactions.trend import trend_statistics
 from crf.inspection import (
     PairEffectDisplay,
@@ -177,7 +177,7 @@ def test_the_screens_trend_is_what_weighted_least_squares_leaves(rng):
     design = np.vstack([np.ones(500), a, b, a * b]).T
     small, large = (sm.WLS(residuals / variances, design[:, :k], variances).fit() for k in (3, 4))
     assert_allclose(
-        trend_statistics(a, b, Contrast(residuals, variances)), small.ssr - large.ssr, 1e-3
+        trend_statistics(a, b, Residuals(residuals, variances)), small.ssr - large.ssr, 1e-3
     )
 
 
@@ -255,10 +255,10 @@ def test_a_forests_pair_table_is_drawn(rng):
         PairEffectDisplay.from_estimator(fitted, ("day", "other"))
 
 
-@pytest.mark.parametrize("freedom", [1, 9, 900])
-def test_scores_are_smooth_where_p_values_underflow(freedom, monkeypatch):
-    statistic = stats.chi2.isf(1e-200, freedom)
-    exact = tails.chi_square_score(statistic, freedom), tails.f_score(statistic, freedom, 5e3, 5e3)
+@pytest.mark.parametrize("df", [1, 9, 900])
+def test_scores_are_smooth_where_p_values_underflow(df, monkeypatch):
+    statistic = stats.chi2.isf(1e-200, df)
+    exact = tails.chi_square_score(statistic, df), tails.f_score(statistic, df, 5e3, 5e3)
     monkeypatch.setattr(tails, "_TINY", 1)
-    assert_allclose(tails.chi_square_score(statistic, freedom), exact[0], rtol=1e-4)
-    assert_allclose(tails.f_score(statistic, freedom, 5e3, 5e3), exact[1], rtol=1e-4)
+    assert_allclose(tails.chi_square_score(statistic, df), exact[0], rtol=1e-4)
+    assert_allclose(tails.f_score(statistic, df, 5e3, 5e3), exact[1], rtol=1e-4)

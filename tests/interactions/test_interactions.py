@@ -8,7 +8,7 @@ from scipy.stats import chi2, false_discovery_control
 from benchmarks.nulls import NULLS, null_scores
 from crf._core.cells import LEFT_OUT, combine
 from crf._core.scorer import kernel_names
-from crf._interactions.cells import Bins, Contrast, PairTest
+from crf._interactions.cells import Bins, PairTest, Residuals
 from crf._interactions.scores import Scores
 from crf.inspection import interaction_scores, rank_pairs
 
@@ -72,7 +72,7 @@ def test_the_statistics_are_what_weighted_least_squares_leaves(rng, monkeypatch,
     codes[1] = np.where(rng.random(1500) < 0.5, codes[0], codes[1]) * (codes[0] != 2)
     bins, variances = Bins(codes, rng.normal(size=(11, 4))), rng.uniform(1, 2, 1500)
     residuals = rng.normal(size=1500) * variances
-    found = PairTest(bins, [Contrast(residuals, variances).whole_numbers()]).against(bins)
+    found = PairTest(bins, [Residuals(residuals, variances).whole_numbers()]).against(bins)
 
     def explained(design, rows):
         root = np.sqrt(variances[rows])
@@ -166,7 +166,7 @@ def test_repeated_rows_add_no_evidence_given_their_groups(rng):
     X, y = xor_table(rng, 400, 4)
     once, rows = interaction_scores(X, y), np.arange(400).repeat(6)
     grouped = interaction_scores(X[rows], y[rows], groups=[f"person {row}" for row in rows])
-    assert_allclose(grouped["score"][0], once["score"][0], rtol=0.3)
+    assert_allclose(grouped["score"][0], once["score"][0], rtol=0.2)
     assert (
         significant(grouped) == [["x0", "x1"]] != significant(interaction_scores(X[rows], y[rows]))
     )

@@ -23,7 +23,7 @@ def noisy(rng, n_rows):
 def test_noisy_labels_get_much_smoothing_and_true_probabilities(rng):
     (X, y, _), (X_new, y_new, truth) = noisy(rng, 3000), noisy(rng, 5000)
     tuned, plain = forest(50).fit(X, y), forest(50, smoothing=0).fit(X, y)
-    assert tuned.smoothing_ >= 10 and plain.smoothing_ == 0
+    assert tuned.smoothing_ >= 30 and plain.smoothing_ == 0
     chances = tuned.predict_proba(X_new)[:, 1]
     assert chances.min() > 0 and np.abs(chances - truth).mean() < 0.03
     assert log_loss(y_new, chances) < log_loss(y_new, plain.predict_proba(X_new)) - 0.03
@@ -38,7 +38,7 @@ def test_the_chosen_amount_can_be_fixed(rng):
     tuned = forest().fit(X, y)
     fixed = forest(smoothing=tuned.smoothing_).fit(X, y)
     assert fixed.smoothing_ == tuned.smoothing_
-    assert np.abs(fixed.predict_proba(X) - tuned.predict_proba(X)).mean() < 0.03
+    assert_allclose(fixed.predict_proba(X), tuned.predict_proba(X), atol=0.03)
 
 
 def test_each_addition_has_a_switch(rng):
@@ -68,7 +68,7 @@ def test_weights_shift_the_odds_by_their_ratio(rng, weighted):
     else:
         fitted = forest(50, class_weight=weighted).fit(X, y)
     expected = ratio * truth / (ratio * truth + 1 - truth)
-    assert np.abs(fitted.predict_proba(X_new)[:, 1] - expected).mean() < 0.07
+    assert np.abs(fitted.predict_proba(X_new)[:, 1] - expected).mean() < 0.05
 
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(2, 2), (7, 3), (21, 2), (40, 39), (900, 300)])
@@ -102,7 +102,7 @@ def test_warm_start_on_new_rows_keeps_the_smoothing(rng):
     assert fitted.score(*mixed_frame(rng)) > 0.9
 
 
-def test_offers_need_no_few_columns_or_classes(rng):
+def test_screened_pairs_need_no_few_columns_or_classes(rng):
     X = rng.uniform(-1, 1, (4000, 300))
     y = 2 * (X[:, 0] * X[:, 1] > 0) + (X[:, 2] * X[:, 3] > 0)
-    assert forest().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.8
+    assert forest().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.85

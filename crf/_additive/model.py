@@ -36,7 +36,7 @@ class PairTable:
 
 
 @dataclass
-class MainEffects:
+class AdditiveModel:
     """A sum of one function per column, and any pair tables.
 
     With two classes, only the second's score is fitted.
@@ -53,7 +53,7 @@ class MainEffects:
         terms = self.terms
         out = np.empty((len(matrix), len(self.intercepts)))
         out[:] = self.intercepts
-        curves.add_curves(matrix, terms.columns, terms.starts, terms.knots, self.values, out)
+        curves.add_curves(matrix, terms.features, terms.starts, terms.knots, self.values, out)
         for term, codes in terms.text_codes(categories, table):
             out += self.values[terms.starts[term] + codes]
         for each in self.tables:
@@ -65,17 +65,17 @@ class MainEffects:
     ) -> Iterator[tuple[int, NDArray[np.float64]]]:
         """Each term's column in the user's table, and its part of the rows' scores."""
         terms = self.terms
-        for term, column in enumerate(terms.columns):
+        for term, column in enumerate(terms.features):
             out = np.zeros((len(matrix), len(self.intercepts)))
             curves.add_curves(
                 matrix,
-                terms.columns[term : term + 1],
+                terms.features[term : term + 1],
                 terms.starts[term:],
                 terms.knots,
                 self.values,
                 out,
             )
-            yield int(encoding.owners[column]), out
+            yield int(encoding.sources[column]), out
         text = terms.text_codes(encoding.categories, table)
         for each, (term, codes) in zip(encoding.categories, text, strict=True):
             yield each.column, self.values[terms.starts[term] + codes]

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
+from .._additive.backfit import FoldedFit, backfit
+from .._additive.terms import Terms
 from .._core.cells import LEFT_OUT
 from .._core.curves import N_STEPS
 from .._data.targets import Target
-from .._main_effects.fit import FoldedFit, backfit
-from .._main_effects.terms import Terms
 from .columns import Columns
 
 _SWEEPS = 24  # correlated columns are slow to share out their effects
@@ -25,7 +25,7 @@ _MOST_GUESSED = 50  # columns
 _GUESS_KNOTS = 5  # enough to bend a guess that is only roughly linear
 
 
-def sketch_main_effects(
+def fit_offsets(
     columns: Columns, target: Target, weights: NDArray[np.float32]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The scores, of shape (scores, rows), and the size of each column's effect.
@@ -36,12 +36,12 @@ def sketch_main_effects(
     chosen = _choose_columns(fitter)
     # Where a cause is missing, the columns that go with it stand in for it. That would look like
     # an interaction, so those rows get a guess at its effect and are left out of its own pairs.
-    causes = [column for column in columns.gaps if chosen[column] and fitter.is_cause(column)]
+    causes = [column for column in columns.missing if chosen[column] and fitter.is_cause(column)]
     guesses = [_guess(columns, column, fitter.effect(column)) for column in causes[:_MOST_GUESSED]]
     if guesses:
         fitter.fit(chosen, [*np.concatenate(guesses)])
     for column in causes:
-        columns.leave_out_gaps(column)
+        columns.leave_out_missing(column)
     for column in np.flatnonzero(columns.is_text).tolist():
         columns.score_text(column, fitter.effect(column)[-1])
     return fitter.scores, fitter.strengths()
@@ -76,13 +76,13 @@ class _Fitter:
     ) -> None:
         """Fit some `guesses`, which are evenly knotted, and the chosen columns' terms."""
         columns, target = self.columns, self.target
-        self.kept, self.n_guesses = np.flatnonzero(chosen[columns.owners]), len(guesses or [])
+        self.kept, self.n_guesses = np.flatnonzero(chosen[columns.sources]), len(guesses or [])
         terms, codes = columns.terms.take(self.kept), columns.codes
         if guesses or len(self.kept) < len(codes):
             codes = np.vstack([*(guesses or []), codes[self.kept]])
             ahead = np.arange(self.n_guesses * _GUESS_KNOTS)
             terms = Terms(
-                np.append(np.zeros(self.n_guesses, np.int32), terms.columns),
+                np.append(np.zeros(self.n_guesses, np.int32), terms.features),
                 np.append((ahead % _GUESS_KNOTS).astype(np.float32), terms.knots),
                 np.append(ahead[::_GUESS_KNOTS], len(ahead) + terms.starts),
             )
@@ -96,7 +96,7 @@ class _Fitter:
 
     def strengths(self) -> NDArray[np.float64]:
         out = np.zeros(len(self.columns.is_text))
-        for column in np.unique(self.columns.owners[self.kept]).tolist():
+        for column in np.unique(self.columns.sources[self.kept]).tolist():
             out[column] = self.effect(column).var(axis=1).sum() + 1e-30
         return out
 
@@ -105,7 +105,7 @@ class _Fitter:
         assert self.effects is not None
         values, own = (
             self.effects.values[:, :, 0].T,
-            np.flatnonzero(self.columns.owners[self.kept] == column),
+            np.flatnonzero(self.columns.sources[self.kept] == column),
         )
         if not len(own):
             return np.zeros((values.shape[1], len(self.target)))
@@ -117,13 +117,13 @@ class _Fitter:
         return np.array([np.interp(places, np.arange(len(values)), each) for each in values.T])
 
     def is_cause(self, column: int) -> bool:
-        known, target = ~self.columns.gaps[column], self.target
-        gradients, curvatures = target.loss.derivatives(target.values, self.scores)
+        known, target = ~self.columns.missing[column], self.target
+        gradients, hessians = target.loss.derivatives(target.values, self.scores)
         if target.loss.has_dispersion:
-            curvatures = curvatures / (np.mean(gradients**2 / curvatures) + 1e-12)
+            hessians = hessians / (np.mean(gradients**2 / hessians) + 1e-12)
         effect = self.effect(column)[:, known]
         spread = (effect - effect.mean(axis=1, keepdims=True)) ** 2
-        return bool(np.sum(spread * curvatures[:, known]) > chdtri(len(effect), _CLEAR_CAUSE))
+        return bool(np.sum(spread * hessians[:, known]) > chdtri(len(effect), _CLEAR_CAUSE))
 
     def call_for_columns(self, level: float) -> NDArray[np.float64]:
         """How far the residuals' line, or their pattern over each column's bins, passes chance."""
@@ -132,15 +132,15 @@ class _Fitter:
         residuals = (gradients * self.weights)[len(gradients) > 1 :].T  # the classes' add up to 0
         residuals = np.linalg.qr(residuals - residuals.mean(axis=0))[0].astype(np.float32)
         lines = np.sum((columns.scores @ residuals) ** 2, axis=1)
-        patterns, freedom = np.zeros(len(lines)), np.full(len(lines), -1)
+        patterns, df = np.zeros(len(lines)), np.full(len(lines), -1)
         for each in range(LEFT_OUT + 1):
             members = columns.bins.codes == each
             sizes = np.count_nonzero(members, axis=1)
             sums = np.einsum("ij,jk->ik", members, residuals)
             patterns += np.sum(sums**2, axis=1) * len(residuals) / np.maximum(sizes, 1)
-            freedom += sizes > 0
+            df += sizes > 0
         n_outputs = residuals.shape[1]
-        bars = chdtri(np.maximum(freedom, 1) * n_outputs, level)
+        bars = chdtri(np.maximum(df, 1) * n_outputs, level)
         # A text column's bins show little of its many levels, so it is always asked for.
         return np.maximum(lines - chdtri(n_outputs, level), patterns - bars).clip(
             columns.is_text * 1e-9
@@ -149,7 +149,7 @@ class _Fitter:
 
 def _guess(columns: Columns, column: int, effects: NDArray[np.float64]) -> NDArray[np.uint16]:
     """Codes of a guess at a column's effects where it is missing. Elsewhere they are level."""
-    missing = columns.gaps[column]
+    missing = columns.missing[column]
     known = np.flatnonzero(~missing)[:: -(-len(missing) // 20_000)]
     own = np.vstack([effects, columns.scores[column]])[:, known]
     own = (own - own.mean(axis=1, keepdims=True)) / (own.std(axis=1, keepdims=True) + 1e-30)

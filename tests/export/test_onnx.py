@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 import crf
 from crf.export import to_onnx
 
-from .fixtures.make import FORESTS, RICH, rich_table
-from .helpers import FIXTURES, forest, mixed_frame, regressor
+from ..fixtures.make import FORESTS, RICH, rich_table
+from ..helpers import FIXTURES, forest, mixed_frame, regressor
 
 
 def run(fitted, X):

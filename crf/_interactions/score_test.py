@@ -13,35 +13,35 @@ from .regression import Regression
 
 
 @dataclass
-class Evidence:
-    """What one question's rows say of one set of patterns."""
+class Statistics:
+    """What one contrast's rows say of one set of patterns."""
 
-    freedom: int
+    df: int
     squares: float  # the score statistic, if the model's variances hold and the dispersion is 1
     surplus: float  # the part of `squares` that noise does not explain
     expected: float  # the statistic under the model's variances, allowing for sampling weights
     observed: float  # and under the rows' own
     rest: float  # Pearson's statistic, less these patterns and the margins
-    rest_freedom: float
+    residual_df: float
     coefficients: Matrix  # of the main effects' design and then the pair's, after one step
 
 
-class Witness:
-    """One fitted question, ready to be asked about any pair."""
+class ScoreTest:
+    """One fitted contrast, ready to be asked about any pair."""
 
     def __init__(self, fit: Regression) -> None:
-        self.fit, question = fit, fit.question
+        self.fit, contrast = fit, fit.contrast
         own = fit.observed
-        if not question.loss.has_dispersion:
+        if not contrast.loss.has_dispersion:
             # This blend tracks the deviance. With the model's variance alone, one rare event in
             # a quiet cell would be overwhelming evidence.
             own = (2 * fit.expected + own) / 3
-        self.variances = [own] if question.is_plain else [own, fit.expected]
+        self.variances = [own] if contrast.is_simple_sample else [own, fit.expected]
         grams = fit.design.cross(fit.design, self.variances)
         self.grams = [fit.basis.T @ gram @ fit.basis for gram in grams]
-        self.groups = None if question.groups is None else Design.of_codes(question.groups)
+        self.groups = None if contrast.groups is None else Design.of_codes(contrast.groups)
         if self.groups:
-            self.by_group = [fit.residuals, np.sqrt(fit.expected * question.frequency)]
+            self.by_group = [fit.residuals, np.sqrt(fit.expected * contrast.frequency)]
             self.group_sums = [
                 sums @ fit.basis for sums in self.groups.cross(fit.design, self.by_group)
             ]
@@ -52,10 +52,10 @@ class Witness:
             self.dispersion = fit.observed.sum() / fit.expected.sum()
             self.correlation = np.clip(found / max(most * self.dispersion, 1e-300), 0, 1)
 
-    def examine(self, patterns: Patterns, given: list[Patterns]) -> list[Evidence]:
+    def examine(self, patterns: Patterns, given: list[Patterns]) -> list[Statistics]:
         """For each of the pair's tests, once the pairs that are `given` have had their say."""
         fit, design = self.fit, Design.join([each.design for each in (patterns, *given)])
-        weights = [fit.curvatures, *self.variances]
+        weights = [fit.hessians, *self.variances]
         gram, *squares = design.cross(design, weights)
         shared, *mixed = (each @ fit.basis for each in design.cross(fit.design, weights))
         information = gram - shared @ shared.T
@@ -83,14 +83,14 @@ class Witness:
             parts, spreads = score @ basis, [basis.T @ each @ basis for each in variances]
             total, step = float(parts @ parts), basis @ parts
             found.append(
-                Evidence(
-                    freedom=len(parts),
+                Statistics(
+                    df=len(parts),
                     squares=total,
                     surplus=total - np.trace(spreads[0]),
                     expected=_statistic(parts, spreads[1]) if len(spreads) > 1 else total,
                     observed=_statistic(parts, spreads[0]),
                     rest=rest - total,
-                    rest_freedom=fit.freedom - margins.shape[1] - len(parts),
+                    residual_df=fit.df - margins.shape[1] - len(parts),
                     coefficients=np.append(-fit.basis @ (step @ shared), step),
                 )
             )

@@ -1,0 +1,97 @@
+"""Bin each column once, finely. Every coarser binning merges neighbours among those bins.
+
+A number gets knots at its quantiles, or one at each of its values if it has few. A row's *code* is
+its place among the knots, in sixteenths of an interval. A text column's code is its category.
+The additive model is fitted on the codes. The screen merges them into quartiles, and a pair table
+into as many bins as its rows allow.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import curves
+from .._data.table import Table
+from .._encoding.matrix import Encoding
+from .._parallel import run_in_threads
+from .terms import Terms
+
+_KNOTS = (6, 32)  # the fewest and the most at quantiles
+# Their number is this power of the rows. More follow a curve more closely, with more noise.
+KNOTS_TO_PREDICT, KNOTS_TO_TEST = 0.31, 0.36
+_TAIL = 0.002  # of the rows. They have an interval to themselves, so an outlier bends nothing else.
+_MOST_CATEGORIES = 2**12  # rarer ones share the last code
+_BLOCK_CELLS = 2**21  # that one thread sorts at a time
+
+
+@dataclass
+class Binned:
+    terms: Terms
+    codes: NDArray[np.uint16]  # (terms, rows)
+    n_values: NDArray[np.intp]  # per term: its different values or categories
+
+    @classmethod
+    def of(
+        cls,
+        encoding: Encoding,
+        table: Table,
+        matrix: NDArray[np.float32],
+        features: NDArray[np.intp],
+        power: float = KNOTS_TO_PREDICT,
+        n_jobs: int | None = 1,
+    ) -> Binned:
+        """A term for each of these `features` of the matrix that varies, and each text column."""
+        # Knots crowd towards the ends, where quantiles lie far apart.
+        even = np.linspace(0, 1, int(np.clip(len(matrix) ** power, *_KNOTS)))
+        levels = _TAIL + (1 - 2 * _TAIL) * (even + np.sin(even * np.pi / 2) ** 2) / 2
+        levels = np.concatenate([[0], levels, [1]])
+        indicators = encoding.missing_indicators()
+
+        def place_knots(some: NDArray[np.intp], _: object) -> list[tuple[NDArray[np.float32], int]]:
+            block = np.ascontiguousarray(matrix.take(some, axis=1).T)
+            found = []
+            for feature, values in zip(some.tolist(), block, strict=True):
+                if feature in indicators:  # the median that stands for a missing value is no data
+                    values = values[matrix[:, indicators[feature]] == 0]
+                found.append(_knots(values, levels))
+            return found
+
+        step = max(1, _BLOCK_CELLS // len(matrix))
+        blocks = [features[start : start + step] for start in range(0, len(features), step)]
+        found = [each for block in run_in_threads(place_knots, blocks, n_jobs) for each in block]
+        varies = np.array([n_values > 1 for _, n_values in found], bool)
+        found = [each for each in found if each[1] > 1]
+        sizes = [min(len(each.values), _MOST_CATEGORIES) for each in encoding.categories]
+        terms = Terms(
+            features[varies].astype(np.int32),
+            np.concatenate([np.zeros(0, np.float32), *(knots for knots, _ in found)]),
+            np.cumsum([0, *(len(knots) for knots, _ in found), *sizes], dtype=np.int64),
+        )
+        n_values = np.array([n_values for _, n_values in found] + sizes, np.intp)
+        return cls(terms, terms.codes(encoding, table, matrix), n_values)
+
+    def merged(self, term: int, n_bins: int) -> NDArray[np.uint8]:
+        """Each code's bin, among at most `n_bins`.
+
+        A number's bins are as even as ties allow. Categories are numbered from the commonest, and
+        the rarer ones share the last bin.
+        """
+        counts = np.bincount(self.codes[term])
+        if self.terms.is_text(term):
+            return np.minimum(np.arange(len(counts)), n_bins - 1).astype(np.uint8)
+        return curves.even_bins(counts, n_bins)
+
+
+def _knots(
+    values: NDArray[np.float32], levels: NDArray[np.float64]
+) -> tuple[NDArray[np.float32], int]:
+    """The knots, and the number of different values. All rows count, so no rare value is lost."""
+    ordered = np.sort(values)
+    is_new = np.append(True, ordered[1:] > ordered[:-1])[: len(ordered)]
+    n_values = int(np.count_nonzero(is_new))
+    if n_values <= len(levels):
+        return ordered[is_new], n_values
+    return np.unique(ordered[np.round(levels * (len(ordered) - 1)).astype(int)]), n_values

@@ -1,0 +1,140 @@
+"""Add to the main effects a shrunk table for each of the few pairs that deserve one.
+
+Trees find smooth interactions. A table finds fine ones, such as month by day, where no cell is
+like its neighbours and so no first split gains anything.
+
+A cell whose rows have the summed gradient G and Hessian H gets one Newton step, -G / (H + 1 / v).
+That is its posterior mean under a normal prior with the variance v, which is estimated by moments
+from how far the cells' G**2 / H exceed chance. Tables are added greedily, as in boosting.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.tables import measure_tables
+from .._data.targets import Target
+from .backfit import N_FOLDS, FoldedFit, dispersion, step_derivatives
+from .bins import Binned
+from .model import PairTable
+
+_MOST_VALUES = 255  # a term with no more has a bin for each, if it is text; a number, half of that
+_BINS = (8, 32)  # of any other term: the fewest and the most
+_ROWS_IN_A_CELL = 30  # fewer see finer patterns, with more noise
+_MOST_TABLES = 8  # each costs time in every prediction
+_SHORTLIST = 24  # pairs that are measured again after each table
+_MEASURED_SCORES = 3  # of the classes in most doubt; each costs a pass over all pairs
+_SURE = 4.0  # standard deviations of chance
+_LEAST_GAIN = 0.001  # of the held-out loss; smaller gains are not worth a table's time and size
+_MOST_MISSES = 2  # tables that did not help, before the search ends
+_LONGEST_STEP = 2  # under a link, since one Newton step overshoots far from the link's centre
+
+
+def fit_tables(
+    fit: FoldedFit,
+    binned: Binned,
+    target: Target,
+    weights: NDArray[np.float32],
+    pairs: NDArray[np.intp],
+) -> list[PairTable]:
+    """Add tables to `fit`, strongest first, while each helps the rows that it did not see.
+
+    `pairs` has the two terms of each candidate. A term with itself gives a value for each bin.
+    """
+    terms = np.unique(pairs)
+    places = np.searchsorted(terms, pairs).astype(np.int32)
+    merges = [binned.merged(term, _count_bins(binned, term)) for term in terms.tolist()]
+    edges = [binned.terms.edges(term, merge) for term, merge in zip(terms, merges, strict=True)]
+    bins = np.array([merge.take(binned.codes[t]) for t, merge in zip(terms, merges, strict=True)])
+    sizes = np.array([len(each) + 1 for each in edges], np.int32)
+
+    stage, n_misses = _Stage(fit, target, weights), 0
+    tables: list[PairTable] = []
+    while len(places) and len(tables) < _MOST_TABLES and n_misses < _MOST_MISSES:
+        excess, chance, gains, excess_per_variance = stage.measure(bins, sizes, places).T
+        likely = (excess > _SURE * np.sqrt(chance)) & (gains > _LEAST_GAIN * stage.deviance)
+        order = np.argsort(-gains, kind="stable")
+        order = order[likely[order]][:_SHORTLIST]
+        if not len(order):
+            break
+        best = order[0]
+        (a, b), places = places[best].tolist(), places[order[1:]]
+        if a == b:
+            sides, cells = (edges[a], edges[a][:0]), bins[a].astype(np.intp)
+        else:
+            sides, cells = (edges[a], edges[b]), bins[a].astype(np.intp) * sizes[b] + bins[b]
+        shape = len(sides[0]) + 1, len(sides[1]) + 1
+        values = stage.add(cells, shape[0] * shape[1], excess[best] / excess_per_variance[best])
+        if values is None:
+            n_misses += 1
+        else:
+            pair = int(terms[a]), int(terms[b])
+            tables.append(PairTable(pair, sides, values.reshape(*shape, -1)))
+    return tables
+
+
+def _count_bins(binned: Binned, term: int) -> int:
+    if binned.terms.is_text(term) or binned.n_values[term] <= _MOST_VALUES / 2:
+        return _MOST_VALUES
+    return int(np.clip(np.sqrt(binned.codes.shape[1] / _ROWS_IN_A_CELL), *_BINS))
+
+
+class _Stage:
+    """The folded fit so far, and the derivatives of its out-of-fold loss."""
+
+    def __init__(self, fit: FoldedFit, target: Target, weights: NDArray[np.float32]) -> None:
+        self.fit, self.target, self.weights = fit, target, weights
+        self.own = np.arange(len(target)) * N_FOLDS + fit.folds  # each row's out-of-fold score
+        self._update(self._loss(fit.scores))
+
+    def _out_of_fold(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        return scores.reshape(len(scores), -1).take(self.own, axis=1) + self.fit.start[:, None]
+
+    def _loss(self, scores: NDArray[np.float32]) -> float:
+        losses = self.target.loss.losses(self.target.values, self._out_of_fold(scores))
+        return float(np.sum(losses * self.weights, dtype=np.float64))
+
+    def _update(self, loss: float) -> None:
+        """Take the derivatives again, in the units in which the dispersion is 1."""
+        target, scores = self.target, self._out_of_fold(self.fit.scores)
+        derivatives = target.loss.derivatives(target.values, scores)
+        gradients, hessians = step_derivatives(target.loss, *derivatives, self.weights)
+        scale = float(dispersion(target, gradients.T, hessians.T).mean())
+        self.loss, self.deviance = loss, 2 * loss / scale
+        gradients, hessians = gradients / scale, hessians / scale
+        by_row = [gradients, hessians, gradients**2, np.ones_like(gradients)]
+        self.rows = np.stack(by_row, 2, dtype=np.float32)
+
+    def measure(
+        self, bins: NDArray[np.uint8], sizes: NDArray[np.int32], pairs: NDArray[np.int32]
+    ) -> NDArray[np.float64]:
+        """Of shape (pairs, 4), as `measure_tables` describes it."""
+        out = np.zeros((len(pairs), 4))
+        most_doubtful = np.argsort(-self.rows[:, :, 1].sum(axis=1), kind="stable")
+        for score in most_doubtful[:_MEASURED_SCORES]:
+            measure_tables(bins, sizes, pairs, self.rows[score], out)
+        return out
+
+    def add(
+        self, cells: NDArray[np.intp], n_cells: int, variance: float
+    ) -> NDArray[np.float32] | None:
+        """Take the step in each cell. Gives (cells, scores), or None if the step does not help."""
+        fit, places = self.fit, cells * N_FOLDS + self.fit.folds
+        by_fold = np.empty((len(self.rows), n_cells, N_FOLDS), np.float32)  # each without that fold
+        whole = np.empty((n_cells, len(self.rows)), np.float32)
+        for score, rows in enumerate(self.rows):
+            g = np.bincount(places, rows[:, 0], n_cells * N_FOLDS).reshape(-1, N_FOLDS)
+            h = np.bincount(places, rows[:, 1], n_cells * N_FOLDS).reshape(-1, N_FOLDS)
+            all_g, all_h = g.sum(axis=1), h.sum(axis=1)
+            by_fold[score] = -(all_g[:, None] - g) / (all_h[:, None] - h + 1 / variance)
+            whole[:, score] = -all_g / (all_h + 1 / variance)
+        if not self.target.loss.is_linear:
+            by_fold = by_fold.clip(-_LONGEST_STEP, _LONGEST_STEP)
+            whole = whole.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        scores = fit.scores + by_fold.take(cells, axis=1)
+        if (loss := self._loss(scores)) > (1 - _LEAST_GAIN) * self.loss:
+            return None
+        fit.scores = scores
+        self._update(loss)
+        return whole

@@ -1,0 +1,77 @@
+"""Find the equal rows that should be held out together.
+
+A join or oversampling repeats rows. A held-out row whose copy stayed in training would flatter any
+model that memorises, so copies share a fold. That is all: they are never merged, and each keeps
+its weight.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .table import Table, as_floats
+
+_CHUNK_CELLS = 2**18
+_FIRST_COLUMNS = 8  # mostly enough to show that no row repeats
+# A larger set of equal rows is a kind of row, such as the blank ones, if its targets differ or if
+# it holds this share of the table. Every fold should learn of it. Higher limits keep heavier
+# oversampling together, and hide more such kinds from the folds.
+_FEW_ROWS = 8
+_LARGE_SHARE = 0.02
+# In a table of a few factors, independent rows are equal by chance, and so will new rows be. That
+# is taken to hold where a row would have this many twins. A higher value sees copies in coarser
+# tables, and holds more of a plain table's cells out whole.
+_CHANCE_TWINS = 0.1
+_SAMPLE = (2000, 64)  # rows and columns that the chance is judged on
+
+Numbers = NDArray[np.intp]
+
+
+def find_copies(table: Table, y: NDArray[Any]) -> Numbers | None:
+    """A number for each row, from 0, that only its copies share; None if no row has any."""
+    hashes = _hashes(table, min(_FIRST_COLUMNS, table.shape[1]))
+    if len(np.unique(hashes)) == len(hashes):
+        return None
+    hashes = _hashes(table, table.shape[1])
+    _, firsts, sets, sizes = np.unique(hashes, True, True, True)
+    if _twins_by_chance(table, np.sort(firsts)) > _CHANCE_TWINS:
+        return None
+    targets_differ = np.bincount(sets, y != y[firsts[sets]]) > 0
+    is_a_kind = (sizes > _FEW_ROWS) & (targets_differ | (sizes > _LARGE_SHARE * len(y)))
+    leaders = np.where(is_a_kind[sets], np.arange(len(y)), firsts[sets])
+    distinct, numbers = np.unique(leaders, return_inverse=True)
+    return numbers if len(distinct) < len(y) else None
+
+
+def _twins_by_chance(table: Table, distinct: Numbers) -> float:
+    """How many of the distinct rows would equal a given one, if the columns were independent."""
+    rows = distinct[:: -(-len(distinct) // _SAMPLE[0])]
+    twins = float(len(distinct))
+    for cells in _cells(table, rows, min(_SAMPLE[1], table.shape[1])).T:
+        twins *= np.sum((np.unique(cells, return_counts=True)[1] / len(rows)) ** 2)
+    return twins
+
+
+def _cells(table: Table, rows: Any, n_columns: int) -> NDArray[np.float64]:
+    """The first columns as numbers that are equal, bit for bit, where the cells are."""
+    cells = np.add(as_floats(table.numbers[rows, :n_columns]), 0.0, dtype=np.float64)
+    cells[np.isnan(cells)] = np.inf
+    for column, text in table.text.items():
+        if column < n_columns:
+            cells[:, column] = text.codes[rows]
+    return cells
+
+
+def _hashes(table: Table, n_columns: int) -> NDArray[np.uint64]:
+    keys = np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) * 2 + 1
+    step, parts = max(1, _CHUNK_CELLS // n_columns), []
+    for start in range(0, table.shape[0], step):
+        bits = _cells(table, slice(start, start + step), n_columns).view(np.uint64)
+        for _ in range(2):  # a small whole number has only high bits, which must reach the low
+            bits ^= bits >> 32
+            bits *= keys
+        parts.append(bits.sum(axis=1))
+    return np.concatenate(parts)

@@ -1,0 +1,214 @@
+"""The stage that chooses the shrinkage and the stacking weights, by cross-validation.
+
+1. Validation trees predict the held-out rows under each candidate shrinkage (`validation.py`).
+2. Each candidate gets the stacking weights with the least held-out loss (`stacking.py`).
+3. Of the candidates within half a standard error of the best, the most shrunk wins. This is
+   Breiman's rule for pruning, with a narrower margin: its trees are smaller, and the choice is
+   steadier.
+
+A number has two more rules. Under a log link, a candidate must predict the same total for the rows
+that it saw as for new ones. And unshrunk leaves win if they suit the typical row far better.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._additive.backfit import FoldedFit
+from .._core.shrink import SHARE_FLOOR
+from .._data.targets import Target
+from .._model.stacking import Stacking
+from .additive import FEWEST_ROWS
+from .growth import Sample, TreePlan
+from .leaves import LeafShrinker
+from .rows import TrainingSet
+from .stacking import ADDITIVE, BASELINE, TILT, TREES, USUAL_WEIGHTS, StackingRegression
+from .validation import TreeMeans, predict_held_out, rows_to_hold_out
+
+# In rows. The least is next to nothing, but not 0, which would also turn the stacking off.
+_SHRINKAGES = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
+_UNSHRUNK_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
+_AS_GOOD = 5e-4  # of the loss: a difference too small to matter, however sure it is
+_CLEARLY_WORSE = 0.02  # of the loss, than with less shrinkage; more is then not tried
+# A mean of logarithms is high only where all trees agree, as they do on a large target that they
+# saw. The fit matches the training total, and so would take that excess from every new row. A
+# smaller limit trades some deviance for truer totals.
+_MOST_OVERSHOOT = 1.05
+# Unshrunk leaves must halve the typical error, and pay for any rise in loss to this power. A lower
+# power favours the typical row over the noisiest.
+_LOSS_POWER = 3
+
+
+@dataclass
+class Candidate:
+    stacking: Stacking
+    scores: NDArray[np.float32]  # of the held-out rows: (scores, rows)
+    loss: float
+
+
+@dataclass
+class Choice:
+    stacking: Stacking | None  # None for plain leaves
+    rows: NDArray[np.int32] | None = None  # that were held out
+    scores: NDArray[np.float32] | None = None  # theirs under this choice: (scores, rows)
+
+
+def choose_stacking(
+    smoothing: str | float, data: TrainingSet, sample: Sample, plan: TreePlan, fit: FoldedFit | None
+) -> Choice:
+    """`smoothing` is the user's setting: "auto", a fixed shrinkage, or 0 for plain leaves."""
+    if smoothing == 0:
+        return Choice(None)
+    target, trees_alone = data.target, _trees_alone(data.target, data.weights)
+    held_out = rows_to_hold_out(target, data.folds)
+    rows = np.concatenate([np.zeros(0, np.int32), *held_out])
+    if len(rows) < FEWEST_ROWS or not np.ptp(target.values[rows]):  # nothing to choose by
+        if smoothing == "auto":
+            return Choice(None)
+        return Choice(replace(trees_alone, shrinkage=float(smoothing)))
+
+    shrinkages, splits = _SHRINKAGES[len(target) >= _SHRINKAGES], np.zeros(0)
+    if smoothing != "auto":
+        shrinkages = np.array([float(smoothing)])
+    elif not target.n_classes:
+        splits = _UNSHRUNK_SPLITS[len(target) / 8 >= _UNSHRUNK_SPLITS]
+    shrinker = LeafShrinker(trees_alone, shrinkages, splits, data.signs)
+    means = predict_held_out(data, sample, plan, fit, held_out, shrinker)
+
+    judge = _Judge(data, rows, fit, means, trees_alone)
+    best = judge.most_shrunk_of_the_best(judge.stack_each(shrinkages))
+    unshrunk = judge.unshrunk(splits, first=len(shrinkages))
+    best = judge.best_for_the_typical_row(best, unshrunk)
+    return Choice(best.stacking, rows, best.scores)
+
+
+def _trees_alone(target: Target, weights: NDArray[np.float32]) -> Stacking:
+    """The stacking that takes the trees as they are, and nothing else."""
+    priors, bias, floor = target.priors(weights), np.zeros(1), 0.0
+    if target.n_classes:  # leaves hold log-odds against the whole table
+        bias = np.log(priors + 1e-30)
+        if target.n_classes == 2:
+            bias -= bias[0]
+    elif target.loss.has_log_link:  # a leaf of zeros needs a finite logarithm
+        floor = SHARE_FLOOR * float(np.average(target.values == 0, weights=weights)) + 1e-9
+    return Stacking(float(_SHRINKAGES[0]), priors, 1.0, 0.0, 0.0, bias, floor=floor)
+
+
+class _Judge:
+    """Makes candidates from the validation trees' `means`, and compares them on held-out rows."""
+
+    def __init__(
+        self,
+        data: TrainingSet,
+        rows: NDArray[np.int32],
+        fit: FoldedFit | None,
+        means: TreeMeans,
+        trees_alone: Stacking,
+    ) -> None:
+        self.target, self.weights = data.target.take(rows), data.weights[rows]
+        self.additive = None if fit is None else fit.out_of_fold()[rows].T
+        self.means, self.trees_alone, self.highest = means, trees_alone, data.target.values.max()
+        if self.target.loss.has_dispersion:
+            # Weights in units of the noise make the loss a log-likelihood, as the ridge expects.
+            losses = self._losses(means.held_out[:, :, 0].mean(axis=1)[None]) / self.weights.sum()
+            self.weights = self.weights / (2 * losses.sum(axis=1).min() + 1e-6)
+
+    def _losses(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Each row's weighted loss."""
+        return self.weights * self.target.loss.losses(self.target.values, scores)
+
+    def stack_each(self, shrinkages: NDArray[np.float64]) -> list[Candidate]:
+        """The best stacking at each shrinkage, from the least up to one that is clearly worse."""
+        n_scores, alone = self.target.loss.n_scores, self.trees_alone
+        tilt = np.ones(1)
+        if n_scores > 1:
+            tilt = np.where(alone.priors > 0, alone.bias - alone.bias.max(), 0)
+        predictors = np.zeros((len(USUAL_WEIGHTS), 3, n_scores, len(self.target)), np.float32)
+        predictors[TILT] = tilt[:, None]
+        if self.additive is not None:
+            predictors[ADDITIVE] = self.additive
+        offsets = alone.bias[-n_scores:].astype(np.float32)
+        regression = StackingRegression(predictors, offsets, self.target, self.weights)
+
+        candidates: list[Candidate] = []
+        weights = USUAL_WEIGHTS
+        for at, shrinkage in enumerate(shrinkages.tolist()):
+            predictors[TREES, 1:] = self.means.held_out[at, :, :n_scores]
+            if n_scores == 1:
+                predictors[BASELINE, 1:] = self.means.held_out[at, :, 1:]
+            predictors[:, 0] = (predictors[:, 1] + predictors[:, 2]) / 2
+            loss, weights = regression.fit(weights)
+            bias = alone.bias.copy()
+            bias[-n_scores:] += weights[TILT] * tilt
+            stacking = replace(
+                alone,
+                shrinkage=shrinkage,
+                tree_weight=float(weights[TREES]),
+                additive_weight=0.0 if self.additive is None else float(weights[ADDITIVE]),
+                baseline_weight=float(weights[BASELINE]),
+                bias=bias,
+            )
+            candidate = Candidate(stacking, regression.scores(weights)[:, 0], loss)
+            is_last_resort = not candidates and at == len(shrinkages) - 1
+            if self._keeps_the_total(candidate, at) or is_last_resort:
+                candidates.append(candidate)
+                if loss > (1 + _CLEARLY_WORSE) * min(each.loss for each in candidates):
+                    break
+        return candidates
+
+    def _keeps_the_total(self, candidate: Candidate, at: int) -> bool:
+        """Whether it predicts hardly more for the same rows if its trees saw them."""
+        if self.means.in_sample is None:
+            return True
+        memory = (self.means.in_sample[at, :, 0] - self.means.held_out[at, :, 0]).mean(axis=0)
+
+        def total(scores: NDArray[np.float32]) -> float:
+            return float(self.weights @ np.minimum(self.target.loss.means(scores), self.highest))
+
+        seen = candidate.scores[0] + candidate.stacking.tree_weight * memory
+        return total(seen) <= _MOST_OVERSHOOT * total(candidate.scores[0])
+
+    def most_shrunk_of_the_best(self, candidates: list[Candidate]) -> Candidate:
+        best = min(candidates, key=lambda each: each.loss)
+        best_losses = self._losses(best.scores)
+        for each in reversed(candidates):
+            error = np.std(self._losses(each.scores) - best_losses) * np.sqrt(len(self.target))
+            if each.loss <= (1 + _AS_GOOD) * best.loss + error / 2:
+                return each
+        return best
+
+    def unshrunk(self, splits: NDArray[np.float64], first: int) -> list[Candidate]:
+        """The trees alone, with leaves of at least each size. Their means start at `first`."""
+        candidates = []
+        for at, split in enumerate(splits.tolist(), first):
+            scores = self.means.held_out[at, :, :1].mean(axis=0)
+            stacking = replace(self.trees_alone, smallest_split=int(split))
+            candidate = Candidate(stacking, scores, float(self._losses(scores).sum()))
+            if self._keeps_the_total(candidate, at):
+                candidates.append(candidate)
+        return candidates
+
+    def best_for_the_typical_row(self, shrunk: Candidate, unshrunk: list[Candidate]) -> Candidate:
+        """Squared error hears only the noisiest rows.
+
+        Shrinking for their sake would move small or exact targets by many times their own size. So
+        this compares the geometric means of the errors.
+        """
+        if not unshrunk:
+            return shrunk
+        y, usual_loss = self.target.values, float(self._losses(shrunk.scores).sum()) + 1e-14
+        # Each value of the target counts once, or hitting many zeros exactly would win.
+        _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
+
+        def typical_error(candidate: Candidate) -> float:
+            errors = np.abs(self.target.loss.means(candidate.scores[0]) - y) + 1e-7
+            return float(np.exp(np.average(np.log(errors), weights=self.weights / counts[value])))
+
+        def cost(candidate: Candidate) -> float:
+            return typical_error(candidate) * max(candidate.loss / usual_loss, 1) ** _LOSS_POWER
+
+        best = min(unshrunk, key=cost)
+        return best if cost(best) <= typical_error(shrunk) / 2 else shrunk

@@ -1,0 +1,145 @@
+"""A fit, as a list of stages. Each is a function whose result the next one takes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from .._additive.backfit import FoldedFit
+from .._data.selection import read_sides
+from .._data.table import Layout, Table
+from .._data.targets import Target, TargetScale
+from .._encoding.pairs import shuffle_sides
+from .._model.model import Model
+from .additive import add_pair_tables, fit_main_effects
+from .blocks import grow_forest
+from .choice import choose_stacking
+from .errors import fit_errors
+from .growth import TreePlan
+from .out_of_bag import out_of_bag_outputs
+from .plan import for_shrunk_trees, plan_trees
+from .rows import SEED, TrainingSet, deal_rows, encode, encode_first
+from .screen import rows_to_screen, screen_pairs
+from .settings import Settings, check_constraints
+from .totals import match_total
+from .warm_start import check_warm_start, lasting_settings
+
+Outputs = NDArray[np.float64]
+
+
+def train_model(
+    settings: Settings,
+    table: Table,
+    target: Target,
+    weights: NDArray[np.float64],
+    earlier: Model | None,
+    scale: TargetScale | None = None,
+) -> tuple[Model, Outputs | None]:
+    """The model and, if `settings` asks, its out-of-bag outputs: NaN where there is none."""
+    if earlier is None:
+        model, data, plan, fit = _fit(settings, table, target, weights, scale)
+    else:
+        model, data, plan, fit = _add_trees(settings, table, target, weights, scale, earlier)
+    if not settings.oob_score:
+        return model, None
+    outputs, kept = np.full((len(target), target.n_outputs), np.nan), weights > 0
+    outputs[kept] = out_of_bag_outputs(model, data, plan, fit)
+    if not kept.all() and np.all(model.forest.bags == plan.bag):  # no tree saw a weightless row
+        outputs[~kept] = model.outputs(table.take(~kept), settings.n_jobs)
+    return model, outputs
+
+
+def _fit(
+    settings: Settings,
+    table: Table,
+    target: Target,
+    weights: NDArray[np.float64],
+    scale: TargetScale | None,
+) -> tuple[Model, TrainingSet, TreePlan, FoldedFit | None]:
+    asked, sides = lasting_settings(settings, table), read_sides(settings.pairs, table)
+    check_constraints(asked["monotonic_cst"], settings, table, target)
+    seed = int(check_random_state(settings.random_state).randint(2**63, dtype=np.int64))
+    space, order = shuffle_sides(sides, SEED)
+
+    # 1. Deal the rows into folds.
+    rows = deal_rows(settings, table, target, weights)
+
+    # 2. Encode the columns. They are binned once, when a later stage first asks.
+    data = encode_first(settings, rows, order, asked["monotonic_cst"])
+
+    # 3. Fit the main effects without each fold. The screen needs them even if the model does not.
+    is_stacked = settings.smoothing != 0 and settings.main_effects
+    screens = settings.interactions if settings.split == "line" else False
+    n_screened = rows_to_screen(screens, space.n_pairs, data.target)
+    fit = fit_main_effects(data) if is_stacked or n_screened else None
+
+    # 4. Screen the pairs on the residuals, for the pair tables and for the trees.
+    screened = screen_pairs(data, fit, sides, n_screened)
+    if fit and is_stacked:
+        additive = add_pair_tables(data, fit, screened, sides, settings.pair_tables)
+    else:
+        additive = fit = None
+
+    # 5. Choose the shrinkage and the stacking weights on validation trees.
+    sample, plan = plan_trees(settings, data, space, screened, seed)
+    validation_plan = for_shrunk_trees(plan, settings, data, None)
+    choice = choose_stacking(settings.smoothing, data, sample, validation_plan, fit)
+    if choice.stacking:
+        plan = for_shrunk_trees(plan, settings, data, choice.stacking)
+    else:
+        additive = fit = None
+
+    # 6. Grow the forest.
+    model = Model(
+        n_outputs=target.n_outputs,
+        standardize=bool(settings.standardize),
+        seed=seed,
+        layout=Layout.of(table),
+        space=space,
+        encoding=data.encoding,
+        forest=grow_forest(settings, data, sample, plan, additive, None),
+        stacking=choice.stacking,
+        additive=additive,
+        screened=screened,
+        target_scale=scale,
+        errors=fit_errors(data, choice),
+        asked=asked,
+    )
+    is_bagging = settings.smoothing == 0 and data.bootstrap.n_draws  # as in the paper, untouched
+    if scale and not is_bagging:
+        match_total(model, data)
+    return model, data, plan, fit
+
+
+def _add_trees(
+    settings: Settings,
+    table: Table,
+    target: Target,
+    weights: NDArray[np.float64],
+    scale: TargetScale | None,
+    earlier: Model,
+) -> tuple[Model, TrainingSet, TreePlan, FoldedFit | None]:
+    """A warm start: the last stage alone, with all that the earlier ones learnt as it was."""
+    asked, sides = lasting_settings(settings, table), read_sides(settings.pairs, table)
+    check_warm_start(settings, asked, earlier, sides)
+    rows = deal_rows(settings, table, target, weights)
+    data = encode(settings, rows, earlier.encoding, asked["monotonic_cst"])
+    sample, plan = plan_trees(settings, data, earlier.space, earlier.screened, earlier.seed)
+    if earlier.stacking:
+        plan = for_shrunk_trees(plan, settings, data, earlier.stacking)
+    forest = grow_forest(settings, data, sample, plan, earlier.additive, earlier.forest)
+    model = replace(earlier, forest=forest, target_scale=scale)
+    if scale and model.stacking and np.all(forest.bags == plan.bag):
+        match_total(model, data)  # on the very same rows, so that this equals one larger fit
+
+    fit = None
+    if settings.oob_score and model.additive:  # its own additive model may have seen these rows
+        fit = fit_main_effects(data)
+        same_terms = np.array_equal(data.binned.terms.features, model.additive.terms.features)
+        if fit:
+            screened = model.screened if same_terms else None
+            add_pair_tables(data, fit, screened, sides, settings.pair_tables)
+    return model, data, plan, fit

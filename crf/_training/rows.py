@@ -1,0 +1,100 @@
+"""The first two stages of a fit: deal the rows into folds, and encode and bin the columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._additive.backfit import N_FOLDS
+from .._additive.bins import Binned
+from .._data.equal_rows import find_copies
+from .._data.levels import Levels
+from .._data.table import Table
+from .._data.targets import Target
+from .._data.weights import balance
+from .._encoding.matrix import Encoding
+from .bootstrap import Bootstrap, relative
+from .settings import Settings
+
+# Of all that is learnt before the trees. It owes nothing to `random_state`, so two seeds choose
+# the same shrinkage and grow trees of one size, on which Eq. 12 depends.
+SEED = 0
+
+
+@dataclass
+class Rows:
+    """The rows of positive weight."""
+
+    table: Table
+    target: Target
+    weights: NDArray[np.float32]  # with a mean of 1; balanced, if each tree's bootstrap will be
+    tree_weights: NDArray[np.float32]  # the same, before any such balancing
+    copies: NDArray[np.int32]  # a number that only a row's copies share; empty if there are none
+    folds: NDArray[np.int32]
+    bootstrap: Bootstrap
+
+
+@dataclass
+class TrainingSet(Rows):
+    """The rows with their encoded features."""
+
+    encoding: Encoding
+    matrix: NDArray[np.float32]
+    signs: NDArray[np.int8]  # of the constraint on each feature; empty if there is none
+    n_jobs: int | None
+
+    @cached_property
+    def binned(self) -> Binned:
+        """Made on first use, since plain trees need no bins."""
+        features = self.encoding.curve_features()
+        return Binned.of(self.encoding, self.table, self.matrix, features, n_jobs=self.n_jobs)
+
+
+def deal_rows(
+    settings: Settings, table: Table, target: Target, weights: NDArray[np.float64]
+) -> Rows:
+    """The user's groups stay together in a fold. Without any, the copies of a row do."""
+    if not (kept := weights > 0).all():
+        table, target, weights = table.take(kept), target.take(kept), weights[kept]
+    bootstrap, tree_weights = Bootstrap.choose(settings, weights), relative(weights)
+    copies = np.zeros(0, np.int32)
+    uses_folds = settings.smoothing != 0 or settings.interactions or table.text
+    if uses_folds and target.groups is None:
+        target = replace(target, groups=find_copies(table, target.values))
+        # Plain trees keep Breiman's bootstrap of single rows, as the paper has it.
+        if target.groups is not None and settings.smoothing != 0:
+            copies = target.groups.astype(np.int32)
+    balanced = tree_weights
+    if bootstrap.balanced:
+        balanced = balance(target.values, tree_weights).astype(np.float32)
+    folds = target.folds(N_FOLDS, np.random.default_rng([SEED, 1]))
+    return Rows(table, target, balanced, tree_weights, copies, folds, bootstrap)
+
+
+def encode_first(
+    settings: Settings, rows: Rows, order: NDArray[np.int32], signs: list[int]
+) -> TrainingSet:
+    """Learn the encoding of the columns in this `order`, and apply it."""
+    levels = {column: Levels.learn(text) for column, text in rows.table.text.items()}
+    text = {column: levels[column].coded(each) for column, each in rows.table.text.items()}
+    rows = replace(rows, table=replace(rows.table, text=text))
+    encoding = Encoding.learn(
+        rows.table, levels, order, rows.target, rows.tree_weights, settings.standardize, signs
+    )
+    return encode(settings, rows, encoding, signs)
+
+
+def encode(settings: Settings, rows: Rows, encoding: Encoding, signs: list[int]) -> TrainingSet:
+    """`signs` are the constraints on the user's columns."""
+    if rows.target.n_classes == 1:  # its probability is 1, whatever the columns
+        signs = []
+    return TrainingSet(
+        **vars(rows),
+        encoding=encoding,
+        matrix=encoding.training_matrix(rows.table, rows.target, rows.tree_weights, rows.folds),
+        signs=encoding.matrix_signs(signs),
+        n_jobs=settings.n_jobs,
+    )
