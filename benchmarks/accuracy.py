@@ -35,7 +35,7 @@ MODELS: dict[str, Callable[[int], Any]] = {
         smoothing=0, random_state=seed
     ),
     "crf.PAPER": lambda seed: CompositeRandomForestClassifier(random_state=seed, **PAPER),
-    "crf, no offers": lambda seed: CompositeRandomForestClassifier(
+    "crf, no screen": lambda seed: CompositeRandomForestClassifier(
         interactions=False, random_state=seed
     ),
     "ExtraTrees": lambda seed: ExtraTreesClassifier(random_state=seed),
@@ -72,7 +72,7 @@ def suite(folder: Path, seed: int) -> None:
 def interactions(folder: Path, seed: int) -> None:
     sets = [(f"planted, {p}", *tables.planted(2000, p, seed)[:2]) for p in (20, 100)]
     sets += [(name, *tables.gametes(folder, name)) for name in tables.GAMETES]
-    compare(sets, ["crf", "crf, no offers", "RandomForest", "EBM"], seed)
+    compare(sets, ["crf", "crf, no screen", "RandomForest", "EBM"], seed)
 
 
 if __name__ == "__main__":

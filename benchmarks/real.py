@@ -34,7 +34,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no-main-effects": {"main_effects": False},
     "no-pair-tables": {"pair_tables": False},
     "no-exact-cuts": {"exact_cuts": False},
-    "no-offers": {"interactions": False},
+    "no-screen": {"interactions": False},
     "no-skipping": {"skip_small_nodes": False},
 }
 _SETTINGS = ABLATIONS | {"crf": {}, "crf, two threads": {"n_jobs": 2}}

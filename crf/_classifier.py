@@ -64,8 +64,8 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         A node with more rows scores its candidates on about this many, shared equally among
         its classes (at least 8 each). None uses every row, as the paper does.
     interactions : "auto" or bool, default="auto"
-        Screen all pairs for interaction before growing, and offer the significant ones to line
-        splits. Class centres cannot show patterns such as XOR; this lets the trees learn them.
+        Screen all pairs for interaction before growing, and let the significant ones compete for
+        nodes. Class centres cannot show patterns such as XOR; this lets the trees learn them.
         "auto" screens as many rows as cost little beside the trees.
     smoothing : "auto" or float, default="auto"
         How far each leaf is shrunk towards the nodes above it, in rows. "auto" finds the amount
@@ -75,7 +75,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         Add a function of each column to the trees' log-odds, as far as held-out rows call for it.
     pair_tables : bool, default=True
         Beside the main effects, add a shrunk table for each of the few pairs whose cells help
-        on held-out rows. It needs 1,000 rows.
+        on held-out rows.
     exact_cuts : bool, default=True
         In a large node with a clear signal, search for the best cut along the pair's two axes
         and its best line, rather than take a random one.

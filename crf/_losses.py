@@ -2,7 +2,7 @@
 
 A *score* is a value on the link's scale. Arrays of scores have the outputs on their first axis,
 and `y` broadcasts against the rest. Every link is canonical, so the gradient is the mean less the
-observation, and the hessian is the variance.
+observation, and the Hessian is the variance.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class Loss:
         return self.link(np.average(self.observed(y), axis=1, weights=weights.astype(np.float64)))
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        """The loss's gradient and hessian in each score."""
+        """The loss's gradient and Hessian in each score."""
         means = self.means(scores)
         return means - self.observed(y), self.variances(means)
 

@@ -52,7 +52,7 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
     max_node_samples : int or None, default=128
         A node with more rows scores its candidates on about this many.
     interactions : "auto" or bool, default="auto"
-        Screen all pairs for interaction, and offer the significant ones to line splits.
+        Screen all pairs for interaction, and let the significant ones compete for nodes.
     smoothing : "auto" or float, default="auto"
         How far each leaf is shrunk towards the nodes above it, in rows. "auto" finds the amount
         on held-out training rows. 0 gives plain means, and turns off main effects, pair tables
@@ -61,7 +61,7 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Add a function of each column to the trees, as far as held-out rows call for it.
     pair_tables : bool, default=True
         Beside the main effects, add a shrunk table for each of the few pairs whose cells help
-        on held-out rows. It needs 1,000 rows.
+        on held-out rows.
     exact_cuts : bool, default=True
         In a large node with a clear signal, search for the best cut along the pair's two axes
         and its best line, rather than take a random one.

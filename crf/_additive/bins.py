@@ -32,6 +32,7 @@ class Binned:
     terms: Terms
     codes: NDArray[np.uint16]  # (terms, rows)
     n_values: NDArray[np.intp]  # per term: its different values or categories
+    matrix: NDArray[np.float32]  # that they were made from
 
     @classmethod
     def of(
@@ -71,7 +72,7 @@ class Binned:
             np.cumsum([0, *(len(knots) for knots, _ in found), *sizes], dtype=np.int64),
         )
         n_values = np.array([n_values for _, n_values in found] + sizes, np.intp)
-        return cls(terms, terms.codes(encoding, table, matrix), n_values)
+        return cls(terms, terms.codes(encoding, table, matrix), n_values, matrix)
 
     def merged(self, term: int, n_bins: int) -> NDArray[np.uint8]:
         """Each code's bin, among at most `n_bins`.
@@ -83,6 +84,16 @@ class Binned:
         if self.terms.is_text(term):
             return np.minimum(np.arange(len(counts)), n_bins - 1).astype(np.uint8)
         return curves.even_bins(counts, n_bins)
+
+    def edges(self, term: int, merged: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """The values that part those bins: midway between the rows on either side."""
+        if self.terms.is_text(term):
+            return np.arange(merged[-1], dtype=np.float32)
+        ordered = np.sort(self.matrix[:, self.terms.features[term]])
+        n_below = np.cumsum(np.bincount(merged.take(self.codes[term])))[:-1]
+        below, above = ordered[n_below - 1], ordered[n_below]
+        middles = (below + above) / 2
+        return np.where(middles < above, middles, below)  # the middle may round up
 
 
 def _knots(

@@ -22,6 +22,7 @@ from .model import PairTable
 _MOST_VALUES = 255  # a term with no more has a bin for each, if it is text; a number, half of that
 _BINS = (8, 32)  # of any other term: the fewest and the most
 _ROWS_IN_A_CELL = 30  # fewer see finer patterns, with more noise
+_FEWEST_IN_A_CELL = 8  # the same, where one side's values leave the other few rows to cut
 _MOST_TABLES = 8  # each costs time in every prediction
 _SHORTLIST = 24  # pairs that are measured again after each table
 _MEASURED_SCORES = 3  # of the classes in most doubt; each costs a pass over all pairs
@@ -42,12 +43,13 @@ def fit_tables(
 
     `pairs` has the two terms of each candidate. A term with itself gives a value for each bin.
     """
-    terms = np.unique(pairs)
-    places = np.searchsorted(terms, pairs).astype(np.int32)
-    merges = [binned.merged(term, _count_bins(binned, term)) for term in terms.tolist()]
-    edges = [binned.terms.edges(term, merge) for term, merge in zip(terms, merges, strict=True)]
+    n_bins = _count_bins(binned, pairs)
+    # A side is a term in so many bins. Each is made once, however many pairs it is in.
+    keys, places = np.unique((pairs * 256 + n_bins).ravel(), return_inverse=True)
+    terms, places = (keys // 256).tolist(), np.array(places, np.int32).reshape(-1, 2)
+    merges = [binned.merged(*divmod(key, 256)) for key in keys.tolist()]
     bins = np.array([merge.take(binned.codes[t]) for t, merge in zip(terms, merges, strict=True)])
-    sizes = np.array([len(each) + 1 for each in edges], np.int32)
+    sizes = np.array([int(each[-1]) + 1 for each in merges], np.int32)
 
     stage, n_misses = _Stage(fit, target, weights), 0
     tables: list[PairTable] = []
@@ -61,23 +63,32 @@ def fit_tables(
         best = order[0]
         (a, b), places = places[best].tolist(), places[order[1:]]
         if a == b:
-            sides, cells = (edges[a], edges[a][:0]), bins[a].astype(np.intp)
+            shape, cells = (sizes[a], 1), bins[a].astype(np.intp)
         else:
-            sides, cells = (edges[a], edges[b]), bins[a].astype(np.intp) * sizes[b] + bins[b]
-        shape = len(sides[0]) + 1, len(sides[1]) + 1
+            shape, cells = (sizes[a], sizes[b]), bins[a].astype(np.intp) * sizes[b] + bins[b]
         values = stage.add(cells, shape[0] * shape[1], excess[best] / excess_per_variance[best])
         if values is None:
             n_misses += 1
-        else:
-            pair = int(terms[a]), int(terms[b])
-            tables.append(PairTable(pair, sides, values.reshape(*shape, -1)))
+            continue
+        first, second = terms[a], terms[b]
+        edges = binned.edges(first, merges[a]), binned.edges(second, merges[b])[: shape[1] - 1]
+        tables.append(PairTable((first, second), edges, values.reshape(*shape, -1)))
     return tables
 
 
-def _count_bins(binned: Binned, term: int) -> int:
-    if binned.terms.is_text(term) or binned.n_values[term] <= _MOST_VALUES / 2:
-        return _MOST_VALUES
-    return int(np.clip(np.sqrt(binned.codes.shape[1] / _ROWS_IN_A_CELL), *_BINS))
+def _count_bins(binned: Binned, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The most bins that each term of each pair may have.
+
+    Text, and a number with few values, has one for each value. Any other number is cut as finely
+    as the rows allow, which is coarsely beside a partner with many values.
+    """
+    n_rows, n_values = binned.codes.shape[1], binned.n_values[pairs].clip(max=_MOST_VALUES)
+    by_value = (pairs >= len(binned.terms.features)) | (n_values <= _MOST_VALUES / 2)
+    usual = int(np.clip(np.sqrt(n_rows / _ROWS_IN_A_CELL), *_BINS))
+    rows_at_a_value = n_rows / n_values[:, ::-1]
+    beside_values = 2 ** np.log2(rows_at_a_value / _FEWEST_IN_A_CELL).clip(1).astype(int)
+    cut = np.where(by_value[:, ::-1], np.minimum(beside_values, usual), usual)
+    return np.where(by_value, _MOST_VALUES, cut)
 
 
 class _Stage:

@@ -38,15 +38,6 @@ class Terms:
         text = [[start + at for at in each.choices()] for each, start in encoding.text_features()]
         return [[column] for column in self.features.tolist()] + text
 
-    def edges(self, term: int, bins: NDArray[np.integer]) -> NDArray[np.float32]:
-        """The values that part a term's bins. `bins` has the bin of each code, and never falls."""
-        last_codes = np.flatnonzero(np.diff(bins))
-        if self.is_text(term):
-            return last_codes.astype(np.float32)
-        knots = self.knots[self.starts[term] : self.starts[term + 1]]
-        places = (last_codes + 0.5) / curves.N_STEPS
-        return np.interp(places, np.arange(len(knots)), knots).astype(np.float32)
-
     def values(
         self, term: int, categories: list[Categories], table: Table, matrix: NDArray[np.float32]
     ) -> NDArray[np.float32]:

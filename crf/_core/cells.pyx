@@ -188,7 +188,7 @@ cdef class CellTest:
                 for k in range(LANES):
                     cells.residual[i][j][k] = cell[k] * self.units[0]
                     cells.variance[i][j][k] = cell[LANES + k] * self.units[1]
-                # The cell's mean is residual / hessian, with variance / hessian squared.
+                # The cell's mean is residual / Hessian, with variance / Hessian squared.
                 for k in range(LANES if n_sums == 3 else 0):
                     ratio = cell[2 * LANES + k] * self.units[2]
                     cells.variance[i][j][k] = guarded(

@@ -39,7 +39,7 @@ cdef class Recorder:
         vector[float] values
 
     cdef void record_screened(
-        self, Scorer scorer, double per_best, float share, double node_mean, bint skips
+        self, Scorer scorer, double per_best, float share, double node_mean
     ) noexcept nogil
     cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil

@@ -123,7 +123,7 @@ cdef class Recorder:
 
     Below a split on a yes-or-no column, that column is constant and cannot compete. Eq. 12 would
     then rank the most decisive columns last. With `skips_used_up`, such a draw is no trial of its
-    pair, except at the root, where a constant column is simply of no use.
+    pair, except at the root: a column that is constant there is of no use, and its pair scores 0.
     """
 
     def __init__(self, Sums sums, Sums screened, max_bytes, alone, skips_used_up):
@@ -141,7 +141,7 @@ cdef class Recorder:
         cdef double per_best = 1.0 / best if best > 0 else 0
         cdef float values[16]
         cdef Draws draws
-        cdef bint skips = self.skips_used_up and share < 1
+        cdef float if_used_up = NO_TRIAL if share < 1 else 0
         draws.share = share if share >= SMALLEST_SHARE and scorer.chance < 0.5 else 0
         cdef double node_mean = 0
         if draws.share and scorer.sampler.n_candidates >= FEWEST_FOR_A_MEAN:
@@ -150,7 +150,7 @@ cdef class Recorder:
         if draws.share:
             self.record_alone(scorer, draws.share * POOLED_ONE, node_mean / 2)
         if scorer.screened_place >= 0:
-            self.record_screened(scorer, per_best, draws.share, node_mean, skips)
+            self.record_screened(scorer, per_best, draws.share, node_mean)
         for i in range(n_runs):
             if not self.logging and scorer.sampler.width > 1 and i + 8 < n_runs:
                 for k in range(3):
@@ -164,8 +164,8 @@ cdef class Recorder:
             n_values = draws.length = runs[i].length
             for k in range(n_values):
                 values[k] = <float>(scores.separability[lane + k] * per_best)
-                if skips and is_used_up(scores, lane + k):
-                    values[k] = NO_TRIAL
+                if self.skips_used_up and is_used_up(scores, lane + k):
+                    values[k] = if_used_up
             if draws.share:
                 for k in range(lane, lane + draws.length):
                     values[n_values] = evidence(scores, k, scorer.chance) - node_mean
@@ -181,12 +181,12 @@ cdef class Recorder:
         return 0
 
     cdef void record_screened(
-        self, Scorer scorer, double per_best, float share, double node_mean, bint skips
+        self, Scorer scorer, double per_best, float share, double node_mean
     ) noexcept nogil:
         """The pair counts with the better of its two planes."""
         cdef int64_t place = scorer.screened_place
         cdef float values[2]
-        skips = skips and is_used_up(&scorer.scores[place // LANES], place % LANES)
+        cdef bint skips = is_used_up(&scorer.scores[place // LANES], place % LANES)
         if scorer.along_pattern > scorer.separability(place):
             place += 1
         values[0] = NO_TRIAL if skips else <float>(scorer.separability(place) * per_best)

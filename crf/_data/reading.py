@@ -151,7 +151,9 @@ def read_table(X: Any) -> Table:
 
 def check_index(X: Any, **by_row: Any) -> None:
     """Rows are paired by position. Warn if pandas' indexes say that they are in another order."""
-    for name, other in by_row.items() if is_pandas_dataframe(X) else ():
+    if not is_pandas_dataframe(X):
+        return
+    for name, other in by_row.items():
         if not (is_pandas_series(other) or is_pandas_dataframe(other)) or len(other) != len(X):
             continue
         if not X.index.equals(other.index) and set(X.index) == set(other.index):

@@ -63,8 +63,10 @@ class Table:
             missing = numbers.indices[np.isnan(numbers.data)]
             return np.bincount(missing, minlength=n_columns) / n_rows
         counts = np.zeros(n_columns)
+        if numbers.dtype.kind != "f":
+            return counts
         step = max(1, _CHUNK_CELLS // n_columns)
-        for start in range(0, n_rows if numbers.dtype.kind == "f" else 0, step):
+        for start in range(0, n_rows, step):
             missing = np.isnan(numbers[start : start + step])
             if missing.any():
                 counts += missing.sum(axis=0)

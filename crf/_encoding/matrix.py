@@ -165,7 +165,7 @@ class Encoding:
         self, table: Table, target: Target, weights: NDArray[np.float32], folds: NDArray[np.int32]
     ) -> NDArray[np.float32]:
         """Like `matrix`, but a row's target encodings come from other folds, so nothing leaks."""
-        out = self.matrix(table, _PADDING * (len(self.order) >= _FEWEST_PADDED_SLOTS))
+        out = self.matrix(table, _PADDING if len(self.order) >= _FEWEST_PADDED_SLOTS else 0)
         learnt = [(each, start) for each, start in self.text_features() if len(each.priors)]
         if not learnt or len(target) < 2:
             return out

@@ -1,4 +1,9 @@
-"""Each cell's departure from its row's and its column's effects, adjusted for all other columns."""
+"""Each cell's departure from its row's and its column's effects, adjusted for all other columns.
+
+The null model is fitted again with a coefficient for each cell. The departures are what is left of
+those after a least-squares fit of row and column effects, weighted by the cells' rows. They are
+linear in the residuals, which gives their variances.
+"""
 
 from __future__ import annotations
 
@@ -43,20 +48,22 @@ def departures(
 def _variances(
     fit: Regression, cells: NDArray[np.intp], influence: Matrix, by_the_model: Matrix
 ) -> tuple[Matrix, float]:
-    """And their degrees of freedom."""
+    """The departures' variances, and the degrees of freedom of their t intervals."""
     contrast, loss, design = fit.contrast, fit.contrast.loss, fit.design
-    df = fit.df if fit.df >= 0.5 else np.nan if loss.is_linear else np.inf
+    df = fit.df
+    if df < 0.5:  # no rows are left to show the noise, which only a link's model knows by itself
+        df = np.nan if loss.is_linear else np.inf
     dispersion = fit.pearson / df if loss.has_dispersion else 1.0
-    dispersion = dispersion if loss.is_linear else max(dispersion, 1.0)
-    # A pure cell has no residuals to show how little is known of it.
-    floor = (
-        by_the_model * (not loss.is_linear) * (not loss.has_dispersion or contrast.is_simple_sample)
-    )
+    floor = np.zeros(len(by_the_model))
+    if not loss.is_linear:
+        dispersion = max(dispersion, 1.0)
+        if contrast.is_simple_sample or not loss.has_dispersion:
+            floor = by_the_model  # a pure cell has no residuals to show how little is known of it
     if contrast.groups is not None:
         sums = Design.of_codes(contrast.groups).cross(design, [fit.residuals])[0] @ influence.T
-        units = np.unique(contrast.groups * len(influence) + cells) % len(influence)
-        n_units = np.bincount(units)
-        gain = n_units / np.maximum(n_units - 1, 1)
+        homes = np.unique(contrast.groups * len(influence) + cells) % len(influence)
+        n_groups = np.bincount(homes)  # in each cell
+        gain = n_groups / np.maximum(n_groups - 1, 1)
         return np.maximum(np.sum(sums**2, axis=0) * gain, floor), max(len(sums) - len(gain), 1)
     counts = np.bincount(cells, contrast.frequency)
     is_small = (

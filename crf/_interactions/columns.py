@@ -42,7 +42,6 @@ class Columns:
         terms, sources = binned.terms, binned.terms.sources(encoding)
         missing = {slot: matrix[:, at] > 0 for slot, at in encoding.missing_indicators().items()}
         scores = matrix[:, :n_columns].T.copy()  # 0 for text
-        del matrix
 
         bins, bin_scores = np.zeros(scores.shape, np.uint8), np.zeros((n_columns, N_BINS))
         is_text, is_coarse = np.zeros((2, n_columns), bool)

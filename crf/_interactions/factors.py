@@ -52,7 +52,7 @@ class Factor:
             n_bins = max(n for fewest, n in _BINS.items() if n_rows >= fewest)
             bins = even_bins(counts.astype(np.intp), n_bins).astype(np.intp)
         coarse = even_bins(np.bincount(bins, counts).astype(np.intp), N_BINS).astype(np.intp)
-        codes = np.append(bins, bins[-1] + 1)[codes]  # the gaps come last
+        codes = np.append(bins, bins[-1] + 1)[codes]  # missing values come last
         coarse = np.append(coarse, coarse[-1] + 1)[: codes.max() + 1]
         scores = columns.scores[column] if len(counts) > 2 else None
         return cls(codes, coarse, scores, is_binned, is_discrete)

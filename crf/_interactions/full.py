@@ -1,4 +1,12 @@
-"""The full test of a pair: from the evidence to a p-value and an effect."""
+"""The full test of a pair: from the score statistics to one p-value and one effect.
+
+A pair has up to three sets of patterns: a trend, coarse cells and fine cells (`patterns.py`). Each
+gets a score test, and a share of the error rate by Sidak's inequality. The best of them counts.
+
+A statistic is referred to the chi-square distribution for classes, and to the F distribution where
+a dispersion must be estimated. The effect is the standard deviation of the interaction, with what
+chance gives taken out: sqrt((statistic - its expectation) / the sum of the Hessians).
+"""
 
 from __future__ import annotations
 
@@ -19,7 +27,7 @@ _CLEAR_FINE_TABLE = 4.0  # its score; below that its many cells would only add n
 # these scores. In thinner cells it raises false alarms.
 _REFIT_SCORES = (1, 12)
 _REFIT_WORK = 5e6  # rows times the square of their entries
-_FILLED_CELLS = (1, 4)  # the least hessian of a cell, and the median
+_FILLED_CELLS = (1, 4)  # the least Hessian of a cell, and the median
 _CELL_PRIOR = 10.0  # wide, so that it hardly moves the likelihood ratio
 # The F test of a balanced design survives unequal variances, unless they are surely very unequal.
 _SURELY_UNEQUAL = 1e-6
@@ -42,11 +50,13 @@ class FullTest:
         self.fits, self.score_tests = fits, list(map(ScoreTest, fits))
 
     def run(self, patterns: Patterns, given: list[Patterns]) -> Result:
+        """Test the patterns, beyond any other pairs' that are `given`."""
         by_contrast = [score_test.examine(patterns, given) for score_test in self.score_tests]
         tests: list[tuple[float, list[Statistics]]] = []
+        # The contrasts are independent, so their statistics and degrees of freedom add up.
         for (share, _), *found in zip(patterns.tests, *by_contrast, strict=True):
             if tests and _are_same(found, tests[-1][1]):
-                tests[-1] = tests[-1][0] + share, found
+                tests[-1] = tests[-1][0] + share, found  # one test, with both shares
             elif _total_df(found):
                 tests.append((share, found))
         if not tests:
@@ -71,12 +81,13 @@ class FullTest:
             score = chi_square_score(sum(each.observed for each in found), df)
         if is_conditional or len(found) > 1 or not _wants_a_refit(fit, patterns, score):
             return score
+        # The textbook test of a small table is the likelihood ratio, so fit its cells in full.
         priors = np.append(fit.ridge**-0.5, np.full(patterns.design.width, _CELL_PRIOR))
         whole = Regression(fit.contrast, Design.join([fit.design, patterns.design]), priors)
         ratio = _unpenalised(fit) - _unpenalised(whole)
         if not fit.contrast.loss.has_dispersion:
             return chi_square_score(ratio, df)
-        refitted = replace(found[0], squares=ratio, expected=ratio, rest=whole.pearson)
+        refitted = replace(found[0], squares=ratio, expected=ratio, residual_sum=whole.pearson)
         return _with_dispersion(whole, refitted, patterns)
 
     def fitted(self, patterns: Patterns, result: Result) -> Matrix:
@@ -114,16 +125,19 @@ def _with_dispersion(fit: Regression, found: Statistics, patterns: Patterns) -> 
         if not contrast.loss.is_linear:
             scores.append(chi_square_score(found.expected, df))
         if contrast.loss.is_linear or residual_df >= 0.5:
-            scores.append(f_score(found.expected, df, found.rest, residual_df))
-        is_textbook = contrast.is_simple_sample and (
-            patterns.is_table and have_one_variance(fit, patterns.cells, patterns.is_balanced)
-            if contrast.loss.is_linear
-            else not fit.has_own_variance
-        )
+            scores.append(f_score(found.expected, df, found.residual_sum, residual_df))
+        if not contrast.is_simple_sample:
+            is_textbook = False
+        elif contrast.loss.is_linear:  # the analysis of variance of a table of factors
+            is_textbook = patterns.is_table and have_one_variance(
+                fit, patterns.cells, patterns.is_balanced
+            )
+        else:  # counts that vary as Poisson's do
+            is_textbook = not fit.has_own_variance
         if is_textbook or residual_df < 0.5:
             return min(scores)
-    rest = residual_df + df - found.observed
-    return min([*scores, f_score(found.observed, df, rest, residual_df)])
+    residual_sum = residual_df + df - found.observed
+    return min([*scores, f_score(found.observed, df, residual_sum, residual_df)])
 
 
 def have_one_variance(fit: Regression, cells: NDArray[np.intp], is_balanced: bool) -> bool:
@@ -145,6 +159,7 @@ def have_one_variance(fit: Regression, cells: NDArray[np.intp], is_balanced: boo
 
 
 def _wants_a_refit(fit: Regression, patterns: Patterns, score: float) -> bool:
+    """Whether the likelihood ratio would be more exact, and could change the verdict."""
     if fit.contrast.loss.is_linear or not (patterns.is_table and fit.contrast.is_simple_sample):
         return False
     hessians = np.bincount(patterns.cells, fit.hessians)

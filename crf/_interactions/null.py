@@ -1,4 +1,14 @@
-"""The model with no interactions, whose residuals every test reads."""
+"""The null model, which has no interactions, and whose residuals every test reads.
+
+    link(mean of y) = offset + f_1(x_1) + ... + f_k(x_k)
+
+The offset is a shrunk additive fit of all columns (`offsets.py`), which is cheap but leaves some
+of each effect behind. So the strongest columns are fitted again on top of it, as a generalised
+linear model with no shrinkage to speak of. A score test is valid only at such a maximum.
+
+Several classes become binary contrasts, each class against the later ones. These are the
+continuation ratios (Agresti, 2013), whose likelihoods are independent.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +30,7 @@ _WORTH_OF_A_LABEL = 0.4
 
 
 class Null:
-    """The sketch of all main effects gives the offsets, from which the strongest converge."""
+    """`scores` are the offsets, and `design` has the strongest columns' main effects."""
 
     def __init__(self, study: Study) -> None:
         self.study, self.columns = study, Columns.of(study.table)
@@ -28,6 +38,7 @@ class Null:
         self.scores, self.strengths = fit_offsets(
             self.columns, target, (sizes / sizes.mean()).astype(np.float32)
         )
+        # `worth` is how many rows of a number would tell as much. It decides the splines' number.
         self.n_rows = self.informative_rows = worth = study.frequency.sum()
         if target.n_classes:
             doubt = np.average(1 - np.sum(self.chances**2, axis=0), weights=sizes)
@@ -49,7 +60,7 @@ class Null:
 
     @cached_property
     def chances(self) -> NDArray[np.float64]:
-        """Of shape (classes, rows), from the sketch."""
+        """Of shape (classes, rows), from the offsets."""
         means = self.study.target.loss.means(self.scores)
         return np.vstack([1 - means, means]) if len(means) == 1 else means
 

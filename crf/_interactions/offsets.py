@@ -1,4 +1,8 @@
-"""A first fit of the main effects: shrunk, flexible, and cheap for any number of columns."""
+"""The null model's offsets: a shrunk additive fit, which is cheap for any number of columns.
+
+It is the forest's own backfitting (`_additive/backfit.py`), on all rows. A wide table gets only
+the columns that forward selection on the residuals calls for.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from .._core.curves import N_STEPS
 from .._data.targets import Target
 from .columns import Columns
 
-_SWEEPS = 24  # correlated columns are slow to share out their effects
+_SWEEPS = 28  # correlated columns are slow to share out their effects
 _MOST_WORK = 2e9  # rows x terms x outputs x sweeps
 _FEWEST_SWEEPS = 8
 _ROWS_PER_COLUMN = 20  # with fewer, only columns that the residuals call for are fitted
@@ -30,7 +34,7 @@ def fit_offsets(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The scores, of shape (scores, rows), and the size of each column's effect.
 
-    It also readies `columns` for the test: text gets scores, and the gaps of causes are left out.
+    It also readies `columns`: text gets scores, and the missing cells of causes are left out.
     """
     fitter = _Fitter(columns, target, weights)
     chosen = _choose_columns(fitter)
@@ -53,7 +57,9 @@ def _choose_columns(fitter: _Fitter) -> NDArray[np.bool_]:
     room = max(len(fitter.target) // _ROWS_PER_COLUMN, _ALWAYS_FITTED)
     chosen = np.full(n_columns, n_columns <= room)
     fitter.fit(chosen)
-    for _ in range(0 if chosen.all() else _ROUNDS):
+    if chosen.all():
+        return chosen
+    for _ in range(_ROUNDS):
         surplus = fitter.call_for_columns(min(0.05, 2 / n_columns)) * ~chosen
         wished = np.argsort(-surplus)[: min(room - chosen.sum(), np.count_nonzero(surplus > 0))]
         if not len(wished):
@@ -117,6 +123,7 @@ class _Fitter:
         return np.array([np.interp(places, np.arange(len(values)), each) for each in values.T])
 
     def is_cause(self, column: int) -> bool:
+        """Whether the column's effect is clear, by a Wald test on the rows that have it."""
         known, target = ~self.columns.missing[column], self.target
         gradients, hessians = target.loss.derivatives(target.values, self.scores)
         if target.loss.has_dispersion:

@@ -1,4 +1,10 @@
-"""The columns that a pair adds to the design, and the patterns in them that are tested."""
+"""The columns that a pair adds to the design, and the patterns in them that are tested.
+
+A *pattern* is one way in which the pair could depart from the main effects. There are three sets:
+the trend, which is the product of two numbers or a number's slope in each level of a factor; the
+cells of the quartiles; and finer cells. The *margins* are the effects of rows and of columns among
+those cells, which are no interaction and are projected off.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +44,8 @@ class Patterns:
         left_out: NDArray[np.bool_],
         is_complete: bool,
     ) -> Patterns:
-        if len(a) * len(b) > _MOST_CELLS * (1 + (a.scores is not None and b.scores is not None)):
+        both_numbers = a.scores is not None and b.scores is not None
+        if len(a) * len(b) > (2 * _MOST_CELLS if both_numbers else _MOST_CELLS):
             a, b = a.in_quartiles(), b.in_quartiles()
         fair = max(int(np.sqrt(_MOST_CELLS)), _MOST_CELLS // min(len(a), len(b)))
         a, b = a.at_most(fair), b.at_most(fair)
@@ -56,8 +63,9 @@ class Patterns:
         if not is_table:
             parts.append(_trend(a, b, ~left_out))
         n_tested = sum(part.width for part in parts)
-        for each in () if is_complete else (a, b):
-            if each.is_binned and each.scores is not None:
+        # A number that the null model lacks gets a slope in each quartile, among the margins.
+        for each in a, b:
+            if not is_complete and each.is_binned and each.scores is not None:
                 parts.append(Design.of_codes(each.coarse[each.codes], each.scores * ~left_out))
         design = Design.join(parts)
         alone = np.eye(design.width)

@@ -1,4 +1,9 @@
-"""A generalised linear model, fitted to convergence, and the noise about it."""
+"""A generalised linear model, fitted by Newton's method, and the noise about it.
+
+Each step solves (X'WX + ridge) step = X'r, as in iteratively reweighted least squares (McCullagh
+and Nelder, 1989). Here X is the design, r the residuals and W their Hessians. A linear model has no
+ridge, and needs one step.
+"""
 
 from __future__ import annotations
 
@@ -39,11 +44,18 @@ class Contrast:
 
 
 class Regression:
-    """Newton's method, from the contrast's offsets. `priors` has one for each coefficient."""
+    """Starts from the contrast's offsets. `priors` are the coefficients' standard deviations.
+
+    `errors` are y less its fitted mean, and `residuals` are those times the rows' weights. `basis`
+    holds combinations of the design's columns for which X'WX + ridge is an identity, so that
+    `basis @ basis.T` is its inverse.
+    """
 
     def __init__(self, contrast: Contrast, design: Design, priors: Matrix | float = PRIOR) -> None:
         self.contrast, self.design, loss = contrast, design, contrast.loss
-        self.ridge = np.zeros(design.width) + (not loss.is_linear) / np.square(priors)
+        self.ridge = np.zeros(design.width)
+        if not loss.is_linear:
+            self.ridge += 1 / np.square(priors)
         self.coefficients, self.scores = np.zeros(design.width), contrast.offsets
         self.sizes = contrast.weights * contrast.frequency
         self.deviance = self._deviance(self.coefficients, self.scores)
@@ -51,7 +63,7 @@ class Regression:
             gradients, variances = loss.derivatives(contrast.y, self.scores[None])
             self.errors, self.variances = -gradients[0], variances[0]
             self.residuals, self.hessians = self.sizes * self.errors, self.sizes * self.variances
-            if not (loss.is_linear and n_steps):
+            if n_steps == 0 or not loss.is_linear:  # a linear model's Hessian never changes
                 gram = design.cross(design, [self.hessians])[0] + np.diag(self.ridge)
                 self.basis = whiten(gram, gram.diagonal())
             slopes = design.sums(self.residuals) - self.ridge * self.coefficients
@@ -64,6 +76,7 @@ class Regression:
         return float(2 * self.sizes @ losses + self.ridge @ coefficients**2)
 
     def _step(self) -> bool:
+        """Take the Newton step, halved until the deviance falls; False if it never does."""
         step = self.basis @ self.slack
         moves = self.design.times(step)
         for part in 0.5 ** np.arange(_STEPS):
@@ -84,10 +97,13 @@ class Regression:
 
     @cached_property
     def squares(self) -> Matrix:
-        return self.errors**2 + _ROUNDING * self.n_rows * self.contrast.loss.is_linear
+        if self.contrast.loss.is_linear:
+            return self.errors**2 + _ROUNDING * self.n_rows
+        return self.errors**2
 
     @cached_property
     def pearson(self) -> float:
+        """Pearson's statistic, which for a number is the residual sum of squares."""
         return float(self.sizes @ (self.squares / self.variances))
 
     @cached_property
@@ -97,7 +113,7 @@ class Regression:
 
     @cached_property
     def observed(self) -> Matrix:
-        """The same, by its own square."""
+        """The same, by its own square, enlarged for the degrees of freedom that the fit took."""
         gain: Matrix | float = self.n_rows / max(self.df, 1)
         if self.has_own_variance and not self.contrast.loss.is_linear:
             # The largest counts are the noisiest, and the fit follows them most closely.

@@ -1,4 +1,10 @@
-"""The quick test of many pairs: a pattern over 4 x 4 cells, or a trend, in given residuals."""
+"""The quick test of many pairs, on the residuals of an additive model.
+
+Each column is cut into at most four bins. With R and V the sums of the residuals and of their
+variances in a cell, a pair's statistic is the sum of R**2 / V over its cells, less what effects of
+rows and columns explain. That is about chi-square, with 9 degrees of freedom for a full table. The
+product of the two columns gets a test with one, and the better of the two counts, by Sidak's rule.
+"""
 
 from __future__ import annotations
 

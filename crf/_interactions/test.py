@@ -48,11 +48,15 @@ class InteractionTest:
         is_listed: bool,
         always: NDArray[np.int64] | None = None,
     ) -> Findings:
-        """Bonferroni's bound counts every screened pair, so it holds after the selection too."""
+        """Test the pairs of the `strips`, and keep the `top` best and those that are `always` kept.
+
+        With `is_listed`, all get the full test. Bonferroni's bound counts every screened pair, so
+        it holds after the selection too.
+        """
         null, scale = self.null, self.null.study.scale
         parts, units = zip(*map(_screen_residuals, null.fits), strict=True)
         screen = Screen(self.columns.bins, list(parts), self.columns, null.study.groups)
-        n_kept = None if is_listed else top and max(top, MOST_FULL_TESTS)
+        n_kept = max(top, MOST_FULL_TESTS) if top and not is_listed else None
         found = scan(screen, strips, n_kept, n_jobs, verbose, always)
         kept = found.kept
         kept.effects *= units[0]
@@ -67,17 +71,21 @@ class InteractionTest:
         kept, bar = found.kept, np.log10(max(found.n_tests, 1) / SIGNIFICANT)
         clear = kept.take(np.flatnonzero(kept.scores[:MOST_FULL_TESTS] > bar))
         found.explained_by = find_explanations(null, self.full, clear, bar)
-        for at in range(0 if scale else min(len(clear), _MOST_STRETCHED)):
-            kept.effects[at] *= self._stretch(kept.a[at], kept.b[at])
-        if scale and scale.loss.is_linear:
+        if scale is None:  # classes: one Newton step understates large log-odds
+            for at in range(min(len(clear), _MOST_STRETCHED)):
+                kept.effects[at] *= self._stretch(kept.a[at], kept.b[at])
+        elif scale.loss.is_linear:
             kept.effects *= scale.spread
         return found
 
     def _shortlist(self, kept: Scores, n_tests: int) -> int:
+        """How many of the screen's best pairs get the full test."""
         if n_tests * len(self.null.fits) <= MOST_FULL_TESTS:
             return len(kept)
         likely = np.sum(kept.scores[:MOST_FULL_TESTS] > np.log10(n_tests / _EXPECTED_BY_CHANCE))
-        return min(max(int(likely), _TOPPED_UP[1] * (n_tests <= _TOPPED_UP[0])), len(kept))
+        if n_tests <= _TOPPED_UP[0]:
+            likely = max(likely, _TOPPED_UP[1])
+        return min(int(likely), len(kept))
 
     def _stretch(self, a: int, b: int) -> float:
         """How much larger a pair's log-odds are when fitted in full than after one step."""
@@ -92,7 +100,8 @@ class InteractionTest:
                 slopes = cell_sums(cells, fit.sizes * (fit.contrast.y - chances))
                 hessians = cell_sums(cells, fit.sizes * chances * (1 - chances))
                 change = (slopes - shifts[:-1] / _CELL_PRIOR**2) / (hessians + _CELL_PRIOR**-2)
-                first += 0 if step else np.sum((change @ patterns) ** 2)
+                if step == 0:
+                    first += np.sum((change @ patterns) ** 2)
                 shifts[:-1] += np.clip(change, -2, 2)
             full += np.sum((shifts[:-1] @ patterns) ** 2)
         return float(np.sqrt(full / first))

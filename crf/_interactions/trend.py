@@ -1,4 +1,9 @@
-"""The test of one product term, on the rows' own scores."""
+"""The screen's test of one product term, on the rows' own standardised values.
+
+For columns a and b, let z be their product less its weighted regression on 1, a and b. The
+statistic is (sum of z r)**2 / (sum of z**2 v), with the residuals r and their variances v. Both
+sums expand into moments of a and b, which two matrix products give for all pairs at once.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +31,7 @@ def trend_statistics(
     )
     r = _moments(left, right, columns[0], 1)
 
-    # The product's regression on 1, a and b, weighted by hessian.
+    # The product's regression on 1, a and b, weighted by Hessian.
     total = h[0][0] + 1e-30
     mean_a, mean_b, mean_ab = h[1][0] / total, h[0][1] / total, h[1][1] / total
     aa, bb = h[2][0] - total * mean_a**2 + _EMPTY, h[0][2] - total * mean_b**2 + _EMPTY

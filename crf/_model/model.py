@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -88,59 +89,46 @@ class Model:
 
     def outputs(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """Each row's probabilities, or its number."""
-        out = np.zeros((table.shape[0], self.n_outputs))
-
-        def work(rows: slice) -> None:
-            out[rows] = self.link(self.scores(table.take(rows), out[rows]))
-
-        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
-        return out
-
-    def quantiles(
-        self, table: Table, levels: NDArray[np.float64], n_jobs: int | None
-    ) -> NDArray[np.float64]:
-        errors, scale = self.errors, self.target_scale
-        assert errors is not None and scale is not None
-        out = np.empty((table.shape[0], len(levels)))
-
-        def work(rows: slice) -> None:
-            some = table.take(rows)
-            matrix = self.encoding.matrix(some)
-            scores = self.scores(some, matrix=matrix)
-            distances = errors.quantiles(levels, self.encoding.categories, some, matrix, scores)
-            out[rows] = scale.predictions(scale.standard(self.link(scores)) + distances)
-
-        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
-        return out
-
-    def all_scores(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
-        """Like `scores`, a block of rows at a time."""
-        out = np.zeros((table.shape[0], self.n_outputs))
-
-        def work(rows: slice) -> None:
-            self.scores(table.take(rows), out[rows])
-
-        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
-        return out
+        out = np.empty((table.shape[0], self.n_outputs))
+        return self.fill(out, lambda some: self.link(self.scores(some)), table, n_jobs)
 
     def best_classes(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
         """Each row's most probable class. Only a block's probabilities are held at a time."""
         out = np.empty(table.shape[0], np.intp)
+        return self.fill(out, lambda some: self.link(self.scores(some)).argmax(1), table, n_jobs)
+
+    def quantiles(
+        self, table: Table, levels: NDArray[np.float64], n_jobs: int | None
+    ) -> NDArray[np.float64]:
+        def of_block(some: Table) -> NDArray[np.float64]:
+            errors, scale, matrix = self.errors, self.target_scale, self.encoding.matrix(some)
+            assert errors is not None and scale is not None
+            scores = self.scores(some, matrix)
+            distances = errors.quantiles(levels, self.encoding.categories, some, matrix, scores)
+            return scale.predictions(scale.standard(self.link(scores)) + distances)
+
+        return self.fill(np.empty((table.shape[0], len(levels))), of_block, table, n_jobs)
+
+    def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
+        out, trees = np.empty((table.shape[0], len(self.forest)), np.intp), self.forest.trees
+        return self.fill(out, lambda t: trees.find_leaves(self.encoding.matrix(t)).T, table, n_jobs)
+
+    def fill(
+        self, out: NDArray[Any], of_block: Callable[[Table], Any], table: Table, n_jobs: int | None
+    ) -> NDArray[Any]:
+        """Set each block of rows of `out` to a function of those rows of the table."""
 
         def work(rows: slice) -> None:
-            out[rows] = self.link(self.scores(table.take(rows))).argmax(axis=1)
+            out[rows] = of_block(table.take(rows))
 
         for_row_blocks(work, len(out), self.block_rows(), n_jobs)
         return out
 
     def scores(
-        self,
-        table: Table,
-        zeros: NDArray[np.float64] | None = None,
-        matrix: NDArray[np.float32] | None = None,
+        self, table: Table, matrix: NDArray[np.float32] | None = None
     ) -> NDArray[np.float64]:
-        """The sum of all parts of the model, before the link. It fills `zeros`, if given."""
-        out = np.zeros((table.shape[0], self.n_outputs)) if zeros is None else zeros
+        """The sum of all parts of the model, before the link."""
+        out = np.zeros((table.shape[0], self.n_outputs))
         matrix = self.encoding.matrix(table) if matrix is None else matrix
         self.forest.leaves.add(self.forest.trees, matrix, out)
         out /= len(self.forest)
@@ -157,15 +145,6 @@ class Model:
         elif not self.target_scale:
             scores /= scores.sum(axis=1, keepdims=True)
         return self.target_scale.predictions(scores) if self.target_scale else scores
-
-    def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
-        out = np.empty((table.shape[0], len(self.forest)), np.intp)
-
-        def work(rows: slice) -> None:
-            out[rows] = self.forest.trees.find_leaves(self.encoding.matrix(table.take(rows))).T
-
-        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
-        return out
 
     def column_importances(self) -> NDArray[np.float64]:
         sources = self.encoding.sources

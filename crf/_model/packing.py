@@ -58,7 +58,9 @@ def _narrow(values: NDArray[np.integer]) -> NDArray[np.integer]:
     """In the smallest type that holds them, and only once if all are equal."""
     most = values.max(initial=0)
     dtype = next(each for each in _WHOLE if most <= np.iinfo(each).max)
-    return values[: 1 if np.all(values == most) else None].astype(dtype)
+    if np.all(values == most):
+        values = values[:1]
+    return values.astype(dtype)
 
 
 def _widened(stored: Any, size: int) -> NDArray[np.integer]:

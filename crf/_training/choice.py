@@ -31,7 +31,9 @@ from .validation import TreeMeans, predict_held_out, rows_to_hold_out
 # In rows. The least is next to nothing, but not 0, which would also turn the stacking off.
 _SHRINKAGES = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
 _UNSHRUNK_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
-_AS_GOOD = 5e-4  # of the loss: a difference too small to matter, however sure it is
+# Half a standard error is kept between these shares of the loss. A smaller difference does not
+# matter however sure it is, and a larger one would give too much away on few rows.
+_AS_GOOD = (5e-4, 5e-3)
 _CLEARLY_WORSE = 0.02  # of the loss, than with less shrinkage; more is then not tried
 # A mean of logarithms is high only where all trees agree, as they do on a large target that they
 # saw. The fit matches the training total, and so would take that excess from every new row. A
@@ -176,7 +178,7 @@ class _Judge:
         best_losses = self._losses(best.scores)
         for each in reversed(candidates):
             error = np.std(self._losses(each.scores) - best_losses) * np.sqrt(len(self.target))
-            if each.loss <= (1 + _AS_GOOD) * best.loss + error / 2:
+            if each.loss <= best.loss * (1 + np.clip(error / 2 / best.loss, *_AS_GOOD)):
                 return each
         return best
 

@@ -66,7 +66,7 @@ def _count_rows(value: float, n_rows: int) -> int:
 def for_shrunk_trees(
     plan: TreePlan, settings: Settings, data: TrainingSet, stacking: Stacking | None
 ) -> TreePlan:
-    """The plan of trees that will be shrunk: by `stacking`, or by an amount not yet known.
+    """The plan of trees that will be shrunk: by `stacking`, or by one that is not yet known.
 
     They skip the nodes that would not help.
     """

@@ -76,7 +76,7 @@ def screen_pairs(
     for a, b in zip(kept.a.tolist(), kept.b.tolist(), strict=True):
         columns = frozenset(sources[[a, b]].tolist())  # one column may have several terms
         if len(columns) == 2 and columns not in tables and features[a] and features[b]:
-            edges = terms.edges(a, quartiles[a]), terms.edges(b, quartiles[b])
+            edges = binned.edges(a, quartiles[a]), binned.edges(b, quartiles[b])
             shape = len(edges[0]) + 1, len(edges[1]) + 1, N_FOLDS
             cells = np.ravel_multi_index((bins[a], bins[b], data.folds[rows]), shape)
             tables[columns] = PairTable((a, b), edges, _pattern(residuals, cells, shape))

@@ -13,7 +13,8 @@ loss that is minimised is extrapolated to a large forest, from that of all 8 tre
 
     L = L8 * (L8 / L4) ** 0.9
 
-As a ratio it cannot run off below zero, as a difference would.
+As a ratio it cannot run off below zero, as a difference would. Under a log link L is L8 itself,
+because there one row can make L4 as large as one likes.
 """
 
 from __future__ import annotations
@@ -90,8 +91,9 @@ class StackingRegression:
         gradients = np.einsum("fskn,ksn->sf", self.predictors, by_row).astype(np.float64)
 
         whole, half = totals[0], totals[1:].mean()
-        loss = whole * (whole / half) ** _EXTRAPOLATION
+        power = 0 if self.target.loss.has_log_link else _EXTRAPOLATION
+        loss = whole * (whole / half) ** power
         of_whole, of_half = gradients[0] / whole, gradients[1:].mean(axis=0) / half
-        gradient = loss * (of_whole + _EXTRAPOLATION * (of_whole - of_half))
+        gradient = loss * (of_whole + power * (of_whole - of_half))
         away = weights - USUAL_WEIGHTS
         return loss + _RIDGE * away @ away / 2, gradient + _RIDGE * away

@@ -25,7 +25,9 @@ def match_total(model: Model, data: TrainingSet) -> None:
     assert scale is not None
     if model.stacking:
         model.stacking = replace(model.stacking, correction=0.0)
-    scores = model.all_scores(data.table, data.n_jobs)[:, 0]
+    scores = model.fill(np.empty((len(data.target), 1)), model.scores, data.table, data.n_jobs)[
+        :, 0
+    ]
     low, high = scale.standard(np.array([scale.low, scale.high]))
     weights = data.weights / data.weights.sum(dtype=float)
     wanted = float(np.sum(weights * data.target.values))

@@ -46,8 +46,10 @@ def add_main_effects(
         a, b = sources[list(each.terms)].tolist()
         values[:, a, fitted] += only_a - neither + together / 2
         values[:, b, fitted] += only_b - neither + together / 2
+        if a == b:
+            continue
         key = min(a, b) * values.shape[1] + max(a, b)
-        for row, (keys, sums) in enumerate(row_pairs if a != b else ()):
+        for row, (keys, sums) in enumerate(row_pairs):
             if key not in keys:
                 keys, sums = row_pairs[row] = np.append(keys, key), np.pad(sums, [(0, 1), (0, 0)])
             sums[keys == key, fitted] += together[row]

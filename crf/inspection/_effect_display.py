@@ -171,7 +171,7 @@ class PairEffectDisplay:
             )
         else:
             ax = axes(ax, (4.5 + 0.3 * n_ticks, 3 + 0.25 * n_lines))
-            _draw_map(ax, grid, measure + "\nobserved - expected" * (not self.adjusted))
+            _draw_map(ax, grid, measure if self.adjusted else f"{measure}\nobserved - expected")
             ax.set_yticks(*_ticks(levels[0]), **PLAIN)
             ax.set_ylabel(wrap(names[0], 45), **PLAIN)
             key = "Dots: a clear departure, at the 5% level. Grey: unknown."

@@ -107,7 +107,7 @@ class PairHeatmapDisplay:
             [model.name(column) for column in model.encoding.order[rows]],
             [model.name(column) for column in model.encoding.order[columns]],
             label="Pooled importance" if importance == "pooled" else "Importance (Eq. 13)",
-            title=f"The strongest {n_shown} of {len(best)} columns" * (n_shown < len(best)),
+            title=f"The strongest {n_shown} of {len(best)} columns" if n_shown < len(best) else "",
         ).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:

@@ -45,7 +45,8 @@ def matrix_axes(model: Model) -> list[Axis]:
         name = str(model.name(each.column))
         levels = ["missing" if level is None else level for level in each.levels.spellings]
         names = [f"[{name} is {level}]" for level in levels[: each.n_indicators]]
-        names += [f"rank({name})"] * bool(each.levels.ranks)
+        if each.levels.ranks:
+            names.append(f"rank({name})")
         names += [f"score{view + 1}({name})" for view in range(len(each.factors) - each.n_fixed)]
         for text, gain, values in zip(names, each.factors, each.values.T, strict=True):
             out.append(Axis(text, 0, 1 / gain, name, [*levels, ""], values))

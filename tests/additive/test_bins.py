@@ -28,7 +28,7 @@ def test_merged_codes_are_the_bins_that_their_edges_give(rng):
     for term, n_bins, n_filled in (0, 4, 4), (1, 255, 50), (2, 4, 2):
         merged = binned.merged(term, n_bins)
         bins = merged[binned.codes[term]]
-        assert_array_equal(bins, np.searchsorted(binned.terms.edges(term, merged), matrix[:, term]))
+        assert_array_equal(bins, np.searchsorted(binned.edges(term, merged), matrix[:, term]))
         assert len(np.unique(bins)) == n_filled
     quartiles = binned.merged(0, 4)[binned.codes[0]]
     assert np.abs(np.bincount(quartiles) - 1000).max() < 4000 / 32  # half of a code's rows, at most

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import r2_score
 
 from crf.inspection import explain
 
@@ -14,7 +15,12 @@ def test_a_table_finds_a_fine_pair_and_is_explained_exactly(rng, make):
     y = coin(rng, 2 * signal) if make is forest else signal + rng.normal(size=16_000)
     fits = [make(pair_tables=flag).fit(X[:12_000], y[:12_000]) for flag in (True, False)]
     on, off = (each.score(X[12_000:], y[12_000:]) for each in fits)
-    assert on > max(off + 0.01, 0.74 if make is forest else 0.42)
+    least = 0.74
+    if make is regressor:  # a point below each cell's posterior mean, which is the best there is
+        cells = (61 * X[:, 0] + X[:, 1]).astype(int)
+        best = np.bincount(cells[:12_000], y[:12_000]) / (np.bincount(cells[:12_000]) + 1)
+        least = r2_score(y[12_000:], best[cells[12_000:]]) - 0.01
+    assert on > max(off + 0.01, least)
 
     def output(rows):
         if make is regressor:

@@ -13,7 +13,8 @@ from crf.inspection import explain, interaction_scores, pair_effect
 
 from ..helpers import forest, mixed_frame, regressor
 
-pytestmark = pytest.mark.filterwarnings("error")
+# shap warns of its own use of matplotlib, in whichever test imports it first.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::PendingDeprecationWarning")
 GRADES = [f"g{number * 37 % 60}" for number in range(60)]
 
 

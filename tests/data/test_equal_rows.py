@@ -40,6 +40,12 @@ def test_oversampling_the_rare_class_keeps_the_auc(rng):
     assert areas[1] > areas[0] - 0.015
 
 
+def test_copies_are_out_of_bag_together(rng):
+    rows = np.arange(300).repeat(4)
+    X, y = rng.normal(size=(300, 4))[rows], rng.integers(2, size=300)[rows]
+    assert abs(forest(60, oob_score=True).fit(X, y).oob_score_ - 0.5) < 3 * 0.5 / np.sqrt(300)
+
+
 def visits(rng, n_people):
     people = np.arange(n_people).repeat(6)
     X = rng.normal(size=(n_people, 6))
@@ -63,7 +69,8 @@ def test_groups_arrive_through_metadata_routing(rng, make):
     rows = found["indices"]["train"][0]
     direct = make().fit(X[rows], y[rows], groups=people[rows])
     assert_array_equal(found["estimator"][0].apply(X), direct.apply(X))
-    assert direct.smoothing_ != make().fit(X[rows], y[rows]).smoothing_
+    without = make().fit(X[rows], y[rows])
+    assert direct.score(X[rows], y[rows]) != without.score(X[rows], y[rows])
 
 
 @pytest.mark.parametrize("groups", [[1, 2], [0] * 300, [None, *range(299)]])

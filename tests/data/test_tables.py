@@ -70,7 +70,7 @@ def test_a_missing_number_is_read_as_the_training_median(blobs, in_training):
     gaps, filled = X.copy(), X.copy()
     gaps[:, 0], filled[:, 0] = np.nan, np.sort(X[:, 0])[149]
     assert_array_equal(fitted.predict_proba(gaps), fitted.predict_proba(filled))
-    assert fitted.score(X, y) == 1
+    assert forest(smoothing=0).fit(X, y).score(X, y) == 1
 
 
 def test_being_missing_can_be_the_signal(rng):

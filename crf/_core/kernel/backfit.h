@@ -33,7 +33,7 @@ struct Folds {
 using F = Folds<float>;
 using D = Folds<double>;
 
-// A row's gradient and hessian of the loss. Both are 0 in the fold that holds it out.
+// A row's gradient and Hessian of the loss. Both are 0 in the fold that holds it out.
 struct Derivatives {
     F gradient, hessian;
 };
@@ -102,7 +102,7 @@ class Backfitter {
         }
     }
 
-    // Row k of the hessian matrix times the knots' positions, and its sum.
+    // Row k of the Hessian matrix times the knots' positions, and its sum.
     D times_knots(const Term& term, int k) const {
         const double* x = term.knots;
         return diagonal[k] * x[k] + (k ? beside[k - 1] * x[k - 1] : D()) +

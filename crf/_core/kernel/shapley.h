@@ -1,7 +1,7 @@
 // Exact interventional Shapley values of trees that split on two columns, over a type `V` of 8
 // floats.
 //
-// player  one of the user's columns, with all of its views
+// player  one of the user's columns, with all of its encoded features
 // origin  whether a player takes its value from the row or from the background, or is still open
 // seat    a player's place among the players on the way from the root
 // walker  the row and one background row, with the origins that have brought them this far
