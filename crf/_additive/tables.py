@@ -45,8 +45,8 @@ def fit_tables(
     """
     n_bins = _count_bins(binned, pairs)
     # A side is a term in so many bins. Each is made once, however many pairs it is in.
-    keys, places = np.unique((pairs * 256 + n_bins).ravel(), return_inverse=True)
-    terms, places = (keys // 256).tolist(), np.array(places, np.int32).reshape(-1, 2)
+    keys, inverse = np.unique((pairs * 256 + n_bins).ravel(), return_inverse=True)
+    terms, places = (keys // 256).tolist(), np.array(inverse, np.int32).reshape(-1, 2)
     merges = [binned.merged(*divmod(key, 256)) for key in keys.tolist()]
     bins = np.array([merge.take(binned.codes[t]) for t, merge in zip(terms, merges, strict=True)])
     sizes = np.array([int(each[-1]) + 1 for each in merges], np.int32)

@@ -38,8 +38,8 @@ def shrink_means(
 ):
     """Set `out[shrinkage, 0]` to the leaves' scores, and `out[shrinkage, 1]` to their baselines.
 
-    A negative shrinkage prunes instead: a node lighter than it keeps none of its step, and any other
-    all of it. `floors` has no value for plain means, one for their logarithm, and two for log-odds.
+    A negative shrinkage prunes instead: a node lighter than it keeps none of its step, and any
+    other all of it. `floors` has no value for plain means, one for their logarithm, and two for log-odds.
     """
     cdef int64_t n = nodes.shape[0], at, i, q, side, child
     cdef vector[Mean] means = vector[Mean](2 * n + 1), shrunk = vector[Mean](2 * n + 1)
@@ -54,7 +54,10 @@ def shrink_means(
         for q in range(shrinkages.shape[0]):
             for at in range(n):
                 weight = means[at].weight
-                kept = weight >= -shrinkages[q] if shrinkages[q] < 0 else weight / (weight + shrinkages[q])
+                if shrinkages[q] < 0:
+                    kept = weight >= -shrinkages[q]
+                else:
+                    kept = weight / (weight + shrinkages[q])
                 for side in range(2):
                     child = place_of(nodes[at].right if side else nodes[at].left, n)
                     shrunk[child].value = shrunk[at].value + kept * (

@@ -103,7 +103,8 @@ cdef class Shrinker:
                 part = self.kept[visit.parent * n_shrinkages + q] if visit.parent >= 0 else 1
                 if visit.place < n:
                     if visit.sign > 0:
-                        self.kept[visit.place * n_shrinkages + q] = weight / (weight + self.shrinkages[q])
+                        self.kept[visit.place * n_shrinkages + q] = (
+                            weight / (weight + self.shrinkages[q]))
                     part -= self.kept[visit.place * n_shrinkages + q]
                 part *= visit.sign / weight
                 for i in range(self.starts[visit.place], self.stops[visit.place]):
@@ -159,7 +160,7 @@ cdef class Shrinker:
                 leaf = self.next_leaf()
 
     def leaves(self, float gain):
-        """The bytes of where each leaf's entries stop, and of the entries, at the first shrinkage."""
+        """The bytes of each leaf's stop, and of the entries, at the first shrinkage."""
         cdef vector[int64_t] stops
         cdef vector[Entry] entries
         cdef size_t k, before

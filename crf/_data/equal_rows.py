@@ -16,15 +16,14 @@ from .table import Table, as_floats
 
 _CHUNK_CELLS = 2**18
 _FIRST_COLUMNS = 8  # mostly enough to show that no row repeats
-# A larger set of equal rows is a kind of row, such as the blank ones, if its targets differ or if
-# it holds this share of the table. Every fold should learn of it. Higher limits keep heavier
-# oversampling together, and hide more such kinds from the folds.
+# A larger set of equal rows may be a kind of row, of which every fold should learn. A higher limit
+# keeps more copies together, and hides more such kinds from the folds.
 _FEW_ROWS = 8
-_LARGE_SHARE = 0.02
+_PEERS = 5  # sets of like size, one for each fold, make a large set ordinary
 # In a table of a few factors, independent rows are equal by chance, and so will new rows be. That
 # is taken to hold where a row would have this many twins. A higher value sees copies in coarser
 # tables, and holds more of a plain table's cells out whole.
-_CHANCE_TWINS = 0.1
+_CHANCE_TWINS = 0.5
 _SAMPLE = (2000, 64)  # rows and columns that the chance is judged on
 
 Numbers = NDArray[np.intp]
@@ -39,8 +38,12 @@ def find_copies(table: Table, y: NDArray[Any]) -> Numbers | None:
     _, firsts, sets, sizes = np.unique(hashes, True, True, True)
     if _twins_by_chance(table, np.sort(firsts)) > _CHANCE_TWINS:
         return None
-    targets_differ = np.bincount(sets, y != y[firsts[sets]]) > 0
-    is_a_kind = (sizes > _FEW_ROWS) & (targets_differ | (sizes > _LARGE_SHARE * len(y)))
+    # A block of blank rows stands out by its size. The rows of a join, or oversampled ones, do not.
+    is_a_kind = sizes > 2 * np.sort(np.append(sizes, np.zeros(_PEERS)))[-_PEERS]
+    if any(2 * len(np.unique(text.codes)) >= len(sizes) for text in table.text.values()):
+        # A column names the sets, such as towns. Those with several targets are no copies.
+        is_a_kind |= np.bincount(sets, y != y[firsts[sets]]) > 0
+    is_a_kind &= sizes > _FEW_ROWS
     leaders = np.where(is_a_kind[sets], np.arange(len(y)), firsts[sets])
     distinct, numbers = np.unique(leaders, return_inverse=True)
     return numbers if len(distinct) < len(y) else None

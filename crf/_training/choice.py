@@ -3,11 +3,15 @@
 1. Validation trees predict the held-out rows under each candidate shrinkage (`validation.py`).
 2. Each candidate gets the stacking weights with the least held-out loss (`stacking.py`).
 3. Of the candidates within half a standard error of the best, the most shrunk wins. This is
-   Breiman's rule for pruning, with a narrower margin: its trees are smaller, and the choice is
-   steadier.
+   Breiman's rule for pruning, with a narrower margin, which is kept to 0.05 to 0.5% of the loss.
 
-A number has two more rules. Under a log link, a candidate must predict the same total for the rows
-that it saw as for new ones. And unshrunk leaves win if they suit the typical row far better.
+Regression has two more rules, which are our own.
+
+4. Under a log link, a candidate is ruled out if the total that it predicts for some rows is over 5%
+   higher when its trees saw those rows than when they did not.
+5. Unshrunk leaves win if they halve the typical error, which is the geometric mean of |y - guess|:
+
+       typical error x max(loss / shrunk loss, 1)^3  <=  shrunk typical error / 2
 """
 
 from __future__ import annotations
@@ -99,6 +103,11 @@ def _trees_alone(target: Target, weights: NDArray[np.float32]) -> Stacking:
     return Stacking(float(_SHRINKAGES[0]), priors, 1.0, 0.0, 0.0, bias, floor=floor)
 
 
+def _tree_scores(means: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A regression's scores as (1, rows), from one shrinkage's (half of the trees, value, row)."""
+    return means[:, :1].mean(axis=0)
+
+
 class _Judge:
     """Makes candidates from the validation trees' `means`, and compares them on held-out rows."""
 
@@ -115,8 +124,9 @@ class _Judge:
         self.means, self.trees_alone, self.highest = means, trees_alone, data.target.values.max()
         if self.target.loss.has_dispersion:
             # Weights in units of the noise make the loss a log-likelihood, as the ridge expects.
-            losses = self._losses(means.held_out[:, :, 0].mean(axis=1)[None]) / self.weights.sum()
-            self.weights = self.weights / (2 * losses.sum(axis=1).min() + 1e-6)
+            # The noise is the least mean deviance of the trees alone, over the shrinkages.
+            least = min(self._losses(_tree_scores(each)).sum() for each in means.held_out)
+            self.weights = self.weights / (2 * least / self.weights.sum() + 1e-6)
 
     def _losses(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
         """Each row's weighted loss."""
@@ -165,12 +175,12 @@ class _Judge:
         """Whether it predicts hardly more for the same rows if its trees saw them."""
         if self.means.in_sample is None:
             return True
-        memory = (self.means.in_sample[at, :, 0] - self.means.held_out[at, :, 0]).mean(axis=0)
+        memorised = _tree_scores(self.means.in_sample[at]) - _tree_scores(self.means.held_out[at])
 
         def total(scores: NDArray[np.float32]) -> float:
             return float(self.weights @ np.minimum(self.target.loss.means(scores), self.highest))
 
-        seen = candidate.scores[0] + candidate.stacking.tree_weight * memory
+        seen = candidate.scores[0] + candidate.stacking.tree_weight * memorised[0]
         return total(seen) <= _MOST_OVERSHOOT * total(candidate.scores[0])
 
     def most_shrunk_of_the_best(self, candidates: list[Candidate]) -> Candidate:
@@ -186,7 +196,7 @@ class _Judge:
         """The trees alone, with leaves of at least each size. Their means start at `first`."""
         candidates = []
         for at, split in enumerate(splits.tolist(), first):
-            scores = self.means.held_out[at, :, :1].mean(axis=0)
+            scores = _tree_scores(self.means.held_out[at])
             stacking = replace(self.trees_alone, smallest_split=int(split))
             candidate = Candidate(stacking, scores, float(self._losses(scores).sum()))
             if self._keeps_the_total(candidate, at):

@@ -78,10 +78,11 @@ def _fit(
 
     # 4. Screen the pairs on the residuals, for the pair tables and for the trees.
     screened = screen_pairs(data, fit, sides, n_screened)
+    additive = None
     if fit and is_stacked:
         additive = add_pair_tables(data, fit, screened, sides, settings.pair_tables)
     else:
-        additive = fit = None
+        fit = None
 
     # 5. Choose the shrinkage and the stacking weights on validation trees.
     sample, plan = plan_trees(settings, data, space, screened, seed)

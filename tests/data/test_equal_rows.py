@@ -40,6 +40,25 @@ def test_oversampling_the_rare_class_keeps_the_auc(rng):
     assert areas[1] > areas[0] - 0.015
 
 
+def test_a_few_rare_rows_may_be_oversampled_heavily(rng):
+    X = rng.normal(size=(5600, 3))
+    y = coin(rng, 3 * X[:, 0] - 7)
+    rows = np.repeat(np.arange(600), np.where(y[:600], 40, 1))
+    assert 5 < y[:600].sum() < 25
+    chances = forest(50).fit(X[rows], y[rows]).predict_proba(X[600:])[:, 1]
+    assert roc_auc_score(y[600:], chances) > roc_auc_score(y[600:], X[600:, 0]) - 0.05
+
+
+@pytest.mark.parametrize(("is_coarse", "times", "noise"), [(True, 5, 0), (False, 20, 0.3)])
+def test_joins_on_coarse_columns_or_with_varying_targets(rng, is_coarse, times, noise):
+    X = rng.integers(3, size=(3000, 7)) if is_coarse else rng.normal(size=(3000, 7))
+    y = X[:, 0] + 0.5 * X[:, 1] + 1.5 * rng.normal(size=3000)
+    rows = np.arange(400).repeat(times)
+    joined = regressor(50).fit(X[rows], y[rows] + noise * rng.normal(size=len(rows)))
+    once = regressor(50).fit(X[:400], y[:400])
+    assert joined.score(X[400:], y[400:]) > once.score(X[400:], y[400:]) - 0.05
+
+
 def test_copies_are_out_of_bag_together(rng):
     rows = np.arange(300).repeat(4)
     X, y = rng.normal(size=(300, 4))[rows], rng.integers(2, size=300)[rows]
