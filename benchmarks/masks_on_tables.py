@@ -12,6 +12,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from crf.dropout._importances import wiring
+from crf import CompositeRandomForestClassifier, CompositeRandomForestRegressor
+from crf.dropout import _rule
 from crf.dropout.torch import DeterministicDropout
 
 from . import real_tables, tables
@@ -123,6 +125,18 @@ class Split:
         return float(100 * np.mean(areas))
 
 
+def _by_f_scores(data: Split, is_sparse: bool, inputs: Any, outputs: Any, y: Any) -> Any:
+    """The default rule, with the root of each input's F statistic as its z."""
+    test, kind = f_regression, CompositeRandomForestRegressor
+    if data.n_classes:
+        test, kind = f_classif, CompositeRandomForestClassifier
+    z = np.sqrt(np.nan_to_num(test(inputs, y)[0], posinf=1e9).clip(0))
+    if is_sparse:
+        return _rule.connection_scores(np.sqrt(np.maximum(z, 1)), inputs, outputs, True)
+    shares = _rule.kept_shares(kind(random_state=0), inputs, y, z)
+    return _rule.cut_at_the_mean(_rule.connection_scores(shares, inputs, outputs, True))
+
+
 def train(
     data: Split,
     seed: int,
@@ -139,13 +153,9 @@ def train(
     optimizer = torch.optim.AdamW(model.parameters(), _RATE, weight_decay=0.01, fused=True)
     if masks is not None:
         if by_f:
-            scores = (f_classif if data.n_classes else f_regression)(x[0].numpy(), y[0].numpy())[0]
-            worths = np.nan_to_num(scores, posinf=1e9)
-            masks = masks | {
-                "importance": lambda inputs, outputs, _: wiring(worths, inputs, outputs)
-            }
+            masks = masks | {"importance": partial(_by_f_scores, data, "sparsity" in masks)}
         adapter = DeterministicDropout(model, random_state=seed, **masks)
-        adapter.update(x[0], y[0])  # wiring does not change after this
+        adapter.update(x[0], y[0])  # a first layer's mask does not change after this
 
     best, outputs, waited, keep = np.inf, None, 0, torch.ones_like(first.weight)
     for epoch in range(_MOST_EPOCHS):

@@ -1,4 +1,4 @@
-"""Other ways to rank connections, for the adapter's `importance=`: controls and trial ideas."""
+"""Other ways to rank connections, for the adapter's `importance=`, as controls."""
 
 from __future__ import annotations
 
@@ -22,12 +22,15 @@ class Ranking:
     def __init__(self, change: str, base: dict[str, Any], model: nn.Module, seed: int) -> None:
         self.change, self.base, self.model = getattr(self, change), base, model
         self.rng = np.random.default_rng(seed)
+        self.ours: Any = None
         self.last: dict[Any, Any] = {}
 
     def __call__(self, inputs: Any, outputs: Any, y: Any) -> Any:
-        seed = int(self.rng.integers(2**31))
-        ours = connection_importances(inputs, outputs, y, random_state=seed, **self.base)
-        return self.change(ours, inputs, y)
+        # The default rule sees the first layer's inputs only once.
+        if self.ours is None or self.base.get("recipe") == "paper":
+            seed = int(self.rng.integers(2**31))
+            self.ours = connection_importances(inputs, outputs, y, random_state=seed, **self.base)
+        return self.change(self.ours, inputs, y)
 
     def random(self, ours: Any, *_: Any) -> Any:
         return self.rng.permutation(ours.ravel()).reshape(ours.shape)
@@ -48,13 +51,6 @@ class Ranking:
         with warnings.catch_warnings(action="ignore"):  # constant inputs
             scores = np.nan_to_num(f_classif(inputs, y)[0])
         return _in_order_of(np.broadcast_to(scores[:, None], ours.shape), ours)
-
-    def smoothed(self, ours: Any, *_: Any) -> Any:
-        self.last[ours.shape] = 0.7 * self.last.get(ours.shape, ours) + 0.3 * ours
-        return self.last[ours.shape]
-
-    def as_probability(self, ours: Any, *_: Any) -> Any:
-        return self.rng.random(ours.shape) < ours / ours.mean()
 
 
 def _in_order_of(scores: Any, values: Any) -> Any:

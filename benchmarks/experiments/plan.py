@@ -34,27 +34,6 @@ OURS = ["tuned dropout", "tuned dropout + ours"]
 
 RATE_TRIALS = {f"{rates}": Method(rates) for rates in product([0, 0.2, 0.4, 0.6], [0, 0.25, 0.5])}
 
-
-def _trial(place: str = "first", ranking: str | None = None, **changes: object) -> Method:
-    base = {"importance": "added", "kappa": 0.5, "prune": True}
-    return Method(RATES, masks=base | changes, place=place, ranking=ranking)
-
-
-MASK_TRIALS = {
-    "added, first layer, pruned, kappa 0.5": _trial(),
-    "kappa 0": _trial(kappa=0),
-    "kappa 1": _trial(kappa=1),
-    "pooled": _trial(importance="pooled"),
-    "pooled, kappa 0": _trial(importance="pooled", kappa=0),
-    "training only": _trial(prune=False),
-    "training only, rescaled": _trial(prune=False, rescale=True),
-    "all layers": _trial("all"),
-    "later layers, training only, rescaled": _trial("later", prune=False, rescale=True),
-    "smoothed over epochs": _trial(ranking="smoothed"),
-    "keep-probability, training only": _trial(ranking="as_probability", prune=False),
-    "without ordinary dropout": replace(_trial(), rates=(0, 0)),
-}
-
 Runs = Iterator[tuple[str, Cell]]
 
 
@@ -69,10 +48,6 @@ def _named(*names: str) -> dict[str, Method]:
 
 def tune_rates(base: Cell) -> Runs:
     return _grid(replace(base, scored_on="validation"), "DNN1", [*NOISY, "mnist"], RATE_TRIALS)
-
-
-def tune_masks(base: Cell) -> Runs:
-    return _grid(replace(base, scored_on="validation"), "DNN1", [*NOISY, "mnist"], MASK_TRIALS)
 
 
 def dnn1(base: Cell) -> Runs:
@@ -158,7 +133,6 @@ TABLES = {
     table.__name__.replace("_", "-"): table
     for table in (
         tune_rates,
-        tune_masks,
         dnn1,
         cnn1,
         cnn2,

@@ -29,7 +29,6 @@ TITLES = {
     "kappa": "Kappa, with DNN1 (Table A.2)",
     "sizes": "Training rows, with CNN1 (Fig. 3c)",
     "tune-rates": "Choosing dropout's rates (first dense layer, later ones), on validation data",
-    "tune-masks": "Choosing the tuned recipe, on validation data",
 }
 
 

@@ -15,7 +15,7 @@ from . import data, networks
 from .importances import Ranking
 
 VALIDATION_ROWS = 5000
-_PLACES = {"first": slice(1), "later": slice(1, None), "hidden": slice(1, -1), "all": slice(None)}
+_PLACES = {"hidden": slice(1, -1)}
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ def shrink_means(
     """Set `out[shrinkage, 0]` to the leaves' scores, and `out[shrinkage, 1]` to their baselines.
 
     A negative shrinkage prunes instead: a node lighter than it keeps none of its step, and any
-    other all of it. `floors` has no value for plain means, one for their logarithm, and two for log-odds.
+    other all of it.
+    `floors` has no value for plain means, one for their logarithm, and two for log-odds.
     """
     cdef int64_t n = nodes.shape[0], at, i, q, side, child
     cdef vector[Mean] means = vector[Mean](2 * n + 1), shrunk = vector[Mean](2 * n + 1)

@@ -11,8 +11,8 @@ degree of freedom for each independent pattern. V is the variance of U, and is t
     by the model      V = Z*' W Z*
     by the rows       V = Z*' diag(r^2) Z*, the sandwich estimator (White, 1980)
 
-For classes and counts, r^2 gives way to (2 W + r^2) / 3. With groups, the sandwich sums each group's
-rows before it squares them, and is checked against a variance with one correlation in all groups.
+For classes and counts, r^2 gives way to (2 W + r^2) / 3. With groups, the sandwich sums each
+group's rows before it squares them, and is checked against one correlation in all groups.
 
 Z* is never built, since it has a row for each row of the table: only cross products of the sparse X
 and Z are. A penalty on the null model keeps X'r from being 0, and what is left is `fit.slack`.

@@ -162,12 +162,6 @@ class Model:
         part = evidence.mean / 2 + evidence.effects
         return self.importances.node_mean / 2 + (total + part) / (size + 1)
 
-    def parts_of_pairs(self) -> NDArray[np.float64]:
-        """What each column brings to the pooled importances of its pairs."""
-        evidence = self.importances.evidence
-        parts = (self.importances.node_mean + evidence.mean) / 2 + evidence.effects
-        return np.bincount(self.encoding.order, parts, self.layout.n_columns).astype(np.float64)
-
     def block_rows(self) -> int:
         n_columns = max(len(self.encoding.sources), self.n_outputs)
         # Wide tables get more cells, so that like rows still meet in a block.

@@ -6,19 +6,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
 from .._classifier import CompositeRandomForestClassifier
 from .._data.targets import Outcome
 from .._regressor import CompositeRandomForestRegressor
 from ._recipe import Recipe, read_recipe
-
-_QUICK = {"n_estimators": 20, "interactions": False}  # for a forest that grows in every epoch
-_N_BLANKS = 8
-_ENOUGH = 0.02  # an input that adds this much is kept, however strong the others are
-_FAN_IN = 6  # inputs to a wired unit, on average; 3 does better among noise, and worse without
-_DOUBT = 10  # rows' worth. Few rows cannot show that an input is useless, so it keeps a share.
+from ._rule import above_chance, connection_scores, cut_at_the_mean, kept_shares
 
 
 def connection_importances(
@@ -43,8 +37,8 @@ def connection_importances(
     y : array-like of shape (n_samples,) or (n_samples, n_classes)
         Numbers, or class labels, plain or one-hot.
     recipe : {"tuned", "paper"}, default="tuned"
-        "paper" is Eq. 12-13 from ``crf.PAPER`` on every row. "tuned" uses pooled importances
-        on a sample of rows, is meant for ``kappa=0``, and may be retuned in later releases.
+        "paper" is Eq. 12-13 from ``crf.PAPER`` on every row. "tuned" is the default rule on
+        a sample of rows, is meant for ``kappa=0``, and may be retuned in later releases.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" takes `y` as a number if it has fractions, or more than 20 different whole numbers.
     random_state : int or RandomState, default=None
@@ -105,7 +99,9 @@ def estimate(
     recipe: Recipe,
     seed: int,
     n_jobs: int | None,
+    kept: NDArray[np.bool_] | bool = True,
 ) -> NDArray[np.float64]:
+    """The importances by this recipe. `kept` is the layer's present mask."""
     n_in, n_out = inputs.shape[1], outputs.shape[1]
     if callable(recipe.importance):
         importances = np.asarray(recipe.importance(inputs, outputs, y), dtype=np.float64)
@@ -114,56 +110,17 @@ def estimate(
                 f"importance gave shape {importances.shape}, not finite numbers of {(n_in, n_out)}."
             )
         return importances
-    make = CompositeRandomForestRegressor if is_number else CompositeRandomForestClassifier
-    forest = make(random_state=seed, n_jobs=n_jobs)
-    if recipe.wires(n_in):
-        return wiring(_worths(forest.set_params(**recipe.forest), inputs, y), inputs, outputs)
-    # Paired with a constant input, an output shows what it separates by itself.
-    blanks = np.zeros((len(y), _N_BLANKS * (recipe.importance in ("auto", "added"))), inputs.dtype)
-    n_left = n_in + blanks.shape[1]
-    forest.set_params(
-        pairs=(range(n_left), range(n_left, n_left + n_out)), **{**_QUICK, **recipe.forest}
-    )
-    forest.fit(np.hstack([inputs, blanks, outputs]), y)
+    make: Any = CompositeRandomForestRegressor
+    if not is_number:  # numbered, so that the forest does not ask again whether they are classes
+        make, y = CompositeRandomForestClassifier, Outcome(y, len(y)).classes()[1]
+    forest = make(random_state=seed, n_jobs=n_jobs, **recipe.forest)
     if recipe.importance == "paper":
-        return forest.pair_importances_
-    pooled = forest.pooled_pair_importances_
-    if recipe.importance == "pooled":
-        return pooled
-    added = pooled[:n_in]
-    added -= pooled[n_in:].mean(axis=0)
-    # Capped, or Eq. 14 would drop the weakest inputs even where all are useful.
-    cap = np.clip(added.mean() / 2, 0, _ENOUGH)
-    # Class centres cannot show an input that matters only together with another.
-    added[_hidden_causes(inputs, y, is_number)] = cap
-    return np.minimum(added, cap, out=added)
-
-
-def _worths(forest: Any, inputs: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float64]:
-    """Credit for winning splits sees a use of any shape; the pairs' evidence is 0 for noise."""
-    credit = forest.fit(inputs, y).feature_importances_
-    return credit * np.sqrt(np.maximum(forest._fitted().parts_of_pairs(), 0) + _DOUBT / len(y))
-
-
-def wiring(worths: NDArray[Any], inputs: NDArray[Any], outputs: NDArray[Any]) -> NDArray[Any]:
-    """An input's k-th closest output scores 1/k of its worth, on a logarithmic scale.
-
-    So any threshold gives the inputs connections in proportion to their worth. The closest
-    outputs are mostly those that an input feeds, which spares a trained network.
-    """
-    ranks = rankdata(-np.abs(_standard(inputs).T @ _standard(outputs)), "ordinal", axis=1)
-    scores = np.log((worths + 1e-3 * worths.mean() + 1e-300)[:, None] / ranks)
-    scores -= np.quantile(scores, max(1 - _FAN_IN / len(worths), 0.25)) - 1e-9
-    # Stretched above the cut, so that the cut is the mean and Eq. 14 finds it at a kappa of 0.
-    return np.where(scores > 0, scores * (1 - scores.sum() / (scores.clip(0).sum() or 1)), scores)
-
-
-def _standard(values: NDArray[Any]) -> NDArray[np.float64]:
-    centred = values - values.mean(axis=0, dtype=np.float64)
-    return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
-
-
-def _hidden_causes(inputs: NDArray[Any], y: NDArray[Any], is_number: bool) -> NDArray[Any]:
-    make = CompositeRandomForestRegressor if is_number else CompositeRandomForestClassifier
-    model = make(1, smoothing=0, max_depth=1, random_state=0).fit(inputs, y)._fitted()
-    return np.unique(model.screened.columns(model.encoding)) if model.screened else np.zeros(0, int)
+        forest.set_params(pairs=(range(n_in), range(n_in, n_in + n_out)))
+        return forest.fit(np.hstack([inputs, outputs]), y).pair_importances_
+    z = above_chance(forest, inputs, y)
+    if recipe.sparsity is None:
+        shares = kept_shares(forest, inputs, y, z)
+        return cut_at_the_mean(connection_scores(shares, inputs, outputs, kept))
+    # The user has chosen how much to drop, so the inputs share out the rest. By z itself, one
+    # strong input would leave too few connections for all the others.
+    return connection_scores(np.sqrt(np.maximum(z, 1)), inputs, outputs, kept)

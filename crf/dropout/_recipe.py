@@ -11,9 +11,6 @@ from .._checks import is_number, is_word
 from .._classifier import PAPER
 from .._training.settings import RULES
 
-# Wiring wins on tables. On images it loses points, since a unit there needs many pixels at once.
-_MOST_WIRED_INPUTS = 300
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -28,12 +25,6 @@ class Recipe:
     place: slice  # among the dense layers, in running order, when the user names none
     sparsity: float | None = None  # if given, it takes the place of kappa
 
-    def wires(self, n_inputs: int) -> bool:
-        """Whether the inputs share out few connections, once, in proportion to their worth."""
-        if self.sparsity is not None:
-            return self.importance in ("auto", "added")
-        return self.importance == "auto" and n_inputs <= _MOST_WIRED_INPUTS
-
     def default_layers(self, dense: Sequence[str]) -> list[str]:
         if not (names := list(dense[self.place])):
             raise ValueError(
@@ -43,7 +34,7 @@ class Recipe:
         return names
 
 
-# Pooling takes no evidence from smaller nodes.
+# The pooled importances take no evidence from smaller nodes.
 _SHALLOW = {"min_samples_split": 1 / 64, "smoothing": 0.0, "max_node_samples": 256}
 _RECIPES = {
     "paper": Recipe(
@@ -56,8 +47,8 @@ _FOREST_KEYS = set(RULES) - {"random_state", "n_jobs", "warm_start"}
 _RULES: dict[str, _checks.Rule] = {
     "recipe": (lambda v: is_word(v, *_RECIPES), "'tuned' or 'paper'"),
     "importance": (
-        lambda v: callable(v) or is_word(v, "auto", "added", "pooled", "paper"),
-        "'auto', 'added', 'pooled', 'paper' or a function of (inputs, outputs, y)",
+        lambda v: callable(v) or is_word(v, "auto", "paper"),
+        "'auto', 'paper' or a function of (inputs, outputs, y)",
     ),
     "forest": (
         lambda v: isinstance(v, Mapping) and set(v) <= _FOREST_KEYS,

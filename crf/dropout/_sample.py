@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
 
+from ._capture import Activations
 from ._importances import row_targets
 
-Activations = dict[str, tuple[NDArray[np.floating], NDArray[np.floating]]]
 Batch = tuple[Any, NDArray[Any]]
 
 _PROBE_ROWS = 500
@@ -83,6 +82,12 @@ def split_batch(batch: Any, most_items: int = 3) -> tuple[Any, Any]:
     return batch[0], batch[1]
 
 
+def take_first(batches: Iterable[Batch]) -> Batch:
+    for batch in batches:
+        return batch
+    raise ValueError("The data holds no rows.")
+
+
 def collect(
     batches: Iterable[Batch],
     capture: Callable[[Any, int], Activations],
@@ -120,49 +125,3 @@ def _lowest(kept: list[list[NDArray[Any]]], most: int | None) -> list[NDArray[An
     joined = [np.concatenate(parts) for parts in zip(*kept, strict=True)]
     rows = np.sort(np.argsort(joined[0])[:most])
     return joined if len(rows) == len(joined[0]) else [array[rows] for array in joined]
-
-
-def real_steps(inputs: NDArray[Any], x: Any, flags: Any = None) -> NDArray[np.bool_] | None:
-    """Of shape (rows, steps): the `flags`, or else False for a run of zeros at either end.
-
-    `inputs` are a layer's, as (rows, steps, units). The model's `x` counts if it matches them.
-    """
-    if inputs.ndim != 3:
-        return None
-    real = np.ones(inputs.shape[:2], bool) if flags is None else flags.astype(bool)
-    for each in (inputs, x) if flags is None else ():
-        if each.shape[:2] == real.shape:
-            filled = np.count_nonzero(each.reshape(*real.shape, -1), axis=2)
-            real &= (filled.cumsum(axis=1) > 0) & (filled[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
-    return real | ~real.any(axis=1, keepdims=True)
-
-
-def per_unit(
-    values: NDArray[Any], real: NDArray[np.bool_] | None, n_rows: int, layer: str
-) -> NDArray[Any]:
-    """Average (rows, ..., units) over pixels or real time steps."""
-    if values.ndim < 2 or len(values) != n_rows:
-        raise ValueError(
-            f"Layer {layer!r} saw shape {values.shape} for {n_rows} labels. Its first axis must "
-            "be the batch, so that each row has one label."
-        )
-    if real is not None and real.shape == values.shape[:-1]:
-        return values.mean(axis=1, where=real[..., None])
-    # Always a copy, which in-place activations cannot change.
-    return values.mean(axis=tuple(range(1, values.ndim - 1)))
-
-
-def probabilities(logits: NDArray[Any]) -> NDArray[Any]:
-    """The activation of a model's last layer, when the loss applies it."""
-    with np.errstate(invalid="ignore"):  # non-finite values are refused later, by layer
-        return softmax(logits, axis=1) if logits.shape[1] > 1 else expit(logits)
-
-
-def check_calls(calls: Mapping[str, int]) -> None:
-    for name, count in calls.items():
-        if count != 1:
-            how = "never called" if count == 0 else f"called {count} times"
-            raise ValueError(
-                f"Layer {name!r} was {how} in a forward pass in evaluation mode; a masked layer "
-                "must run exactly once. Leave it out with layers=."
-            )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from .._checks import check
+from .._checks import OPTIONAL_COUNT, check
 from .._data.targets import Outcome
 from .._training.settings import RULES
 from .._warnings import warn
@@ -19,6 +19,7 @@ from ._recipe import Recipe
 from ._sample import Seen
 
 Masks = dict[str, NDArray[np.bool_]]
+Scores = dict[str, NDArray[np.float64]]
 # The model's outputs on a batch's inputs, in evaluation mode, if these masks were pruned.
 Predict = Callable[[Any, Masks], NDArray[Any]]
 
@@ -28,37 +29,49 @@ _MUCH = 0.1  # of accuracy, or of R squared
 class Schedule:
     """Each update's randomness follows from the seed and its number, so runs resume exactly."""
 
-    def __init__(self, recipe: Recipe, task: str, random_state: Any, n_jobs: int | None) -> None:
+    def __init__(
+        self, recipe: Recipe, task: str, batch_size: int, random_state: Any, n_jobs: int | None
+    ) -> None:
         check(RULES, {"random_state": random_state, "n_jobs": n_jobs})
+        check({"batch_size": OPTIONAL_COUNT}, {"batch_size": batch_size or 0})
         Outcome([0], 1).is_number(task)
-        self.recipe, self.task, self.n_jobs = recipe, task, n_jobs
+        self.recipe, self.task, self.batch_size, self.n_jobs = recipe, task, batch_size, n_jobs
         # Not NumPy's global generator, which the user's own shuffling may rely on.
         source = np.random.RandomState() if random_state is None else random_state
         self.seed = int(check_random_state(source).randint(2**31))
         self.history: list[dict[str, Any]] = []
-        self.importances: dict[str, NDArray[np.float64]] = {}
+        self.importances: Scores = {}
 
     def generator(self, step: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, step])
+        """The default rule always draws alike, so that its masks change only as the inputs do."""
+        return np.random.default_rng([self.seed, 0 if self.recipe.importance == "auto" else step])
 
-    def is_due(self, step: int, masks: Masks) -> bool:
-        """Wiring is chosen once: a connection that moves must learn again from zero."""
+    def due(self, step: int, masks: Masks, first_trained: str | None) -> list[str]:
+        """The layers to choose masks for. The default rule sees fixed inputs only once.
+
+        `first_trained` is the first layer to run that has trainable weights. Later ones' inputs
+        are learnt.
+        """
         is_fresh = not step or not (self.history or any(np.any(~each) for each in masks.values()))
-        return is_fresh or not all(self.recipe.wires(len(mask)) for mask in masks.values())
+        if is_fresh or self.recipe.importance != "auto":
+            return list(masks)
+        return [name for name in masks if name != first_trained]
 
     def choose(
-        self, seen: Seen, predict: Predict, rng: np.random.Generator
-    ) -> tuple[Masks, dict[str, NDArray[np.float64]]]:
+        self, seen: Seen, old: Masks, predict: Predict, rng: np.random.Generator
+    ) -> tuple[Masks, Scores]:
         """New masks and their importances. It changes nothing, and warns if they would do harm."""
         y = np.concatenate([labels for _, labels in seen.probes])
         before = np.concatenate([predict(x, {}) for x, _ in seen.probes])
         is_number = self._is_number(seen.y, before)
-        masks, scores, recipe = {}, {}, self.recipe
+        masks, scores, recipe = dict(old), dict(self.importances), self.recipe
         for name, layer in seen.activations.items():
             try:
                 check_finite(*layer)
                 seed = int(rng.integers(2**31))
-                scores[name] = estimate(*layer, seen.y, is_number, recipe, seed, self.n_jobs)
+                scores[name] = estimate(
+                    *layer, seen.y, is_number, recipe, seed, self.n_jobs, old[name]
+                )
                 if recipe.sparsity is None:
                     masks[name] = dropout_mask(scores[name], recipe.kappa)
                 else:
@@ -91,6 +104,22 @@ class Schedule:
             self.history.append(
                 {"update": step, "layer": name, "dropped": dropped, "changed": changed}
             )
+
+
+class Records:
+    """The accounts that each framework's adapter gives of its updates."""
+
+    _schedule: Schedule
+
+    @property
+    def importances(self) -> Scores:
+        """Each layer's last scores by name, of shape (in, out). Empty before an update."""
+        return dict(self._schedule.importances)
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
+        return [dict(entry) for entry in self._schedule.history]
 
 
 def _warn_of_harm(

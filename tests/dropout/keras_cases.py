@@ -13,7 +13,7 @@ from ..fixtures.make import network_data
 from ..helpers import FIXTURES
 
 X = np.random.default_rng(0).normal(size=(192, 10)).astype("f4")
-Y = (X[:, 0] > 0).astype(int) + (X[:, 1] > 0)
+Y = np.digitize(X[:, 0] + X[:, 1], [-0.7, 0.7])
 PAPER = {"recipe": "paper", "forest": {"n_estimators": 5}}
 array = keras.ops.convert_to_numpy
 
@@ -379,3 +379,29 @@ def test_a_frozen_variable_stays_frozen():
         ]
     with pytest.raises(ValueError, match=r"\['a'\] are frozen"):
         update(masked)
+
+
+def test_lora_is_refused_by_name_and_the_model_still_saves(tmp_path):
+    model = add_masks(network())
+    with pytest.raises(ValueError, match="'a' cannot take LoRA"):
+        model.get_layer("a").enable_lora(2)
+    model.save(tmp_path / "model.keras")
+    assert_array_equal(array(keras.saving.load_model(tmp_path / "model.keras")(X)), array(model(X)))
+
+
+def test_an_activation_may_be_the_users_own_function():
+    def cubed(values):
+        return values**3
+
+    plain = keras.Sequential([keras.Input((10,)), L.Dense(4, cubed, name="a"), L.Dense(3)])
+    model = add_masks(plain)
+    assert_allclose(captured(model, "a")[1], array(plain.layers[0](X)), rtol=1e-4, atol=1e-5)
+    assert_array_equal(array(remove_masks(model)(X)), array(plain(X)))
+
+
+def test_learnt_inputs_are_seen_at_each_epoch_and_fixed_ones_once():
+    model = add_masks(network())
+    callback = update(model, layers=["a", "b"])
+    first = callback.importances
+    callback.on_epoch_begin(1)
+    assert callback.importances["a"] is first["a"] and callback.importances["b"] is not first["b"]

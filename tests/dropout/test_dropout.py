@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.datasets import load_digits
 
 import crf
 from crf.dropout import connection_importances, dropout_mask
@@ -30,32 +31,56 @@ def test_the_paper_recipe_is_the_paper_forest(layer):
     assert_array_equal(actual, expected.pair_importances_)
 
 
-def test_the_tuned_recipe_wires_six_inputs_to_a_unit_and_mostly_useful_ones(layer):
-    scores = connection_importances(*layer, random_state=0)
+@pytest.mark.parametrize("n_noise", [0, 400])
+def test_useful_inputs_stay_whole_and_noise_keeps_next_to_nothing(layer, rng, n_noise):
+    inputs, _, y = layer
+    inputs = np.hstack([inputs, rng.normal(size=(600, n_noise))])
+    outputs = np.maximum(inputs @ rng.normal(size=(inputs.shape[1], 40)), 0)
+    scores = connection_importances(inputs, outputs, y, random_state=0)
     mask = dropout_mask(scores, kappa=0)
-    assert mask.sum() == 6 * 5 and mask[:6].mean() > 0.9
-    assert mask.sum() < dropout_mask(scores, kappa=0.5).sum() < mask.size
+    assert mask[:6].all() and mask.any(axis=1).all() and mask[6:].mean() < 0.1
+    assert mask.sum() < dropout_mask(scores, kappa=0.5).sum()
 
 
-def test_a_wide_layer_keeps_its_useful_inputs_whole(layer, rng):
-    inputs, outputs, y = layer
-    wide = np.hstack([inputs, rng.normal(size=(600, 300))])
-    mask = dropout_mask(connection_importances(wide, outputs, y, random_state=0), kappa=0)
-    assert mask[:6].all() and mask[6:].mean() < 0.7
-    useful = connection_importances(inputs[:, :6], outputs, y, importance="added", random_state=0)
-    assert dropout_mask(useful, 0).all()
+def digits(rng):
+    X, y = load_digits(return_X_y=True)
+    return X[:, X.std(axis=0) > 4], y
 
 
-@pytest.mark.parametrize("importance", ["auto", "added"])
+def boards(rng):
+    """Whether a player has a line. Each square says little by itself, and all are needed."""
+    squares = rng.integers(3, size=(1500, 3, 3))
+    own = squares == 0
+    crosses = own[:, [0, 1, 2], [0, 1, 2]].all(axis=1) | own[:, [0, 1, 2], [2, 1, 0]].all(axis=1)
+    y = own.all(axis=1).any(axis=1) | own.all(axis=2).any(axis=1) | crosses
+    return own.reshape(-1, 9).astype(float), y
+
+
+def small_steps(rng):
+    inputs = rng.normal(size=(1500, 30))
+    return inputs, inputs @ np.linspace(0.5, 1.5, 30) + rng.normal(size=1500)
+
+
+@pytest.mark.parametrize("table", [digits, boards, small_steps])
+def test_a_table_whose_inputs_are_all_useful_is_not_masked(rng, table):
+    inputs, y = table(rng)
+    outputs = np.maximum(inputs @ rng.normal(size=(inputs.shape[1], 32)), 0)
+    assert dropout_mask(connection_importances(inputs, outputs, y, random_state=0), 0).all()
+
+
+@pytest.mark.parametrize("together", ["xor", "difference"])
 @pytest.mark.parametrize("target", ["classes", "fractions", "whole numbers"])
-def test_inputs_that_matter_only_together_are_kept(rng, target, importance):
+def test_inputs_that_matter_only_together_are_kept(rng, target, together):
     inputs = rng.normal(size=(1500, 20))
+    joint = 2 * np.sign(inputs[:, 0] * inputs[:, 1])
+    if together == "difference":
+        joint = 2 * inputs[:, 1].copy()
+        inputs[:, :2] = inputs[:, :1] + np.outer(joint, [-0.02, 0.02])
     outputs = np.maximum(inputs @ rng.normal(size=(20, 8)), 0)
-    y = 2 * np.sign(inputs[:, 0] * inputs[:, 1]) + 2 * inputs[:, 2] + rng.normal(size=1500)
+    y = joint + 2 * inputs[:, 2] + rng.normal(size=1500)
     y = {"classes": y > 0, "fractions": y, "whole numbers": np.round(100 * y)}[target]
-    scores = connection_importances(inputs, outputs, y, importance=importance, random_state=0)
-    mask = dropout_mask(scores, kappa=0)
-    assert mask[:3].all() and mask[3:].mean() < 0.5
+    mask = dropout_mask(connection_importances(inputs, outputs, y, random_state=0), kappa=0)
+    assert mask[:3].all() and mask[3:].mean() < 0.25
 
 
 def test_all_forms_of_labels_agree(layer):

@@ -24,12 +24,12 @@ RECIPES = pytest.mark.parametrize(
     [
         {},
         {"recipe": "paper", "forest": {"n_estimators": 5}},
-        {"layers": ["0", "2"], "rescale": True},
+        {"recipe": "paper", "forest": {"n_estimators": 5}, "layers": ["0", "2"], "rescale": True},
     ],
     ids=["tuned", "paper", "rescaled"],
 )
 X = torch.randn(192, 10, generator=torch.Generator().manual_seed(0)).to(DEVICE)
-Y = (X[:, 0] > 0).long() + (X[:, 1] > 0)
+Y = (X[:, 0] + X[:, 1] > -0.7).long() + (X[:, 0] + X[:, 1] > 0.7)
 
 
 def network():
@@ -94,7 +94,7 @@ def test_training(settings):
     plain = network()
     plain.load_state_dict(model.state_dict())
     assert torch.equal(model.eval()(X), plain(X))
-    assert (plain(X).argmax(dim=1) == Y).float().mean() > 0.6  # the largest class is 0.5
+    assert (plain(X).argmax(dim=1) == Y).float().mean() > 0.6  # the largest class is 0.4
 
 
 def test_default_layers_masks_and_history():
@@ -332,7 +332,7 @@ def test_an_update_leaves_persistent_workers_their_epoch():
 
 def test_a_failed_update_changes_nothing():
     model = network()
-    masks = DeterministicDropout(model, ["0", "4"], importance="added", random_state=0)
+    masks = DeterministicDropout(model, ["0", "4"], random_state=0)
     masks.update(X, Y)
     model[4].bias.data[0] = torch.inf
     before, old = copy.deepcopy(model), masks.masks
@@ -359,7 +359,7 @@ def test_compiled_models_see_each_new_mask(backend):
     model = network()
     compiled = torch.compile(model, backend=backend)
     compiled(X[:32])  # hooks added after this would be ignored
-    masks = DeterministicDropout(compiled, importance="added", random_state=0)
+    masks = DeterministicDropout(compiled, ["0", "2"], sparsity=0.5, random_state=0)
     optimizer = sgd(model)
     train(compiled, masks, optimizer)
     with torch.compiler.set_stance("fail_on_recompile"):
@@ -387,7 +387,7 @@ def distributed_run(rank, folder):
     model = network().cpu()
     wrapped = nn.parallel.DistributedDataParallel(model)
     masks, optimizer = (
-        DeterministicDropout(wrapped, importance="added", random_state=rank),
+        DeterministicDropout(wrapped, ["0", "2"], sparsity=0.5, random_state=rank),
         sgd(model),
     )
     x, y = X[rank::2].cpu(), Y[rank::2].cpu()

@@ -102,13 +102,63 @@ def test_sparsity_excludes_kappa():
         DeterministicDropout(network(), kappa=0, sparsity=0.5)
 
 
-def test_the_default_wires_once():
-    masks, scored = DeterministicDropout(network(), random_state=0), []
-    for step in range(10):
-        before = masks.importances.get("0")
-        masks.update(X, Y)
-        scored += [step] * (masks.importances["0"] is not before)
-    assert scored == [0] and len(masks.history) == 10
+def test_the_default_sees_fixed_inputs_once_and_learnt_ones_at_each_update():
+    model = network()
+    masks, optimizer = DeterministicDropout(model, ["0", "2"], random_state=0), sgd(model)
+    train(model, masks, optimizer)
+    first = masks.importances
+    train(model, masks, optimizer, epochs=2)
+    assert masks.importances["0"] is first["0"] and masks.importances["2"] is not first["2"]
+    assert len(masks.history) == 6
+
+
+def test_a_learnt_input_that_becomes_useful_gets_its_connections_back():
+    torch.manual_seed(0)
+    x, front = torch.randn(1000, 8), nn.Conv1d(8, 8, 1, bias=False)
+    model = nn.Sequential(nn.Unflatten(1, (8, 1)), front, nn.Flatten(), nn.Linear(8, 16), nn.ReLU())
+    masks = DeterministicDropout(model, random_state=0)
+    for place in 0, 5:
+        front.weight.data = torch.eye(8).roll(place, 0)[..., None]
+        masks.update(x, (x[:, 0] > 0).long())
+        assert np.flatnonzero(masks.masks["3"].all(axis=1)).tolist() == [place]
+
+
+def test_the_history_shows_that_nothing_was_masked():
+    torch.manual_seed(0)
+    x, model = torch.randn(1000, 6), nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 1))
+    masks = DeterministicDropout(model, random_state=0)
+    masks.update(x, x.sum(dim=1))
+    assert masks.history == [{"update": 0, "layer": "0", "dropped": 0, "changed": 0}]
+
+
+def test_a_layer_that_shares_its_weight_is_refused_by_name():
+    model = nn.Sequential(nn.Linear(10, 10), nn.ReLU(), nn.Linear(10, 10))
+    model[2].weight = model[0].weight
+    with pytest.raises(ValueError, match=r"Layer '0'.*shares its weight"):
+        DeterministicDropout(model)
+
+
+def test_a_copy_of_a_pruned_model_stays_pruned_under_a_penalty():
+    model = network()
+    masks = DeterministicDropout(model, random_state=0)
+    masks.update(X, Y)
+    twin = copy.deepcopy(model)
+    (twin[0].weight - 1).square().sum().backward()
+    sgd(twin).step()
+    assert not masks.masks["0"].all()
+    assert_array_equal(twin[0].weight.T.cpu() != 0, masks.masks["0"])
+
+
+def test_removal_names_a_layer_that_has_since_been_parametrized():
+    model = network()
+    masks = DeterministicDropout(model, random_state=0)
+    masks.update(X, Y)
+    nn.utils.parametrizations.weight_norm(model[0])
+    with pytest.raises(ValueError, match="Layer '0' has been parametrized"):
+        masks.remove()
+    nn.utils.parametrize.remove_parametrizations(model[0], "weight")
+    masks.remove()
+    assert type(model[0]) is nn.Linear
 
 
 @pytest.mark.filterwarnings("error")

@@ -27,6 +27,8 @@ def test_every_network_trains_with_every_method(network, label):
     method = plan.ALL[label]
     if method.masks is not None:
         method = replace(method, masks=method.masks | {"forest": {"n_estimators": 3}})
+    if method.masks is not None and "recipe" not in method.masks:
+        method.masks["sparsity"] = 0.5  # on so few rows the default would mask nothing
     model = networks.build(network, x, 3, method.rates, method.dense, shrink=8)
     before = [parameter.clone() for parameter in model.parameters()]
     dropped = training.train(model, x, y, training.Cell(network, "", method, epochs=2))

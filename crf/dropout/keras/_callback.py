@@ -11,15 +11,14 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._checks import OPTIONAL_COUNT, check
 from .._recipe import read_recipe
-from .._sample import array_batches, collect, loader_batches, map_inputs, split_batch
-from .._schedule import Schedule
+from .._sample import array_batches, collect, loader_batches, map_inputs, split_batch, take_first
+from .._schedule import Records, Schedule
 from ._capture import Capture, predict, running_order
 from ._layers import Masked, find_layers, named_layers, to_numpy
 
 
-class DeterministicDropout(keras.callbacks.Callback):
+class DeterministicDropout(Records, keras.callbacks.Callback):
     """Mask a model's least important connections, chosen at the start of epochs.
 
     The model needs masked layers: build it with `MaskedDense`, or convert it with `add_masks`.
@@ -34,18 +33,8 @@ class DeterministicDropout(keras.callbacks.Callback):
     layers : list of str or keras.Layer, default=None
         The masked layers to update. None takes all of them; but if they are exactly the model's
         dense layers, the recipe chooses among them.
-    recipe : {"tuned", "paper"}, default="tuned"
-        "paper" is the paper exactly, on the dense layers after the first. "tuned" is what did
-        best in our experiments, and may be retuned in later releases.
-    kappa : float, default=None
-        The threshold of Eq. 14; larger keeps more. None takes the recipe's.
-    sparsity : float, default=None
-        The share of each layer's connections to drop, in place of `kappa`.
-    task : {"auto", "classification", "regression"}, default="auto"
-        "auto" takes fractions as a number. Whole numbers are classes if the model has an output
-        for each, and a number if it has one output for more than two values.
-    unpack : callable, default=None
-        A function from a batch to ``(inputs, labels)``, for batches of any other form.
+    recipe, kappa, sparsity, task, unpack : optional
+        As for `crf.dropout.torch.DeterministicDropout`.
     activations : dict, default=None
         For a layer whose activation is not found by itself: a function, or the name of one in
         `keras.activations`, to apply to the layer's output.
@@ -77,15 +66,13 @@ class DeterministicDropout(keras.callbacks.Callback):
         **ingredients: Any,
     ) -> None:
         super().__init__()
-        check({"batch_size": OPTIONAL_COUNT}, {"batch_size": batch_size or 0})
-        self._schedule = Schedule(
-            read_recipe(recipe, kappa, sparsity, ingredients), task, random_state, n_jobs
-        )
+        settings = read_recipe(recipe, kappa, sparsity, ingredients)
+        self._schedule = Schedule(settings, task, batch_size, random_state, n_jobs)
         if y is None and _is_endless(x):
             raise ValueError("The data set must be finite and able to start again each epoch.")
         self._x, self._y, self._unpack = x, y, unpack or split_batch
-        self._order: list[str] | None = None  # of the dense layers, as they run
-        self._keys, self._activations, self._batch_size = layers, activations or {}, batch_size
+        self._order: dict[str, Any] = {}  # of the layers, as they run
+        self._keys, self._activations = layers, activations or {}
 
     @property
     def masks(self) -> dict[str, NDArray[np.bool_]]:
@@ -94,44 +81,30 @@ class DeterministicDropout(keras.callbacks.Callback):
             return {}
         return {name: layer.mask for name, layer in self._choose_layers().items()}
 
-    @property
-    def importances(self) -> dict[str, NDArray[np.float64]]:
-        """Each layer's last scores by name, of shape (in, out). Empty before an update."""
-        return dict(self._schedule.importances)
-
-    @property
-    def history(self) -> list[dict[str, Any]]:
-        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
-        return [dict(entry) for entry in self._schedule.history]
-
     def on_train_begin(self, logs: Any = None) -> None:
-        self._order = None
+        self._order = {}
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         model = self.model  # on JAX, this fetches the current weights and keeps our changes
         schedule = self._schedule
         if "training" not in inspect.signature(model.call).parameters:
             raise ValueError("The model's call has no `training` argument, so it would never mask.")
-        if self._order is None:
-            self._order = running_order(model, next(iter(self._batches(schedule.generator(0))))[0])
+        if not self._order:
+            self._order = running_order(model, take_first(self._batches(schedule.generator(0)))[0])
         layers = self._choose_layers()
         if frozen := [name for name, layer in layers.items() if not layer.kernel.trainable]:
             raise ValueError(
                 f"Layers {frozen} are frozen, so a pruned weight could never grow back."
             )
         masks = old = self.masks
-        if schedule.is_due(epoch, old):
+        trained = (name for name, layer in self._order.items() if layer.trainable_weights)
+        if due := schedule.due(epoch, old, next(trained, None)):
             rng = schedule.generator(epoch)
-            named = dict(
-                zip(find_layers(model, self._activations), self._activations.values(), strict=True)
-            )
-            seen = collect(
-                self._batches(rng),
-                lambda x, n: Capture(model, layers, named, n).run(x),
-                schedule.recipe.max_rows,
-                rng,
-            )
-            masks, schedule.importances = schedule.choose(seen, partial(predict, model), rng)
+            names = find_layers(model, self._activations)
+            named = dict(zip(names, self._activations.values(), strict=True))
+            capture = Capture(model, {name: layers[name] for name in due}, named)
+            seen = collect(self._batches(rng), capture.run, schedule.recipe.max_rows, rng)
+            masks, schedule.importances = schedule.choose(seen, old, partial(predict, model), rng)
         schedule.record(epoch, old, masks)
         for name, mask in masks.items():
             layers[name].holder.values.assign(mask * np.float32(schedule.gain(mask)))
@@ -148,7 +121,7 @@ class DeterministicDropout(keras.callbacks.Callback):
     def _batches(self, rng: np.random.Generator) -> Iterable[tuple[Any, NDArray[Any]]]:
         if self._y is not None:
             x, most = map_inputs(to_numpy, self._x), self._schedule.recipe.max_rows
-            return array_batches(x, to_numpy(self._y), most, self._batch_size, rng)
+            return array_batches(x, to_numpy(self._y), most, self._schedule.batch_size, rng)
         batches = self._x
         if isinstance(batches, keras.utils.PyDataset):
             batches = map(batches.__getitem__, range(batches.num_batches))
@@ -162,7 +135,8 @@ class DeterministicDropout(keras.callbacks.Callback):
             layers = named_layers(self.model).items()
             keys = [name for name, layer in layers if isinstance(layer, Masked)]
             if keys and keys == [n for n, layer in layers if isinstance(layer, keras.layers.Dense)]:
-                keys = self._schedule.recipe.default_layers(self._order or keys)
+                ran = [name for name in self._order if name in keys]
+                keys = self._schedule.recipe.default_layers(ran or keys)
         chosen = find_layers(self.model, keys)
         plain = [name for name, layer in chosen.items() if not isinstance(layer, Masked)]
         if plain or not chosen:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial, wraps
 from typing import Any
 
 import keras
@@ -12,15 +12,8 @@ import numpy as np
 from keras import layers as L
 from numpy.typing import NDArray
 
-from .._sample import (
-    Activations,
-    check_calls,
-    first_array,
-    map_inputs,
-    per_unit,
-    probabilities,
-    real_steps,
-)
+from .._capture import Activations, Recorder
+from .._sample import first_array, map_inputs
 from ._layers import named_layers, to_numpy, unit_axis
 
 _ACTIVATIONS = (L.Activation, L.ReLU, L.LeakyReLU, L.PReLU, L.ELU, L.Softmax)
@@ -33,7 +26,7 @@ def _watched(layer: Any, after: Callable[[Any, Any], None]) -> Iterator[None]:
     """Pass each call's input and output to `after`. Probe models fail on nested models."""
     call = layer.call
 
-    @functools.wraps(call)
+    @wraps(call)
     def watched(*args: Any, **kwargs: Any) -> Any:
         output = call(*args, **kwargs)
         after(args[0] if args else kwargs["inputs"], output)
@@ -49,16 +42,19 @@ def _watched(layer: Any, after: Callable[[Any, Any], None]) -> Iterator[None]:
             vars(layer)["call"] = own
 
 
-def running_order(model: keras.Model, x: Any) -> list[str]:
-    ran: dict[str, None] = {}
+def running_order(model: keras.Model, x: Any) -> dict[str, Any]:
+    """The layers with weights, as they finish."""
+    ran: dict[str, Any] = {}
+
+    def note(name: str, layer: Any, *_: Any) -> None:
+        ran.setdefault(name, layer)
+
     with ExitStack() as stack:
         for name, layer in named_layers(model).items():
-            if isinstance(layer, L.Dense):
-                stack.enter_context(
-                    _watched(layer, functools.partial(lambda name, *_: ran.setdefault(name), name))
-                )
+            if layer.weights or not layer.built:
+                stack.enter_context(_watched(layer, partial(note, name, layer)))
         predict(model, x, {})
-    return list(ran)
+    return ran
 
 
 def predict(model: keras.Model, x: Any, masks: Mapping[str, NDArray[np.bool_]]) -> NDArray[Any]:
@@ -78,60 +74,47 @@ class Capture:
     """Follows each linear layer's output, by value, until an activation layer takes it."""
 
     def __init__(
-        self, model: keras.Model, layers: Mapping[str, Any], named: Mapping[str, Any], n_rows: int
+        self, model: keras.Model, layers: Mapping[str, Any], named: Mapping[str, Any]
     ) -> None:
-        self.model, self.layers, self.named, self.n_rows = model, layers, named, n_rows
-        self.calls = dict.fromkeys(layers, 0)
-        self.inputs: dict[str, NDArray[Any]] = {}
-        self.outputs: dict[str, NDArray[Any]] = {}
-        self.real: dict[str, NDArray[np.bool_] | None] = {}
-        self.trails: dict[str, list[NDArray[Any]]] = {}
+        self.model, self.layers, self.named = model, layers, named
 
-    def run(self, x: Any) -> Activations:
-        self.x, x = first_array(x), map_inputs(_tensor, x)
-        if not self.model.built:  # building calls each layer again
-            self.model(x, training=False)
+    def run(self, x: Any, n_rows: int) -> Activations:
+        self.recorder = Recorder(self.layers, first_array(x), n_rows)
+        self.trails: dict[str, list[NDArray[Any]]] = {}
         with ExitStack() as stack:
             for name, layer in named_layers(self.model).items():
+                is_between = any(part in type(layer).__name__ for part in _BETWEEN)
                 if name in self.layers:
-                    stack.enter_context(_watched(layer, functools.partial(self._after_layer, name)))
-                elif isinstance(layer, _ACTIVATIONS) or any(
-                    p in type(layer).__name__ for p in _BETWEEN
-                ):
-                    stack.enter_context(
-                        _watched(layer, functools.partial(self._after_other, layer))
-                    )
-            result = self.model(x, training=False)
-        check_calls(self.calls)
-        for name in self._followers(result):
-            self.outputs[name] = probabilities(self.outputs[name])
-            del self.trails[name]
-        for name in self.trails:
+                    stack.enter_context(_watched(layer, partial(self._after_layer, name)))
+                elif is_between or isinstance(layer, _ACTIVATIONS):
+                    stack.enter_context(_watched(layer, partial(self._after_other, layer)))
+            result = self.model(map_inputs(_tensor, x), training=False)
+        last_layers = self._followers(result)
+        seen = self.recorder.finish(last_layers)
+        for name in sorted(self.trails.keys() - last_layers):
             raise ValueError(
                 f"No activation was found after layer {name!r}. Name it with "
                 f"activations={{{name!r}: 'relu'}}, or 'linear' if there is none."
             )
-        return {name: (self.inputs[name], self.outputs[name]) for name in self.layers}
+        return seen
 
-    def _pool(self, name: str, values: Any) -> NDArray[Any]:
-        array = np.moveaxis(to_numpy(values), unit_axis(self.layers[name]), -1)
-        if name not in self.real:  # the layer's input comes first
-            flags = getattr(values, "_keras_mask", None)
-            self.real[name] = real_steps(array, self.x, None if flags is None else to_numpy(flags))
-        return per_unit(array, self.real[name], self.n_rows, name)
+    def _units_last(self, name: str, values: Any) -> NDArray[Any]:
+        return np.moveaxis(to_numpy(values), unit_axis(self.layers[name]), -1)
 
     def _after_layer(self, name: str, inputs: Any, output: Any) -> None:
-        self.calls[name] += 1
         if name in self.named:
             output = keras.activations.get(self.named[name])(output)
         elif self.layers[name].activation is keras.activations.linear:
             self.trails[name] = [to_numpy(output)]
-        self.inputs[name], self.outputs[name] = self._pool(name, inputs), self._pool(name, output)
+        flags = getattr(inputs, "_keras_mask", None)
+        flags = None if flags is None else to_numpy(flags)
+        self.recorder.enter(name, self._units_last(name, inputs), flags)
+        self.recorder.leave(name, self._units_last(name, output))
 
     def _after_other(self, layer: Any, inputs: Any, output: Any) -> None:
         for name in self._followers(inputs):
             if isinstance(layer, _ACTIVATIONS):
-                self.outputs[name] = self._pool(name, output)
+                self.recorder.leave(name, self._units_last(name, output))
                 del self.trails[name]
             elif len(output.shape) == self.trails[name][0].ndim:
                 self.trails[name].append(to_numpy(output))

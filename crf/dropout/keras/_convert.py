@@ -76,6 +76,8 @@ def _rebuild(model: keras.Model, classes: Mapping[Any, Any]) -> keras.Model:
             config = layer.get_config()
             if isinstance(layer, Masked):
                 del config["format_version"]
+            if "activation" in config and callable(getattr(layer, "activation", None)):
+                config["activation"] = layer.activation  # the user's own has no registered name
             copies[layer] = classes.get(layer, type(layer)).from_config(config)
         return copies[layer]
 

@@ -67,6 +67,11 @@ class Masked(keras.layers.Layer):
             )
         super().load_own_variables(store)
 
+    def enable_lora(self, *_: Any, **__: Any) -> None:
+        raise ValueError(
+            f"The masked layer {self.name!r} cannot take LoRA. Use remove_masks first."
+        )
+
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"format_version": FORMAT_VERSION}
 

@@ -15,15 +15,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader
 
-from .._sample import (
-    Activations,
-    check_calls,
-    first_array,
-    map_inputs,
-    per_unit,
-    probabilities,
-    real_steps,
-)
+from .._capture import Activations, Recorder
+from .._sample import first_array, map_inputs
 
 _ACTIVATIONS = {
     *("relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "selu", "celu", "gelu", "silu"),
@@ -89,15 +82,23 @@ def call(model: nn.Module, x: Any) -> Any:
     return model(*(x if isinstance(x, tuple | list) else [x]))
 
 
-def running_order(model: nn.Module, x: Any) -> list[str]:
-    ran: dict[str, None] = {}
+def running_order(model: nn.Module, x: Any) -> dict[str, nn.Module]:
+    """The dense layers, and all others with trainable weights of their own, as they start."""
+    ran: dict[str, nn.Module] = {}
+
+    def note(name: str, layer: nn.Module, _: Any) -> None:
+        ran.setdefault(name, layer)
+
     with ExitStack() as hooks:
         for name, layer in model.named_modules():
-            if isinstance(layer, nn.Linear):
-                hook = layer.register_forward_hook(lambda *_, name=name: ran.setdefault(name))
-                hooks.enter_context(hook)
+            if isinstance(layer, nn.Linear) or is_trained(layer):
+                hooks.enter_context(layer.register_forward_pre_hook(partial(note, name)))
         call(model, x)
-    return list(ran)
+    return ran
+
+
+def is_trained(layer: nn.Module) -> bool:
+    return any(each.requires_grad for each in layer.parameters(recurse=False))
 
 
 def predict(model: nn.Module, x: Any, masks: Mapping[str, NDArray[np.bool_]]) -> NDArray[Any]:
@@ -118,62 +119,51 @@ class Capture(TorchFunctionMode):
     """One forward pass. It follows each layer's output until an activation function takes it."""
 
     def __init__(
-        self, model: nn.Module, layers: Mapping[str, Any], named: Mapping[str, Any], n_rows: int
+        self, model: nn.Module, layers: Mapping[str, Any], named: Mapping[str, Any]
     ) -> None:
         super().__init__()
-        self.model, self.layers, self.named, self.n_rows = model, layers, named, n_rows
-        self.calls = dict.fromkeys(layers, 0)
-        self.inputs: dict[str, NDArray[Any]] = {}
-        self.outputs: dict[str, NDArray[Any]] = {}
-        self.trails: dict[str, list[Tensor]] = {}
-        self.real: dict[str, NDArray[np.bool_] | None] = {}
-        self.awaited: set[str] = set()
+        self.model, self.layers, self.named = model, layers, named
 
-    def run(self, x: Any) -> Activations:
-        self.x = first_array(x)
-        modules = list(self.model.modules())
+    def run(self, x: Any, n_rows: int) -> Activations:
+        self.recorder = Recorder(self.layers, to_numpy(first_array(x)), n_rows)
+        self.trails: dict[str, list[Tensor]] = {}
+        self.awaited: set[str] = set()
         with ExitStack() as hooks:
             for name, layer in self.layers.items():
                 hook = partial(self._after_layer, name)
                 hooks.enter_context(layer.register_forward_hook(hook, with_kwargs=True))
-                if self.named.get(name) in modules:
+                if self.named.get(name) in self.model.modules():
                     hook = partial(self._after_named, name)
                     hooks.enter_context(self.named[name].register_forward_hook(hook))
             with self:
                 result = call(self.model, x)
-        check_calls(self.calls)
-        for name, trail in self.trails.items():
-            if result is trail[0]:
-                self.outputs[name] = probabilities(self.outputs[name])
+        seen = self.recorder.finish(name for name, each in self.trails.items() if result is each[0])
         if self.awaited:
             raise ValueError(f"The activation named for {min(self.awaited)!r} never ran after it.")
-        return {name: (self.inputs[name], self.outputs[name]) for name in self.layers}
+        return seen
 
-    def _pool(self, name: str, values: Tensor, side: int) -> NDArray[Any]:
-        layer = self.layers[name]
-        array = np.moveaxis(to_numpy(values), -1 if layer.weight.ndim == 2 else 1, -1)
-        if side:
-            self.real[name] = real_steps(array, to_numpy(self.x)) if array.ndim == 3 else None
-        pooled = per_unit(array, self.real[name], self.n_rows, name)
-        if pooled.shape[1] != layer.weight.shape[side]:
+    def _units_last(self, name: str, values: Tensor) -> NDArray[Any]:
+        return np.moveaxis(to_numpy(values), -1 if self.layers[name].weight.ndim == 2 else 1, -1)
+
+    def _leave(self, name: str, output: Tensor) -> None:
+        self.recorder.leave(name, self._units_last(name, output))
+        if self.recorder.outputs[name].shape[1] != len(self.layers[name].weight):
             raise ValueError(f"The activation of layer {name!r} changes the number of units.")
-        return pooled
 
     def _after_layer(self, name: str, _: Any, args: Any, kwargs: Any, output: Tensor) -> None:
-        self.calls[name] += 1
-        self.inputs[name] = self._pool(name, args[0] if args else kwargs["input"], 1)
-        self.outputs[name] = self._pool(name, output, 0)
+        self.recorder.enter(name, self._units_last(name, args[0] if args else kwargs["input"]))
+        self._leave(name, output)
         if name not in self.named:
             self.trails[name] = [output]
         elif self.named[name] in self.model.modules():
             self.awaited.add(name)
         else:
-            self.outputs[name] = self._pool(name, self.named[name](output.clone()), 0)
+            self._leave(name, self.named[name](output.clone()))
 
     def _after_named(self, name: str, _: Any, args: Any, output: Tensor) -> None:
         if name in self.awaited:
             self.awaited.remove(name)
-            self.outputs[name] = self._pool(name, output, 0)
+            self._leave(name, output)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -184,7 +174,7 @@ class Capture(TorchFunctionMode):
             if not isinstance(result, Tensor) or not any(a is t for a in args for t in trail):
                 continue
             if called in _ACTIVATIONS:
-                self.outputs[name] = self._pool(name, result, 0)
+                self._leave(name, result)
                 del self.trails[name]
             elif result.shape[:2] == trail[0].shape[:2] and any(p in called for p in _BETWEEN):
                 trail.append(result)

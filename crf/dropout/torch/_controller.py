@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,27 +14,37 @@ import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import nn
 
-from ..._checks import OPTIONAL_COUNT, check, check_version
+from ..._checks import check_version
 from .._recipe import read_recipe
-from .._sample import array_batches, collect, loader_batches, map_inputs, split_batch
-from .._schedule import Masks, Schedule
+from .._sample import (
+    Batch,
+    array_batches,
+    collect,
+    loader_batches,
+    map_inputs,
+    split_batch,
+    take_first,
+)
+from .._schedule import Masks, Records, Schedule, Scores
 from ._capture import (
     Capture,
     borrowed_batches,
     has_length,
+    is_trained,
     predict,
     running_order,
     to_numpy,
     undisturbed,
 )
-from ._layers import attach, check_unsharded, choose_layers, detach, find_module, install, prune
+from ._choice import check_unsharded, choose_layers, find_module
+from ._layers import attach, detach, install, prune, read_mask
 
 FORMAT_VERSION = 1
 
-Choice = tuple[Masks, dict[str, NDArray[np.float64]]]
+Choice = tuple[Masks, Scores]
 
 
-class DeterministicDropout:
+class DeterministicDropout(Records):
     """Mask a model's least important connections, chosen by `update`.
 
     The layers are changed in place and keep their parameters, so optimizers, hooks and
@@ -86,18 +97,16 @@ class DeterministicDropout:
         n_jobs: int | None = None,
         **ingredients: Any,
     ) -> None:
-        check({"batch_size": OPTIONAL_COUNT}, {"batch_size": batch_size or 0})
-        self._schedule = Schedule(
-            read_recipe(recipe, kappa, sparsity, ingredients), task, random_state, n_jobs
-        )
+        settings = read_recipe(recipe, kappa, sparsity, ingredients)
+        self._schedule = Schedule(settings, task, batch_size, random_state, n_jobs)
         self._model = model = _unwrap(model)
-        chosen = choose_layers(model, layers, self._schedule.recipe)
+        chosen = choose_layers(model, layers, settings)
         self._follows_recipe, self._unpack = layers is None, unpack
         self._activations = {
             find_module(model, key)[0]: find_module(model, how)[1] if isinstance(how, str) else how
             for key, how in (activations or {}).items()
         }
-        self._batch_size = batch_size
+        self._order: dict[str, nn.Module] = {}  # of the layers, as they run
         self._step = 0
         self._layers: dict[str, Any] = {}
         self._switched: list[nn.Module] = []
@@ -112,20 +121,7 @@ class DeterministicDropout:
     @property
     def masks(self) -> dict[str, NDArray[np.bool_]]:
         """Each layer's mask by name, of shape (in, out); True keeps. All True before an update."""
-        return {
-            name: to_numpy(layer.mask != 0).reshape(layer.mask.shape[:2]).T
-            for name, layer in self._layers.items()
-        }
-
-    @property
-    def importances(self) -> dict[str, NDArray[np.float64]]:
-        """Each layer's last scores by name, of shape (in, out). Empty before an update."""
-        return dict(self._schedule.importances)
-
-    @property
-    def history(self) -> list[dict[str, Any]]:
-        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
-        return [dict(entry) for entry in self._schedule.history]
+        return {name: read_mask(layer) for name, layer in self._layers.items()}
 
     def update(self, X: Any, y: Any = None) -> None:
         """Choose new masks; call it once an epoch. If it fails, nothing has changed.
@@ -145,41 +141,47 @@ class DeterministicDropout:
     def _update(self, X: Any, y: Any, transfer: Callable[[Any], Any]) -> None:
         if not self._layers:
             raise RuntimeError("The masks were removed; make a new DeterministicDropout.")
-        schedule = self._schedule
-        masks = old = self.masks
-        if schedule.is_due(self._step, old):
-            if self._step or not self._follows_recipe:  # they may since be frozen or sharded
-                choose_layers(self._model, list(self._layers), schedule.recipe)
-            check_unsharded(self._model)
-            masks, schedule.importances = _from_rank_zero(lambda: self._choose(X, y, transfer))
-        schedule.record(self._step, old, masks)
+        check_unsharded(self._model)
+        old = self.masks
+        masks, self._schedule.importances = _from_rank_zero(lambda: self._choose(X, y, transfer))
+        self._schedule.record(self._step, old, masks)
         self._install(masks)
         self._prune()
         self._step += 1
 
     def _choose(self, X: Any, y: Any, transfer: Callable[[Any], Any]) -> Choice:
-        model, recipe = self._model, self._schedule.recipe
-        rng = self._schedule.generator(self._step)
+        model, schedule = self._model, self._schedule
+        rng = schedule.generator(self._step)
+        batches = self._batches(X, y, transfer, rng)
+        with undisturbed(model):
+            if not self._order:
+                first = take_first(batches)
+                self._order, batches = running_order(model, first[0]), chain([first], batches)
+            # Only now can the recipe see in which order the layers run. They may since be frozen.
+            names = None if self._follows_recipe and not self._step else list(self._layers)
+            layers = choose_layers(model, names, schedule.recipe, self._order)
+            old = {name: read_mask(layer) for name, layer in layers.items()}
+            trained = (name for name, layer in self._order.items() if is_trained(layer))
+            due = schedule.due(self._step, old, next(trained, None))
+            if not due:
+                return old, schedule.importances
+            capture = Capture(model, {name: layers[name] for name in due}, self._activations)
+            seen = collect(batches, capture.run, schedule.recipe.max_rows, rng)
+            return schedule.choose(seen, old, partial(predict, model), rng)
+
+    def _batches(
+        self, X: Any, y: Any, transfer: Callable[[Any], Any], rng: np.random.Generator
+    ) -> Iterator[Batch]:
         if y is None:
             # A third item may be a weight, unless the model could take the second as an input.
-            n_inputs = len(inspect.signature(model.forward).parameters)
+            n_inputs = len(inspect.signature(self._model.forward).parameters)
             unpack = self._unpack or partial(split_batch, most_items=2 if n_inputs > 1 else 99)
-            batches = loader_batches(
-                map(transfer, borrowed_batches(X)), unpack, to_numpy, has_length(X)
-            )
+            batches = map(transfer, borrowed_batches(X))
+            yield from loader_batches(batches, unpack, to_numpy, has_length(X))
         else:
             X = map_inputs(lambda x: x if torch.is_tensor(x) else np.asarray(x), X)
-            batches = array_batches(X, to_numpy(y), recipe.max_rows, self._batch_size, rng)
-        layers = {} if self._follows_recipe and not self._step else self._layers
-
-        def capture(x: Any, n_rows: int) -> Any:
-            if not layers:  # only now can the recipe see in which order they run
-                layers.update(choose_layers(model, None, recipe, running_order(model, x)))
-            return Capture(model, layers, self._activations, n_rows).run(x)
-
-        with undisturbed(model):
-            seen = collect(batches, capture, recipe.max_rows, rng)
-            return self._schedule.choose(seen, partial(predict, model), rng)
+            most, size = self._schedule.recipe.max_rows, self._schedule.batch_size
+            yield from array_batches(X, to_numpy(y), most, size, rng)
 
     def _install(self, masks: Masks) -> None:
         self._adopt(dict(find_module(self._model, name) for name in masks))
@@ -231,6 +233,12 @@ class DeterministicDropout:
 
     def remove(self) -> None:
         """Give the model its plain layers back. With `prune`, the masked weights are zero."""
+        for name, layer in self._layers.items():
+            if not isinstance(layer.weight, nn.Parameter):
+                raise ValueError(
+                    f"Layer {name!r} has been parametrized since it was masked, as by weight_norm. "
+                    "Remove that first, as with remove_parametrizations."
+                )
         self._prune()
         self._adopt({})
 
