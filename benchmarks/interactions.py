@@ -28,7 +28,7 @@ from crf.inspection import interaction_scores, pair_effect, rank_pairs
 
 from . import tables
 from .measure import cost, seconds
-from .nulls import NULLS, correlated, null_scores
+from .nulls import NULLS, correlated, null_scores, raises_alarm
 
 PLANTED = ["xor", "product", "checker"]
 
@@ -56,10 +56,9 @@ def power(folder: Path, seed: int) -> None:
 
 def false_alarms(_: Path, seed: int) -> None:
     for name in NULLS:
-        n_runs = 100 if name in ("shortlisted", "many_categories") else 400
-        runs = (null_scores(name, [seed, k], 1000, 8) for k in range(n_runs))
-        flagged = np.mean([scores["p_adjusted"][0] < 0.05 for scores in runs])
-        print(f"{name}: {flagged:.1%} of {n_runs} runs flag a pair", flush=True)
+        runs = [null_scores(name, [seed, k], 1000, 8) for k in range(400)]
+        alarms, least = np.mean(list(map(raises_alarm, runs))), pd.concat(runs)["p_adjusted"].min()
+        print(f"{name}: false alarms in {alarms:.1%} of 400; least p {least:.1g}", flush=True)
 
 
 def coverage(_: Path, seed: int) -> None:

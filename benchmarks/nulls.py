@@ -1,4 +1,4 @@
-"""Tables with no interaction on the scale of their link, for counting false alarms."""
+"""Tables with no interaction on the scale that made them, for counting false alarms."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
+from scipy.signal import lfilter
 from scipy.special import expit
 
 from crf.inspection import interaction_scores
@@ -162,21 +163,83 @@ def shortlisted(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
     return nonlinear(rng, n_rows, 50)
 
 
-_MAKERS: list[Any] = [
-    noise,
-    nonlinear,
-    minority,
-    three_classes,
-    mixed,
-    unequal_variance,
-    heavy_tails,
-    skewed,
-]
+def people(rng: Generator, n_rows: int, n_columns: int, size: int = 8) -> tuple[Any, Any, Any]:
+    """300 people with 8 rows each, whatever rows are asked for. All columns are a person's own."""
+    groups = np.arange(2400) // size
+    X, own = rng.normal(size=(2400, n_columns))[groups], rng.normal(size=2400)[groups]
+    return X, X[:, 0] + 1.5 * own + rng.normal(size=2400), {"groups": groups}
+
+
+def people_in_classes(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, Any]:
+    X, y, options = people(rng, n_rows, n_columns)
+    return X, y > 0, options
+
+
+def sites(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, Any]:
+    """40 sites of 60 rows. The last column varies within them, and its slope between them."""
+    X, y, options = people(rng, n_rows, n_columns, 60)
+    X[:, -1] = rng.normal(size=len(y))
+    return X, y + X[:, -1] * rng.normal(size=40)[options["groups"]], options
+
+
+def autoregressive(rng: Generator, n_rows: int, n_columns: int, rho: float = 0.9) -> Any:
+    shocks = np.sqrt(1 - rho**2) * rng.normal(size=(n_rows + 100, n_columns))
+    return lfilter([1], [1, -rho], shocks, axis=0)[100:]
+
+
+def series(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    """2,000 rows in time order, whose six columns and noise all change slowly."""
+    X = autoregressive(rng, 2000, 7)
+    return X[:, :6], X[:, 0] + X[:, 6]
+
+
+def series_in_classes(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    X, y = series(rng, n_rows, n_columns)
+    return X, y > 0
+
+
+def rare_events(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, Any]:
+    """200 rows of three factors. Many cells expect next to no events."""
+    X, times = pd.DataFrame(rng.choice(list("abcdef"), (200, 3))), rng.lognormal(0, 2, 200)
+    return X, rng.poisson(0.05 * times), {"exposure": times}
+
+
+def multiplied_counts(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    X = rng.normal(size=(n_rows, n_columns))
+    return X, rng.poisson(np.exp(2 + 0.6 * X[:, 0] + 0.5 * X[:, 1]))
+
+
+def multiplied_amounts(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    X = correlated(rng, n_rows, n_columns, 0.3)
+    return X, 0.01 * np.exp(0.6 * X[:, 0] + 0.5 * X[:, 1] + 0.5 * rng.normal(size=n_rows))
+
+
+def rating(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, Any]:
+    """5,000 ratings from 1 to 5, taken as classes."""
+    X = rng.normal(size=(5000, n_columns))
+    hidden = 2 * X[:, 0] + 1.5 * X[:, 1] + rng.logistic(size=5000)
+    return X, 1 + np.digitize(hidden, [-2, -1, 0, 1]), {"task": "classification"}
+
+
+def rating_as_a_number(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any, Any]:
+    return *rating(rng, n_rows, n_columns)[:2], {"task": "regression"}
+
+
+_MAKERS: list[Any] = [noise, nonlinear, minority, three_classes, mixed]
+_MAKERS += [unequal_variance, heavy_tails, skewed]
 _MAKERS += [repeated_rows, unequal_weights, many_categories, missing_cause]
 _MAKERS += [small_factorial, ragged_factorial, frequencies, counts, overdispersed, shortlisted]
-NULLS = {make.__name__: make for make in _MAKERS}
+_MAKERS += [people, people_in_classes, sites, series, series_in_classes, rare_events]
+#: These add up on another scale than their own, so `explained_by` must clear their pairs.
+ON_ANOTHER_SCALE: list[Any] = [multiplied_counts, multiplied_amounts, rating, rating_as_a_number]
+NULLS = {make.__name__: make for make in _MAKERS + ON_ANOTHER_SCALE}
 
 
 def null_scores(name: str, seed: Any, n_rows: int, n_columns: int) -> pd.DataFrame:
     X, y, *options = NULLS[name](np.random.default_rng(seed), n_rows, n_columns)
     return interaction_scores(X, y, **(options[0] if options else {}))
+
+
+def raises_alarm(scores: pd.DataFrame) -> bool:
+    """Whether some pair is significant, with nothing to explain it."""
+    return bool(np.any((scores["p_adjusted"] < 0.05) & scores["explained_by"].isna()))

@@ -18,7 +18,7 @@ from ._data.table import Table
 from ._importance.tally import Tally
 from ._model.migrations import FORMAT_VERSION, migrate
 from ._model.model import Model
-from ._model.schema import read_model, write_model
+from ._model.schema import MODEL, read_model
 from ._training.settings import Settings
 from ._warnings import warn
 
@@ -185,7 +185,7 @@ class BaseCompositeForest(BaseEstimator):
         ):
             state[name] = _plain(state[name])
         if "_model" in state:
-            state["_model"] = write_model(self._model)
+            state["_model"] = MODEL.write(self._model)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

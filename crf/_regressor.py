@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 
 from ._base import BaseCompositeForest
 from ._data.outliers import clip_outlier
+from ._data.reading import check_index
 from ._data.table import Table
 from ._data.targets import Outcome, TargetScale, read_groups
 from ._data.weights import read_sample_weight
@@ -248,10 +249,13 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         """
         return self._fitted().outputs(self._read(X), self.n_jobs)[:, 0]
 
-    def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> NDArray[np.float64]:
+    def predict_quantiles(
+        self, X: Any, quantiles: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
         """Give the values that each row's target falls below with these chances.
 
-        They come from the errors on rows that the fit held out, scaled to each row.
+        They come from the errors on rows that the fit held out. Their size and shape vary from row
+        to row, and a value that many rows share, such as 0, has a chance of its own.
 
         Parameters
         ----------
@@ -259,6 +263,9 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
             The rows.
         quantiles : array-like of shape (n_quantiles,)
             Chances from 0 to 1. ``[0.05, 0.95]`` gives a 90% interval.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For a rate, the rows' exposures, in the units of the fit's `sample_weight`. Without it,
+            the quantiles hold on average over rows like the training rows.
 
         Returns
         -------
@@ -272,13 +279,23 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
             or not np.all((levels >= 0) & (levels <= 1))
         ):
             raise ValueError(f"quantiles must be a list of numbers from 0 to 1; got {quantiles!r}.")
-        if model.errors is None:
+        if not model.errors:
             raise ValueError(
                 "This forest has no held-out errors to take quantiles from. It was stored by an "
                 "earlier release, or fitted with smoothing=0, on under 20 rows or on a constant "
                 "target. Fit it again, with smoothing='auto'."
             )
-        return model.quantiles(self._read(X), levels.astype(np.float64), self.n_jobs)
+        table, exposures = self._read(X), None
+        check_index(X, sample_weight=sample_weight)
+        weights = read_sample_weight(sample_weight, table.shape[0])
+        if sample_weight is not None and len(model.errors) > 1:
+            exposures = weights
+        elif np.ptp(weights):
+            raise ValueError(
+                "sample_weight gives exposures, but this forest has not learnt what they do. Fit "
+                "it with the training rows' exposures as sample_weight."
+            )
+        return model.quantiles(table, levels.astype(np.float64), exposures, self.n_jobs)
 
 
 def _read_numbers(

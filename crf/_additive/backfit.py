@@ -10,6 +10,7 @@ fades and a strong one is hardly shrunk. There is nothing to tune.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,11 +71,13 @@ def backfit(
     weights: NDArray[np.float32],
     folds: NDArray[np.int32],
     n_sweeps: int = SWEEPS,
+    own_dispersion: Callable[[Target, Floats, Floats], Floats] | None = None,
 ) -> FoldedFit:
     """`codes` is (terms, rows). A row whose fold is -1 takes part in all four fits."""
     loss, y, n_rows = target.loss, target.values[:, None], len(target)
     by_fold = weights[:, None] * (folds[:, None] != np.arange(N_FOLDS))  # 0 where it is left out
     is_dispersed = loss.has_dispersion or target.groups is not None or np.ptp(weights) > 0
+    measure = own_dispersion or dispersion
     start = loss.baseline(target.values, weights).astype(np.float32)[:, None, None]
     scores = np.zeros((loss.n_scores, n_rows, N_FOLDS), np.float32) + start
     # For each score: the terms' values, and then the same without their straight lines.
@@ -86,8 +89,8 @@ def backfit(
         moments = np.zeros((len(terms), 4))
         for k, (gradients, hessians) in enumerate(loss.derivatives_in_turn(y, scores)):
             row_weights = by_fold
-            if is_dispersed:
-                row_weights = by_fold / dispersion(target, by_fold * gradients, by_fold * hessians)
+            if is_dispersed or own_dispersion:
+                row_weights = by_fold / measure(target, by_fold * gradients, by_fold * hessians)
             gradients, hessians = step_derivatives(loss, gradients, hessians, row_weights)
             step = -_totals(gradients) / (_totals(hessians) + 1)  # the intercept's comes first
             scores[k] += step

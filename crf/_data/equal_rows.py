@@ -31,10 +31,10 @@ Numbers = NDArray[np.intp]
 
 def find_copies(table: Table, y: NDArray[Any]) -> Numbers | None:
     """A number for each row, from 0, that only its copies share; None if no row has any."""
-    hashes = _hashes(table, min(_FIRST_COLUMNS, table.shape[1]))
+    hashes = row_hashes(table, _FIRST_COLUMNS)
     if len(np.unique(hashes)) == len(hashes):
         return None
-    hashes = _hashes(table, table.shape[1])
+    hashes = row_hashes(table)
     _, firsts, sets, sizes = np.unique(hashes, True, True, True)
     if _twins_by_chance(table, np.sort(firsts)) > _CHANCE_TWINS:
         return None
@@ -68,7 +68,9 @@ def _cells(table: Table, rows: Any, n_columns: int) -> NDArray[np.float64]:
     return cells
 
 
-def _hashes(table: Table, n_columns: int) -> NDArray[np.uint64]:
+def row_hashes(table: Table, most_columns: int | None = None) -> NDArray[np.uint64]:
+    """A number for each row that only the rows equal to it share, in so many first columns."""
+    n_columns = min(most_columns or table.shape[1], table.shape[1])
     keys = np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) * 2 + 1
     step, parts = max(1, _CHUNK_CELLS // n_columns), []
     for start in range(0, table.shape[0], step):

@@ -44,14 +44,14 @@ class Source:
 
     def text(self) -> Text:
         """The distinct cells, and each row's place among them."""
-        text, order = self._cells(), self._declared_order()
+        text, order = self._cells(), self.declared_order()
         if order is None:
             return text
         ranks = {value: rank for rank, value in enumerate([*order, None])}
         codes = np.array([ranks[value] for value in text.values], np.intp)[text.codes]
         return Text(codes, list(ranks), in_order=True, is_ordered=True)
 
-    def _declared_order(self) -> list[Any] | None:
+    def declared_order(self) -> list[Any] | None:
         """The categories of an ordered categorical, polars Enum or ordered Arrow dictionary."""
         if not self.is_categorical or isinstance(self.values, np.ndarray):
             return None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._warnings import warn
 from .cells import meaning
+from .equal_rows import row_hashes
 from .outliers import clip_outlier
 from .table import Table
 from .targets import Outcome, Target, TargetScale, read_groups
@@ -26,7 +27,7 @@ Numbers = NDArray[np.float64]
 
 @dataclass
 class Study:
-    """Rows that count for nothing are left out, and the rest are in an order of their own."""
+    """Rows that count for nothing are left out."""
 
     table: Table
     target: Target  # a count's is its rate
@@ -37,6 +38,7 @@ class Study:
     exposure: Numbers
     groups: NDArray[np.intp] | None  # numbered from 0
     classes: NDArray[Any] | None
+    class_values: Numbers | None  # their places on a scale, if they have an order
     scale: TargetScale | None
     name: str  # of the outcome
     task: str
@@ -75,16 +77,18 @@ class Study:
         weights = weights / weights.max()
         weights /= np.average(weights, weights=times)
 
-        classes = scale = None
+        classes = class_values = scale = None
         if task == "classification":
             classes, codes = outcome.classes()
             target, observed = Target.of_classes(codes, len(classes)), codes.astype(np.float64)
-            values = observed
+            values, class_values = observed, outcome.places_in_order(classes)
         else:
             values = observed = outcome.numbers()
             sizes = weights * times * spans
             if clip_targets:
-                values = clip_outlier(observed / spans, sizes, outcome.name) * spans
+                twice = np.append(np.arange(len(times)), np.flatnonzero(times > 1))  # is not lone
+                rates = clip_outlier((observed / spans)[twice], sizes[twice], outcome.name)
+                values = rates[: len(times)] * spans
             scale = TargetScale.of(
                 values / spans, sizes, "poisson" if task == "count" else "squared_error"
             )
@@ -93,8 +97,27 @@ class Study:
             kind = "class" if scale is None else "value"
             raise ValueError(f"y has only one {kind}, so there is nothing to test.")
         by_row = observed, values, weights, times, spans
-        study = cls(table, target, *by_row, members, classes, scale, outcome.label, task)
-        return study.take(_own_order(table, [observed, weights, times, spans]))
+        described = classes, class_values, scale, outcome.label, task
+        return cls(table, target, *by_row, members, *described)
+
+    def in_own_order(self) -> tuple[Study, NDArray[np.intp]]:
+        """The study with equal rows once, and the place in it of each of these rows.
+
+        So a result is the same in any order of the rows, and whether they repeat or are counted.
+        """
+        groups = np.zeros(len(self.values)) if self.groups is None else self.groups
+        others = Table(np.column_stack([self.observed, self.weights, self.exposure, groups]))
+        hashes = 3 * row_hashes(self.table) + row_hashes(others)
+        _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+        once = replace(self.take(firsts), frequency=np.bincount(places, self.frequency))
+        order = _own_order(once.table, [once.observed, once.weights, once.frequency, once.exposure])
+        return once.take(order), np.argsort(order)[places]
+
+    def ordered_values(self) -> Numbers | None:
+        """Each row's target as a number; None for classes that have no order."""
+        if self.scale:
+            return self.values
+        return None if self.class_values is None else self.class_values[self.observed.astype(int)]
 
     def take(self, rows: Any) -> Study:
         names = "observed", "values", "weights", "frequency", "exposure"

@@ -148,7 +148,7 @@ class Outcome:
         self.label = str(label or "y")
         self.name = f"y (column {label!r})" if label else "y"
         source = _source(y)
-        self.is_categorical = source.is_categorical
+        self.is_categorical, self._order = source.is_categorical, source.declared_order()
         self.values = _cells(source)
         if n_rows is not None and len(self.values) != n_rows:
             raise ValueError(
@@ -191,6 +191,12 @@ class Outcome:
                 "a regression target, use CompositeRandomForestRegressor."
             )
         return classes, codes.astype(np.int32)
+
+    def places_in_order(self, classes: NDArray[Any]) -> NDArray[np.float64] | None:
+        """The classes as numbers, if they are numbers or ordered categories."""
+        if self._order is not None:
+            return np.array([self._order.index(each) for each in classes.tolist()], float)
+        return classes.astype(float) if classes.dtype.kind in "iuf" else None
 
     def numbers(self) -> NDArray[np.float64]:
         self.refuse_missing("value")

@@ -21,7 +21,6 @@ class Residuals:
     residuals: NDArray[np.floating]
     variances: NDArray[np.floating]
     hessians: NDArray[np.floating] | None = None  # where they are not the variances
-    expected: NDArray[np.floating] | None = None  # the variances by the model, for groups
 
     def whole_numbers(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
         """The values as large as the compiled test can sum exactly, and their units."""

@@ -80,3 +80,14 @@ def whiten(gram: Matrix, sizes: Matrix) -> Matrix:
     out = np.zeros((len(gram), rank))
     out[pivots[:rank] - 1] = np.triu(lapack.dtrtri(factor[:rank, :rank])[0])
     return out * units[:, None]
+
+
+def beyond_margins(places: tuple[NDArray[np.intp], ...], sizes: Matrix) -> Matrix:
+    """The matrix that takes row and column effects off some cells' values, by least squares.
+
+    `places` has each cell's row and column, and `sizes` its weight.
+    """
+    margins = np.hstack([np.equal.outer(each, np.unique(each)) for each in places]) * 1.0
+    gram = margins.T * sizes @ margins
+    margins = margins @ whiten(gram, gram.diagonal())
+    return np.eye(len(sizes)) - margins @ margins.T * sizes

@@ -102,20 +102,22 @@ class Factors(dict[int, Factor]):
 
 
 def main_design(
-    factors: Factors, strengths: NDArray[np.float64], informative_rows: float
+    factors: Factors, strengths: NDArray[np.float64], informative_rows: NDArray[np.float64]
 ) -> tuple[Design, set[int]]:
-    """The design of the strongest columns' main effects, and the columns that it has in full."""
+    """The design of the strongest columns' main effects, and the columns that it has in full.
+
+    `informative_rows` has the rows' worth of information on each column.
+    """
     frequency, gaps = factors.study.frequency, factors.columns.missing
     chosen = np.argsort(-strengths, kind="stable")[:_MOST_COLUMNS]
     chosen = chosen[(strengths[chosen] > 0) | (len(strengths) <= _MOST_COLUMNS)].tolist()
     n_curves = sum(not factors[column].is_discrete for column in chosen)
-    n_splines = min(informative_rows / _ROWS_PER_SPLINE, _MOST_SPLINES) // max(n_curves, 1)
-    n_splines = int(min(n_splines, _SPLINES_IN_A_COLUMN))
+    allowed = np.minimum(informative_rows / _ROWS_PER_SPLINE, _MOST_SPLINES) // max(n_curves, 1)
 
     room, whole = min(0.75 * frequency.sum(), _MOST_COEFFICIENTS), set()
     parts = [Design.of_codes(np.zeros(len(frequency), np.intp))]
     for column in chosen:
-        factor = factors[column]
+        factor, n_splines = factors[column], int(min(allowed[column], _SPLINES_IN_A_COLUMN))
         if factor.is_discrete or factor.scores is None:
             own = [Design.of_codes(factor.codes)]
         else:

@@ -75,20 +75,30 @@ class FullTest:
 
     def _score(self, found: list[Statistics], patterns: Patterns, is_conditional: bool) -> float:
         fit, df = self.fits[0], _total_df(found)
-        if fit.contrast.loss.has_dispersion:
+        if fit.contrast.groups is not None:
+            score = self._between_clusters(found)
+        elif fit.contrast.loss.has_dispersion:
             score = _with_dispersion(fit, found[0], patterns)
-        else:
-            score = chi_square_score(sum(each.observed for each in found), df)
+        else:  # the blend tracks the deviance, so one rare event in a quiet cell is no finding
+            score = chi_square_score(sum(each.blended for each in found), df)
         if is_conditional or len(found) > 1 or not _wants_a_refit(fit, patterns, score):
             return score
         # The textbook test of a small table is the likelihood ratio, so fit its cells in full.
         priors = np.append(fit.ridge**-0.5, np.full(patterns.design.width, _CELL_PRIOR))
         whole = Regression(fit.contrast, Design.join([fit.design, patterns.design]), priors)
-        ratio = _unpenalised(fit) - _unpenalised(whole)
+        ratio = fit.unpenalised_deviance - whole.unpenalised_deviance
         if not fit.contrast.loss.has_dispersion:
             return chi_square_score(ratio, df)
         refitted = replace(found[0], squares=ratio, expected=ratio, residual_sum=whole.pearson)
         return _with_dispersion(whole, refitted, patterns)
+
+    def _between_clusters(self, found: list[Statistics]) -> float:
+        """Hotelling's test of the clusters' sums, or the chi-square test for several contrasts."""
+        statistic, df = sum(min(each.observed, each.blended) for each in found), _total_df(found)
+        if len(found) > 1:
+            return chi_square_score(statistic, df)
+        n_clusters = self.score_tests[0].variance.n_clusters
+        return f_score(statistic, df, n_clusters - statistic, n_clusters - df)
 
     def fitted(self, patterns: Patterns, result: Result) -> Matrix:
         """The interaction in each row and contrast, as a unit vector."""
@@ -113,29 +123,24 @@ def _are_same(one: list[Statistics], other: list[Statistics]) -> bool:
     return _total_df(one) == _total_df(other) and abs(first - second) <= 1e-4 * first
 
 
-def _unpenalised(fit: Regression) -> float:
-    return float(fit.deviance - fit.ridge @ fit.coefficients**2)
-
-
 def _with_dispersion(fit: Regression, found: Statistics, patterns: Patterns) -> float:
     """The least of the F test, a count's own test, and the test under the rows' own variances."""
     contrast, df, residual_df = fit.contrast, found.df, found.residual_df
     scores = []
-    if contrast.groups is None:
-        if not contrast.loss.is_linear:
-            scores.append(chi_square_score(found.expected, df))
-        if contrast.loss.is_linear or residual_df >= 0.5:
-            scores.append(f_score(found.expected, df, found.residual_sum, residual_df))
-        if not contrast.is_simple_sample:
-            is_textbook = False
-        elif contrast.loss.is_linear:  # the analysis of variance of a table of factors
-            is_textbook = patterns.is_table and have_one_variance(
-                fit, patterns.cells, patterns.is_balanced
-            )
-        else:  # counts that vary as Poisson's do
-            is_textbook = not fit.has_own_variance
-        if is_textbook or residual_df < 0.5:
-            return min(scores)
+    if not contrast.loss.is_linear:
+        scores.append(chi_square_score(found.expected, df))
+    if contrast.loss.is_linear or residual_df >= 0.5:
+        scores.append(f_score(found.expected, df, found.residual_sum, residual_df))
+    if not contrast.is_simple_sample:
+        is_textbook = False
+    elif contrast.loss.is_linear:  # the analysis of variance of a table of factors
+        is_textbook = patterns.is_table and have_one_variance(
+            fit, patterns.cells, patterns.is_balanced
+        )
+    else:  # counts that vary as Poisson's do
+        is_textbook = not fit.has_own_variance
+    if is_textbook or residual_df < 0.5:
+        return min(scores)
     residual_sum = residual_df + df - found.observed
     return min([*scores, f_score(found.observed, df, residual_sum, residual_df)])
 

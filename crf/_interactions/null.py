@@ -12,6 +12,7 @@ continuation ratios (Agresti, 2013), whose likelihoods are independent.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,25 +20,43 @@ from numpy.typing import NDArray
 
 from .._data.study import Study
 from .._losses import Binomial
+from .clustering import Clustering
 from .columns import Columns
 from .factors import Factors, main_design
 from .offsets import fit_offsets
 from .patterns import Patterns
 from .regression import Contrast, Regression
+from .series import run_length
 
 # Beside a number. With more, the splines overfit labels, and pure noise raises over 5% of alarms.
 _WORTH_OF_A_LABEL = 0.4
 
 
-class Null:
-    """`scores` are the offsets, and `design` has the strongest columns' main effects."""
+def fit_nulls(study: Study) -> list[Null]:
+    """The null model and then, if the rows are a series, the same with runs as its clusters."""
+    null = Null(study)
+    if study.groups is not None:
+        return [null]
+    is_new = np.append(True, np.diff(null.places) != 0)  # equal rows side by side count once
+    errors = np.array([fit.errors * (fit.sizes > 0) for fit in null.fits])
+    length = run_length(null.study, null.places[is_new], errors, null.columns.scores)
+    if length == 1:
+        return [null]
+    return [null, Null(replace(study, groups=(np.cumsum(is_new) - 1) // length), length)]
 
-    def __init__(self, study: Study) -> None:
-        self.study, self.columns = study, Columns.of(study.table)
+
+class Null:
+    """`scores` are the offsets, and `design` has the strongest columns' main effects.
+
+    Its `study` has equal rows once, with their frequency. `places` has the given rows' in it.
+    """
+
+    def __init__(self, given: Study, run_length: int = 1) -> None:
+        study, self.places = given.in_own_order()
+        self.study, self.columns, self.run_length = study, Columns.of(study.table), run_length
         target, sizes = study.target, study.weights * study.frequency * study.exposure
-        self.scores, self.strengths = fit_offsets(
-            self.columns, target, (sizes / sizes.mean()).astype(np.float32)
-        )
+        sizes *= study.frequency.sum() / sizes.sum()
+        self.scores, self.strengths = fit_offsets(self.columns, study, sizes.astype(np.float32))
         # `worth` is how many rows of a number would tell as much. It decides the splines' number.
         self.n_rows = self.informative_rows = worth = study.frequency.sum()
         if target.n_classes:
@@ -47,8 +66,13 @@ class Null:
             worth *= 2 * doubt / (target.n_classes - 1) * _WORTH_OF_A_LABEL
         elif not target.loss.is_linear:
             worth = min(worth, 4 * study.frequency @ study.values)
+        worths, self.clustering = np.full(len(self.strengths), worth), None
+        if study.groups is not None:
+            residuals = target.loss.derivatives(target.values, self.scores)[0] * sizes
+            self.clustering = Clustering.of(study.groups, residuals, self.columns.bins.codes)
+            worths /= self.clustering.design_effect(np.arange(len(worths)))
         self.factors = Factors(study, self.columns)
-        self.design, self.in_design = main_design(self.factors, self.strengths, worth)
+        self.design, self.in_design = main_design(self.factors, self.strengths, worths)
 
     def patterns(self, a: int, b: int) -> Patterns:
         """Those in which a pair is tested for interaction."""

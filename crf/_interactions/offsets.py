@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from .._additive.backfit import FoldedFit, backfit
+from .._additive.backfit import FoldedFit, backfit, dispersion
 from .._additive.terms import Terms
 from .._core.cells import LEFT_OUT
 from .._core.curves import N_STEPS
+from .._data.study import Study
 from .._data.targets import Target
+from .._losses import Floats
 from .columns import Columns
 
 _SWEEPS = 28  # correlated columns are slow to share out their effects
@@ -30,13 +32,13 @@ _GUESS_KNOTS = 5  # enough to bend a guess that is only roughly linear
 
 
 def fit_offsets(
-    columns: Columns, target: Target, weights: NDArray[np.float32]
+    columns: Columns, study: Study, weights: NDArray[np.float32]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The scores, of shape (scores, rows), and the size of each column's effect.
 
     It also readies `columns`: text gets scores, and the missing cells of causes are left out.
     """
-    fitter = _Fitter(columns, target, weights)
+    fitter = _Fitter(columns, study, weights)
     chosen = _choose_columns(fitter)
     # Where a cause is missing, the columns that go with it stand in for it. That would look like
     # an interaction, so those rows get a guess at its effect and are left out of its own pairs.
@@ -70,8 +72,8 @@ def _choose_columns(fitter: _Fitter) -> NDArray[np.bool_]:
 
 
 class _Fitter:
-    def __init__(self, columns: Columns, target: Target, weights: NDArray[np.float32]) -> None:
-        self.columns, self.target, self.weights = columns, target, weights
+    def __init__(self, columns: Columns, study: Study, weights: NDArray[np.float32]) -> None:
+        self.columns, self.study, self.target, self.weights = columns, study, study.target, weights
         self.effects: FoldedFit | None = None
         self.kept = np.zeros(0, np.intp)
         self.n_guesses = 0
@@ -96,9 +98,20 @@ class _Fitter:
             np.clip(_MOST_WORK / (codes.size * target.n_outputs + 1), _FEWEST_SWEEPS, _SWEEPS)
         )
         no_folds = np.full(len(target), -1, np.int32)
-        self.effects = backfit(terms, codes, target, self.weights, no_folds, sweeps)
+        self.effects = backfit(
+            terms, codes, target, self.weights, no_folds, sweeps, self._dispersion
+        )
         self.starts = terms.starts
         self.scores = self.effects.scores[:, :, 0].astype(np.float64) + self.effects.start[:, None]
+
+    def _dispersion(self, target: Target, gradients: Floats, hessians: Floats) -> Floats:
+        """A row's copies are independent, and its cluster is not, however large."""
+        apart = gradients / np.sqrt(self.study.frequency, dtype=np.float32)[:, None]
+        ratio = dispersion(target, apart, hessians)
+        if self.study.groups is None:
+            return ratio
+        sums = np.bincount(self.study.groups, gradients[:, 0])
+        return np.maximum(ratio, np.float32(sums @ sums / (hessians[:, 0].sum() + 1e-9)))
 
     def strengths(self) -> NDArray[np.float64]:
         out = np.zeros(len(self.columns.is_text))

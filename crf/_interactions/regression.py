@@ -86,6 +86,10 @@ class Regression:
                 return True
         return False
 
+    @property
+    def unpenalised_deviance(self) -> float:
+        return float(self.deviance - self.ridge @ self.coefficients**2)
+
     @cached_property
     def n_rows(self) -> float:
         return float(self.contrast.frequency.sum())
@@ -105,21 +109,6 @@ class Regression:
     def pearson(self) -> float:
         """Pearson's statistic, which for a number is the residual sum of squares."""
         return float(self.sizes @ (self.squares / self.variances))
-
-    @cached_property
-    def expected(self) -> Matrix:
-        """The variance of each residual, by the model and with a dispersion of 1."""
-        return self.hessians * self.contrast.weights
-
-    @cached_property
-    def observed(self) -> Matrix:
-        """The same, by its own square, enlarged for the degrees of freedom that the fit took."""
-        gain: Matrix | float = self.n_rows / max(self.df, 1)
-        if self.has_own_variance and not self.contrast.loss.is_linear:
-            # The largest counts are the noisiest, and the fit follows them most closely.
-            leverages = self.design.lengths(self.basis) * self.contrast.weights * self.variances
-            gain = np.maximum(1 - leverages, 0.1) ** -2
-        return self.sizes * self.contrast.weights * self.squares * gain
 
     @cached_property
     def has_own_variance(self) -> bool:

@@ -69,7 +69,7 @@ class Findings:
 
     kept: Scores
     counts: NDArray[np.int64]
-    explained_by: list[int | None] = field(default_factory=list)  # places, for the first pairs
+    explained_by: list[int | str | None] = field(default_factory=list)  # for the first pairs
 
     @property
     def n_tests(self) -> int:
@@ -96,7 +96,9 @@ class Findings:
         kept, scores = self.kept, self.kept.scores
         explained_by = np.empty(len(kept), object)
         for at, place in enumerate(self.explained_by):
-            if place is not None:
+            if isinstance(place, str):
+                explained_by[at] = place
+            elif place is not None:
                 explained_by[at] = names[kept.a[place]], names[kept.b[place]]
         p_values = 10.0**-scores
         return {

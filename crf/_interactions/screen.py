@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from .._core.cells import combine
 from .cells import Bins, PairTest, Residuals
+from .clustering import Clustering
 from .columns import Columns
-from .grouped import GroupedTest, cell_numbers
 from .scores import Positions, Scores
 from .trend import trend_statistics
 
@@ -27,11 +27,10 @@ class Screen:
         bins: Bins,
         parts: list[Residuals],
         columns: Columns | None = None,
-        groups: NDArray[np.intp] | None = None,
+        clustering: Clustering | None = None,
     ) -> None:
         self.bins, self.parts, self.columns, self.n_rows = bins, parts, columns, bins.codes.shape[1]
-        self._grouped = [] if groups is None else [GroupedTest(part, groups) for part in parts]
-        self._whole = [] if self._grouped else [part.whole_numbers() for part in parts]
+        self._clustering, self._whole = clustering, [part.whole_numbers() for part in parts]
 
     def prepare(self, left: Positions) -> PairTest:
         return PairTest(self.bins.take(left), self._whole)
@@ -41,22 +40,19 @@ class Screen:
     ) -> Scores:
         """The `wanted` pairs of the left columns, which are `prepared`, and the right ones."""
         i, j = np.nonzero(wanted)
-        if self._grouped:
-            found = list(map(self._grouped_pair, left[i], right[j]))
-            *rest, surplus = np.reshape(found, (-1, 6)).T
-            sums = np.array(rest)
-        else:
-            sums = self._independent_block(prepared, left, right).reshape(5, -1)
-            sums = sums if len(i) == wanted.size else sums.compress(wanted.ravel(), axis=1)
-            # Each degree of freedom adds 1 by chance. The trend sees what bins blur.
-            surplus = np.maximum(sums[0] - sums[1], sums[2] - sums[3])
+        sums = self._statistics(prepared, left, right).reshape(5, -1)
+        sums = sums if len(i) == wanted.size else sums.compress(wanted.ravel(), axis=1)
+        if self._clustering:
+            sums[::2] /= self._clustering.design_effect(left[i], right[j])
+        # Each degree of freedom adds 1 by chance. The trend sees what bins blur.
+        surplus = np.maximum(sums[0] - sums[1], sums[2] - sums[3])
         sums[3] *= sums[1] > sums[3]  # a table of 2 x 2 cells is its own trend
         scores = np.empty(len(i))
         combine(sums, scores)
         effects = np.sqrt(np.maximum(surplus, 0) / (sums[4] + 1e-30))
         return Scores(left[i], right[j], scores, effects)
 
-    def _independent_block(
+    def _statistics(
         self, prepared: PairTest, left: Positions, right: Positions
     ) -> NDArray[np.float64]:
         columns, sums = self.columns, prepared.against(self.bins.take(right))
@@ -69,9 +65,3 @@ class Screen:
             sums[2, coarse] = trends.sum(axis=0)[coarse]
             sums[3, coarse] = np.count_nonzero(trends, axis=0)[coarse]
         return sums
-
-    def _grouped_pair(self, a: int, b: int) -> NDArray[np.float64]:
-        assert self.columns is not None
-        codes, scores = self.bins.codes, self.columns.scores
-        cells = cell_numbers(codes[a], codes[b])
-        return np.sum([test.pair(cells, scores[a], scores[b]) for test in self._grouped], axis=0)

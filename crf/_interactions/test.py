@@ -6,20 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
+from .._core.cells import LEFT_OUT
 from .._data.study import Study
 from .._data.targets import Target
 from .._parallel import run_in_threads
 from .cells import Residuals
+from .design import Design, beyond_margins
 from .explaining import find_explanations
 from .full import FullTest
-from .grouped import beyond_margins, cell_numbers, cell_sums
-from .null import Null
+from .null import fit_nulls
 from .regression import Regression
 from .scan import SIGNIFICANT, Findings, Strip, scan
 from .scores import Scores
 from .screen import Screen
+from .variance import ScoreVariance
 
 MAX_CLASSES = 32
 MOST_FULL_TESTS = 1000  # each costs about as much as a thousand pairs of the screen
@@ -29,15 +30,20 @@ _EXPECTED_BY_CHANCE = 20
 _TOPPED_UP = (100_000, 300)  # pairs in all, and on the shortlist
 _MOST_STRETCHED = 100  # each costs a few passes over the rows
 _CELL_PRIOR = 4.0  # the standard deviation of a cell's log-odds, which keeps a pure cell finite
-_NEWTON_STEPS = 6
 
 
 class InteractionTest:
     def __init__(self, study: Study) -> None:
-        self.null = null = Null(_largest_classes(study))
+        nulls = fit_nulls(_largest_classes(study))
+        # Runs are a guess. A pair must also pass without them, so that a wrong one finds nothing.
+        self._tests = [(null, FullTest(null.fits)) for null in nulls]
+        self.null, self.full = self._tests[-1]
+        null = self.null
         self.columns, self.n_rows = null.columns, round(null.n_rows)
         self.informative_rows = round(null.informative_rows)
-        self.full = FullTest(null.fits)
+
+    def notes(self) -> dict[str, int]:
+        return {"informative_rows": self.informative_rows, "run_length": self.null.run_length}
 
     def run(
         self,
@@ -54,16 +60,19 @@ class InteractionTest:
         it holds after the selection too.
         """
         null, scale = self.null, self.null.study.scale
-        parts, units = zip(*map(_screen_residuals, null.fits), strict=True)
-        screen = Screen(self.columns.bins, list(parts), self.columns, null.study.groups)
+        variances = [each.variance for each in self.full.score_tests]
+        parts, units = zip(*map(_screen_residuals, variances), strict=True)
+        screen = Screen(self.columns.bins, list(parts), self.columns, null.clustering)
         n_kept = max(top, MOST_FULL_TESTS) if top and not is_listed else None
         found = scan(screen, strips, n_kept, n_jobs, verbose, always)
         kept = found.kept
         kept.effects *= units[0]
 
         def work(at: int, cancelled: NDArray[np.uint8]) -> tuple[float, float]:
-            result = self.full.run(null.patterns(kept.a[at], kept.b[at]), [])
-            return result.score, result.effect
+            results = [
+                full.run(own.patterns(kept.a[at], kept.b[at]), []) for own, full in self._tests
+            ]
+            return min(each.score for each in results), results[0].effect
 
         n_full = len(kept) if is_listed else self._shortlist(kept, found.n_tests)
         found.revise(np.reshape(run_in_threads(work, range(n_full), n_jobs), (-1, 2)))
@@ -82,41 +91,37 @@ class InteractionTest:
         """How many of the screen's best pairs get the full test."""
         if n_tests * len(self.null.fits) <= MOST_FULL_TESTS:
             return len(kept)
-        likely = np.sum(kept.scores[:MOST_FULL_TESTS] > np.log10(n_tests / _EXPECTED_BY_CHANCE))
+        likely = np.sum(kept.scores > np.log10(n_tests / _EXPECTED_BY_CHANCE))
+        if not self.null.clustering:  # with clusters, the screen is too rough to make a finding
+            likely = min(likely, MOST_FULL_TESTS)
         if n_tests <= _TOPPED_UP[0]:
             likely = max(likely, _TOPPED_UP[1])
         return min(int(likely), len(kept))
 
     def _stretch(self, a: int, b: int) -> float:
         """How much larger a pair's log-odds are when fitted in full than after one step."""
-        cells = cell_numbers(self.columns.bins.codes[a], self.columns.bins.codes[b])
-        first = full = 1e-12
+        codes = self.columns.bins.codes
+        numbers = codes[a].astype(np.intp) * (LEFT_OUT + 1) + codes[b]
+        numbers, cells = np.unique(numbers, return_inverse=True)
+        design, squares = Design.of_codes(cells), np.full(2, 1e-12)
         for fit in self.null.fits:
-            hessians = cell_sums(cells, fit.hessians)
-            patterns = beyond_margins(hessians) * hessians[:, None]
-            shifts = np.zeros(len(hessians) + 1)
-            for step in range(_NEWTON_STEPS):
-                chances = expit(fit.scores + shifts[cells])
-                slopes = cell_sums(cells, fit.sizes * (fit.contrast.y - chances))
-                hessians = cell_sums(cells, fit.sizes * chances * (1 - chances))
-                change = (slopes - shifts[:-1] / _CELL_PRIOR**2) / (hessians + _CELL_PRIOR**-2)
-                if step == 0:
-                    first += np.sum((change @ patterns) ** 2)
-                shifts[:-1] += np.clip(change, -2, 2)
-            full += np.sum((shifts[:-1] @ patterns) ** 2)
-        return float(np.sqrt(full / first))
+            sizes = design.sums(fit.hessians)
+            first = design.sums(fit.residuals) / (sizes + _CELL_PRIOR**-2)
+            full = Regression(replace(fit.contrast, offsets=fit.scores), design, _CELL_PRIOR)
+            beyond = beyond_margins(np.divmod(numbers, LEFT_OUT + 1), sizes)
+            squares += sizes @ (beyond @ np.column_stack([first, full.coefficients])) ** 2
+        return float(np.sqrt(squares[1] / squares[0]))
 
 
-def _screen_residuals(fit: Regression) -> tuple[Residuals, float]:
+def _screen_residuals(variance: ScoreVariance) -> tuple[Residuals, float]:
     """What the screen needs of a fit, and the unit that its effects are then in."""
-    contrast = fit.contrast
-    if not contrast.loss.has_dispersion:
-        blend = (2 * fit.expected + fit.observed) / 3
-        hessians = None if contrast.is_simple_sample else fit.hessians
-        return Residuals(fit.residuals, blend, hessians, fit.expected), 1.0
-    unit = float(np.sqrt(fit.observed.sum() / fit.expected.sum())) + 1e-100
-    parts = fit.residuals / unit, fit.observed / unit**2, fit.hessians, fit.expected
-    return Residuals(*parts), unit
+    fit = variance.fit
+    if not fit.contrast.loss.has_dispersion:
+        blend = (2 * variance.expected + variance.observed) / 3
+        hessians = None if fit.contrast.is_simple_sample else fit.hessians
+        return Residuals(fit.residuals, blend, hessians), 1.0
+    unit = np.sqrt(variance.dispersion) + 1e-100
+    return Residuals(fit.residuals / unit, variance.observed / unit**2, fit.hessians), unit
 
 
 def _largest_classes(study: Study) -> Study:

@@ -12,7 +12,6 @@ from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import DRAWS, HEAVIEST_TREE, Tally
 from .._losses import NUMBER_LOSSES
-from .errors import LEVELS
 from .model import Model
 from .soundness import are_starts, is_array, require, within
 
@@ -24,6 +23,7 @@ def check_model(model: Model) -> None:
     forest.leaves.check(forest.trees.n_leaves, n_outputs, model.scale == "probability")
     require(forest.weights.shape == forest.bags.shape == (len(forest),), "tree weights")
     require(forest.alone.shape == (len(forest.gains), 2), "columns' evidence")
+    require(forest.tally.n_pairs == model.space.n_pairs, "number of pairs")
     _check_tally(forest.tally)
     if model.stacking:
         require(len(model.stacking.bias) == n_outputs, "bias")
@@ -35,10 +35,13 @@ def check_model(model: Model) -> None:
         _check_tables(screened.tables, screened.terms, N_FOLDS)
         require(screened.tables and all(map(all, screened.features(model.encoding))), "screen")
     require(forest.screened.shape == (len(screened.tables) if screened else 0, 7), "screen")
-    if model.errors:
-        _check_main_effects(model.errors.log_sizes, model.encoding, 1, n_extra_columns=1)
-        shape = model.errors.shape
-        require(shape.shape == LEVELS.shape and np.all(np.diff(shape) >= 0), "quantiles")
+    for errors in model.errors:
+        for effects in filter(None, (errors.log_sizes, errors.log_odds)):
+            _check_main_effects(effects, model.encoding, 1, n_extra_columns=2)
+        grid = errors.positions, errors.levels
+        require(all(len(each) > 1 and np.all(np.diff(each) > 0) for each in grid), "quantiles")
+        require(errors.shapes.shape == tuple(map(len, grid)), "quantiles")
+        require(np.all(np.diff(errors.shapes) >= 0), "quantiles")
     if scale := model.target_scale:
         require(
             scale.criterion in NUMBER_LOSSES and scale.spread > 0 and scale.low <= scale.high,

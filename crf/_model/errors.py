@@ -6,37 +6,66 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.interpolate import RegularGridInterpolator
+from scipy.special import expit
 
 from .._additive.model import AdditiveModel
 from .._data.table import Table
+from .._data.targets import TargetScale
 from .._encoding.categories import Categories
 
-LEVELS = np.linspace(0, 1, 201)
+Floats = NDArray[np.float64]
 
 
 @dataclass
 class ErrorModel:
-    """An error is the row's size times a draw from one distribution.
+    """A target is the prediction plus the row's size times an error, or else one common value.
 
-    The size's logarithm is a sum of main effects: of the matrix's columns, and of the model's own
-    score, which follows them as one more column.
+    The size's logarithm and the common value's log-odds are sums of main effects: of the matrix's
+    columns, then of the model's own score, and then of the logarithm of any exposure. The errors'
+    distribution varies with the row's *position*, which is those log-odds or else the score.
     """
 
     log_sizes: AdditiveModel
-    shape: NDArray[np.float64]  # the distribution's quantiles at LEVELS
+    log_odds: AdditiveModel | None  # None if no value is common
+    common: float  # in the target's units
+    positions: Floats  # at least two, rising
+    shares_below: Floats  # at each position: of the other values, those below the common one
+    levels: Floats  # from 0 to 1
+    shapes: Floats  # (positions, levels): the errors' quantiles
+    mean_exposure: float  # 0 if the model takes none
 
     def quantiles(
         self,
-        levels: NDArray[np.float64],
-        categories: list[Categories],
-        table: Table,
-        matrix: NDArray[np.float32],
-        scores: NDArray[np.float64],
-    ) -> NDArray[np.float64]:
-        """Of shape (rows, levels), in the target's standard units."""
-        logs = self.log_sizes.scores(categories, table, with_scores(matrix, scores))
-        return np.exp(logs) * np.interp(levels, LEVELS, self.shape)
+        levels: Floats,
+        rows: tuple[list[Categories], Table, NDArray[np.float32]],
+        means: Floats,
+        scale: TargetScale,
+    ) -> Floats:
+        """Of shape (rows, levels), for rising levels. `means` are in standard units.
+
+        The matrix in `rows` is from `with_predictions`.
+        """
+        sizes, chances = np.exp(self.log_sizes.scores(*rows)), np.zeros(means.shape)
+        positions = rows[2][:, -2:-1]
+        if self.log_odds:
+            positions = self.log_odds.scores(*rows)
+            chances = np.minimum(expit(positions), 1 - 1e-9)
+        # The common value takes the levels from `first` on, and the errors share the others.
+        first = (1 - chances) * np.interp(positions, self.positions, self.shares_below)
+        is_below, is_above = levels < first, levels > first + chances
+        own_levels = (np.where(is_below, levels, levels - chances) / (1 - chances)).clip(0, 1)
+        shape_at = RegularGridInterpolator((self.positions, self.levels), self.shapes)
+        errors = shape_at((positions.clip(*self.positions[[0, -1]]), own_levels))
+        out = scale.predictions(means + sizes * errors)
+        if self.log_odds:
+            sides = np.minimum(out, self.common), np.maximum(out, self.common)
+            out = np.select([is_below, is_above], sides, self.common)
+        return np.maximum.accumulate(out, axis=1)  # against rounding
 
 
-def with_scores(matrix: NDArray[np.float32], scores: NDArray[np.floating]) -> NDArray[np.float32]:
-    return np.hstack([matrix, scores], dtype=np.float32)
+def with_predictions(
+    matrix: NDArray[np.float32], scores: NDArray[np.floating], exposures: NDArray[np.floating]
+) -> NDArray[np.float32]:
+    """`exposures` are in multiples of their mean in training."""
+    return np.column_stack([matrix, scores, np.log(exposures + 1e-30)]).astype(np.float32)

@@ -125,8 +125,27 @@ def _from_3(state: State) -> State:
     drew = np.maximum(drew.astype(np.int64), shortfalls)
     model["paper_sums"] = np.column_stack([drew, shortfalls, squares, draws])
     model["categories"] = list(map(_categories_3, model["categories"]))
+    model["errors"] = [_errors_3(model["errors"])] if model["errors"] else []
+    n_pairs = model["n_left"] * model["n_right"]
+    if model["one_group"]:
+        n_pairs = max(1, (n_pairs - model["n_left"]) // 2)
+    model |= {"n_columns": state["n_features_in_"], "n_pairs": n_pairs}
     model |= {"screened": None, "screened_sums": np.zeros((0, 7), np.int64)}
     return state
+
+
+def _errors_3(old: State) -> State:
+    """One distribution served all rows."""
+    return {
+        "log_sizes": old["log_sizes"],
+        "log_odds": None,
+        "common": 0.0,
+        "positions": np.array([0.0, 1.0]),
+        "shares_below": np.zeros(2),
+        "levels": np.linspace(0, 1, len(old["shape"])),
+        "shapes": np.tile(old["shape"], (2, 1)),
+        "mean_exposure": 0.0,
+    }
 
 
 def _categories_3(old: State) -> State:

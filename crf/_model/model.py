@@ -19,7 +19,7 @@ from .._encoding.pairs import PairSpace
 from .._importance.estimates import Importances
 from .._losses import Loss, class_loss
 from .._parallel import for_row_blocks
-from .errors import ErrorModel
+from .errors import ErrorModel, with_predictions
 from .forest import Forest
 from .screened import ScreenedPairs
 from .stacking import Stacking
@@ -40,7 +40,7 @@ class Model:
     additive: AdditiveModel | None
     screened: ScreenedPairs | None
     target_scale: TargetScale | None  # None for classes
-    errors: ErrorModel | None
+    errors: list[ErrorModel]  # any first is for all rows, and any second is given their exposures
     asked: dict[str, Any]  # the settings that a warm start must repeat, where they are known
 
     @cached_property
@@ -98,16 +98,30 @@ class Model:
         return self.fill(out, lambda some: self.link(self.scores(some)).argmax(1), table, n_jobs)
 
     def quantiles(
-        self, table: Table, levels: NDArray[np.float64], n_jobs: int | None
+        self,
+        table: Table,
+        levels: NDArray[np.float64],
+        exposures: NDArray[np.float64] | None,
+        n_jobs: int | None,
     ) -> NDArray[np.float64]:
-        def of_block(some: Table) -> NDArray[np.float64]:
-            errors, scale, matrix = self.errors, self.target_scale, self.encoding.matrix(some)
-            assert errors is not None and scale is not None
-            scores = self.scores(some, matrix)
-            distances = errors.quantiles(levels, self.encoding.categories, some, matrix, scores)
-            return scale.predictions(scale.standard(self.link(scores)) + distances)
+        """Of shape (rows, levels)."""
+        out, order = np.empty((table.shape[0], len(levels))), np.argsort(levels)
+        errors, scale, relative = self.errors[0], self.target_scale, np.ones(len(out))
+        if exposures is not None:
+            errors = self.errors[1]
+            relative = exposures / errors.mean_exposure
 
-        return self.fill(np.empty((table.shape[0], len(levels))), of_block, table, n_jobs)
+        def work(rows: slice) -> None:
+            assert scale is not None
+            some = table.take(rows)
+            matrix = self.encoding.matrix(some)
+            scores = self.scores(some, matrix)
+            columns = with_predictions(matrix, scores, relative[rows])
+            means, given = scale.standard(self.link(scores)), (self.encoding.categories, some)
+            out[rows, order] = errors.quantiles(levels[order], (*given, columns), means, scale)
+
+        for_row_blocks(work, len(out), self.block_rows(), n_jobs)
+        return out
 
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
         out, trees = np.empty((table.shape[0], len(self.forest)), np.intp), self.forest.trees

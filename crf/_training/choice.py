@@ -60,6 +60,7 @@ class Choice:
     stacking: Stacking | None  # None for plain leaves
     rows: NDArray[np.int32] | None = None  # that were held out
     scores: NDArray[np.float32] | None = None  # theirs under this choice: (scores, rows)
+    kept_loss: float = 1.0  # the share of their loss that is expected of a whole forest
 
 
 def choose_stacking(
@@ -88,7 +89,7 @@ def choose_stacking(
     best = judge.most_shrunk_of_the_best(judge.stack_each(shrinkages))
     unshrunk = judge.unshrunk(splits, first=len(shrinkages))
     best = judge.best_for_the_typical_row(best, unshrunk)
-    return Choice(best.stacking, rows, best.scores)
+    return Choice(best.stacking, rows, best.scores, judge.kept_loss(best))
 
 
 def _trees_alone(target: Target, weights: NDArray[np.float32]) -> Stacking:
@@ -131,6 +132,9 @@ class _Judge:
     def _losses(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
         """Each row's weighted loss."""
         return self.weights * self.target.loss.losses(self.target.values, scores)
+
+    def kept_loss(self, candidate: Candidate) -> float:
+        return min(candidate.loss / (float(self._losses(candidate.scores).sum()) + 1e-14), 1)
 
     def stack_each(self, shrinkages: NDArray[np.float64]) -> list[Candidate]:
         """The best stacking at each shrinkage, from the least up to one that is clearly worse."""

@@ -1,49 +1,125 @@
-"""Learn how large a row's error is likely to be, from the rows that the validation held out.
+"""Learn the distribution of a row's target, from the rows that the validation held out.
 
-The absolute errors get an additive model of their own, with a log link and with the prediction as
-one more column. The errors over their expected sizes then make one distribution for all rows.
+It is a two-part model (Duan et al., 1983). If many rows have one value, such as 0, an additive
+model gives each row's chance of it. For the other rows, the absolute errors get an additive model
+with a log link. The errors over those sizes are then cut into bins by the rows' positions, and each
+bin's quantiles are shrunk towards those of all.
 """
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
 
-from .._additive.backfit import N_FOLDS, backfit, is_affordable
+from .._additive.backfit import N_FOLDS, SWEEPS, FoldedFit, backfit, is_affordable
 from .._additive.bins import Binned
 from .._additive.model import AdditiveModel
-from .._data.targets import Target
-from .._losses import Poisson
-from .._model.errors import LEVELS, ErrorModel, with_scores
+from .._data.targets import Target, TargetScale
+from .._losses import Binomial, Poisson
+from .._model.errors import ErrorModel, Floats, with_predictions
 from .choice import Choice
 from .rows import SEED, TrainingSet
 
 _SWEEPS = 4  # sizes need less care than the prediction, and must cost little beside it
 _MOST_ROWS = 8192  # more refine the sizes little, and cost time
+_AS_GOOD = 1.02  # times the model's loss; a worse additive part would overstate the errors
+_COMMON = 0.05  # of the rows. A rarer value moves no usual quantile.
+_BINS = (8, 100)  # the most, and the fewest rows in one. More follow the shape, with more noise.
+_PRIOR_ROWS = 2  # beyond a level in a bin. With fewer, the quantile of all bins counts for more.
+_LEVELS = np.concatenate([[0], expit(np.linspace(-9, 9, 91)), [1]])  # dense in the tails
 
 
-def fit_errors(data: TrainingSet, choice: Choice) -> ErrorModel | None:
-    """None for classes, and if no rows were held out."""
-    if data.target.n_classes or choice.rows is None or choice.scores is None:
-        return None
-    rng, encoding = np.random.default_rng([SEED, 3]), data.encoding
-    some = rng.permutation(len(choice.rows))[:_MOST_ROWS]
-    rows, scores, y = choice.rows[some], choice.scores[0, some], data.target.values
-    held_out, weights = data.target.take(rows), data.weights[rows]
-    errors = held_out.values - np.clip(held_out.loss.means(scores), y.min(), y.max())
-    unit = np.average(np.abs(errors), weights=weights) + 1e-12
-    sizes = Target((np.abs(errors) / unit + 1e-3).astype(np.float32), Poisson(), held_out.groups)
+def fit_errors(
+    data: TrainingSet,
+    choice: Choice,
+    fit: FoldedFit | None,
+    scale: TargetScale | None,
+    weights: Floats,
+) -> list[ErrorModel]:
+    """A model for rows like the training rows and, if their `weights` differ, one given those."""
+    if scale is None or choice.rows is None or choice.scores is None:
+        return []
+    rows, scores = choice.rows, choice.scores[0]
+    if fit:  # its scores are out of fold for every row, which fills the tails of a noisy table
+        held_out, additive = data.target.take(rows), fit.out_of_fold()[:, 0] + fit.start
+        losses = [held_out.loss.losses(held_out.values, s[None]) for s in (additive[rows], scores)]
+        if losses[0].sum() <= _AS_GOOD * losses[1].sum():
+            additive[rows] = scores
+            rows, scores = np.arange(len(additive), dtype=np.int32), additive
+    some = np.random.default_rng([SEED, 3]).permutation(len(rows))[:_MOST_ROWS]
+    units = [0.0, float(weights.mean())] if np.ptp(weights) else [0.0]
+    models = [_fit_model(data, rows[some], scores[some], scale, unit) for unit in units]
+    for each in models:  # a forest errs less than a few validation trees
+        each.shapes *= np.sqrt(choice.kept_loss)
+    return models
 
-    width, features = len(encoding.sources), encoding.curve_features()
+
+def _fit_model(
+    data: TrainingSet,
+    rows: NDArray[np.int32],
+    scores: NDArray[np.float32],
+    scale: TargetScale,
+    mean_exposure: float,
+) -> ErrorModel:
+    target, y = data.target.take(rows), data.target.values[rows]
+    exposures = data.weights[rows] if mean_exposure else np.ones(len(rows))
+    matrix = with_predictions(data.matrix[rows, : len(data.encoding.sources)], scores, exposures)
+
+    # A mass lies at a bound or at zero, or else it is large enough to hold the median.
+    values = np.array([scale.low, scale.high, 0, scale.centre])
+    standard = scale.target(values).values
+    at = int(np.argmax([np.sum(y == each) for each in standard]))
+    is_common, positions, log_odds = y == standard[at], scores.astype(np.float64), None
+    if is_common.sum() > max(_COMMON * len(y), 1) and not is_common.all():
+        which = Target(is_common.astype(np.int32), Binomial(2), target.groups)
+        log_odds, positions = _fit_additive(data, rows, matrix, which, SWEEPS)
+        rows, scores, matrix, positions = (a[~is_common] for a in (rows, scores, matrix, positions))
+        target = target.take(~is_common)
+
+    ends = scale.standard(np.array([scale.low, scale.high]))
+    errors = target.values - np.clip(target.loss.means(scores), *ends)
+    sizes = np.abs(errors) / (np.abs(errors).mean() + 1e-12) + 1e-3
+    sized = Target(sizes.astype(np.float32), Poisson(), target.groups)
+    log_sizes, logs = _fit_additive(data, rows, matrix, sized, _SWEEPS)
+    middles, below, shapes = _shapes(errors / np.exp(logs), positions, target.values < standard[at])
+    common = float(values[at])
+    return ErrorModel(log_sizes, log_odds, common, middles, below, _LEVELS, shapes, mean_exposure)
+
+
+def _fit_additive(
+    data: TrainingSet,
+    rows: NDArray[np.int32],
+    matrix: NDArray[np.float32],
+    target: Target,
+    n_sweeps: int,
+) -> tuple[AdditiveModel, Floats]:
+    """The model, and its out-of-fold scores. Each row counts once, whatever its weight."""
+    features, width = data.encoding.curve_features(), matrix.shape[1]
     # With more columns than rows, their curves would be noise, and a good part of a small model.
-    if len(features) > len(rows) or not is_affordable(len(features), sizes):
+    if len(features) > len(rows) or not is_affordable(len(features), target):
         features = features[:0]
-    matrix = with_scores(data.matrix[rows, :width], scores[:, None])
-    binned = Binned.of(encoding, data.table.take(rows), matrix, np.append(width, features))
-    fit = backfit(binned.terms, binned.codes, sizes, weights, sizes.folds(N_FOLDS, rng), _SWEEPS)
+    features = np.append(features, [width - 2, width - 1])  # last, so that they are fitted first
+    binned = Binned.of(data.encoding, data.table.take(rows), matrix, features)
+    folds = target.folds(N_FOLDS, np.random.default_rng([SEED, 3]))
+    fit = backfit(binned.terms, binned.codes, target, np.ones(len(rows), "f4"), folds, n_sweeps)
+    model = AdditiveModel(binned.terms, fit.mean_values(), fit.intercepts + fit.start)
+    return model, fit.out_of_fold()[:, 0].astype(np.float64) + fit.start
 
-    standard = errors / np.exp(fit.out_of_fold()[:, 0].astype(np.float64))
-    order = np.argsort(standard, kind="stable")
-    # The k-th of n errors is the quantile k / (n + 1) of a new one.
-    levels = np.cumsum(weights[order], dtype=np.float64) / (weights.sum() + weights.mean())
-    shape = np.maximum.accumulate(np.interp(LEVELS, levels, standard[order]))
-    return ErrorModel(AdditiveModel(binned.terms, fit.mean_values(), fit.intercepts), shape)
+
+def _shapes(errors: Floats, positions: Floats, is_below: NDArray[np.bool_]) -> tuple[Floats, ...]:
+    """Each bin's middle position, its share of rows that are `is_below`, and its quantiles."""
+    n_bins = int(np.clip(len(errors) // _BINS[1], 1, _BINS[0]))
+    edges = np.unique(np.quantile(positions, np.arange(n_bins) / n_bins, method="lower"))
+    bins = [np.searchsorted(edges, positions, "right") == at + 1 for at in range(len(edges))]
+    # By Weibull's rule, the k-th of n errors is the quantile k / (n + 1) of a new one.
+    pooled, shapes = np.quantile(errors, _LEVELS, method="weibull"), []
+    for members in bins:
+        beyond = members.sum() * np.minimum(_LEVELS, 1 - _LEVELS)
+        own = np.quantile(errors[members], _LEVELS, method="weibull")
+        shapes.append(np.sort(pooled + (own - pooled) * beyond / (beyond + _PRIOR_ROWS)))
+    middles = [np.median(positions[members]) for members in bins]
+    below = [is_below[members].mean() for members in bins]
+    # The last bin is given twice, since an interpolation needs two.
+    found = [*middles, middles[-1] + 1], [*below, below[-1]], [*shapes, shapes[-1]]
+    return tuple(map(np.array, found))

@@ -106,7 +106,7 @@ def _fit(
         additive=additive,
         screened=screened,
         target_scale=scale,
-        errors=fit_errors(data, choice),
+        errors=fit_errors(data, choice, fit, scale, weights[weights > 0]),
         asked=asked,
     )
     is_bagging = settings.smoothing == 0 and data.bootstrap.n_draws  # as in the paper, untouched

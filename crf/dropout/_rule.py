@@ -3,7 +3,7 @@
 1. A forest grows on the inputs and on shuffled copies of some, which show what chance gives.
    An input's z is the distance of its importances above theirs, in their standard deviations.
 2. The cut c is the highest at which a forest on the inputs with z >= c predicts held-out rows
-   about as well as any. If there is none, nothing is masked.
+   about as well as one on all. If there is none, or it drops little, nothing is masked.
 3. An input keeps all of its connections at z >= c, one at z <= c / 6, and between the two a share
    that grows with the square of z.
 """
@@ -11,7 +11,6 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,8 @@ from sklearn.base import is_regressor
 _SHUFFLED = (32, 64)  # copies, at least and at most. More give a steadier z, and a slower forest.
 _BLOCK = 2000  # inputs to a forest. Its pairs are their square, and pairs across blocks are missed.
 _CUTS = (12, 6, 3, 1)  # the first that passes is taken; higher ones gain more among noise
-_TOLERANCE = 0.08  # of the held-out loss. More gains among noise, and risks inputs of subtle use.
+_TOLERANCE = 0.02  # of the held-out loss. More gains among noise, and risks inputs of subtle use.
+_LEAST_DROPPED = 0.2  # of the connections. A smaller mask gains nothing, and only disturbs the run.
 _CHECK_TREES = 20  # more judge the cuts more steadily, and cost time for each
 _ENOUGH_ROWS = 600  # to hold out; the same trade
 _FEWEST_ROWS = 60  # fewer cannot show that an input is useless
@@ -55,24 +55,20 @@ def _z_scores(values: Values, n_real: int) -> Values:
 
 def kept_shares(forest: Any, inputs: NDArray[Any], y: NDArray[Any], z: Values) -> Values:
     """The share of its connections that each input keeps."""
-    if z.min() >= _CUTS[0] or len(y) < _FEWEST_ROWS:
+    # A constant input brings no noise, and a unit that is silent now may yet learn.
+    varies = inputs.min(axis=0) < inputs.max(axis=0)
+    if np.all(z[varies] >= _CUTS[0]) or len(y) < _FEWEST_ROWS:
         return np.ones(len(z))
     checker = type(forest)(_CHECK_TREES, random_state=forest.random_state, n_jobs=forest.n_jobs)
-    ordered = np.sort(z)[::-1]
-
-    @cache
-    def losses(n_inputs: int) -> Values:
-        return _held_out_losses(checker, inputs[:, z >= ordered[n_inputs - 1]], y)
-
-    counts = {cut: int(np.sum(z >= cut)) for cut in (-np.inf, *_CUTS) if cut <= z.max()}
-    # The lowest cut sets no mark: it lets in the noise that happens to fit the held-out rows too.
-    best = min((losses(n) for cut, n in counts.items() if cut != _CUTS[-1]), key=np.mean)
-    for cut in _CUTS:
-        if cut in counts:
-            rises = losses(counts[cut]) - best
-            # On few rows the best is mostly the luckiest, so a standard error is no rise either.
-            if rises.mean() <= max(_TOLERANCE * best.mean(), rises.std() / np.sqrt(len(rises))):
-                return np.clip((6 * z / cut - 1) / 5, 0, 1) ** 2
+    with_all = _held_out_losses(checker, inputs, y)
+    for cut in (each for each in _CUTS if each <= z.max()):
+        rises = _held_out_losses(checker, inputs[:, z >= cut], y) - with_all
+        # On few rows, a rise of one standard error says nothing either.
+        if rises.mean() <= max(_TOLERANCE * with_all.mean(), rises.std() / np.sqrt(len(rises))):
+            shares = np.where(varies, np.clip((6 * z / cut - 1) / 5, 0, 1) ** 2, 1)
+            if shares.mean() <= 1 - _LEAST_DROPPED:
+                return shares
+            break
     return np.ones(len(z))
 
 

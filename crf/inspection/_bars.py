@@ -117,16 +117,14 @@ class TopPairsDisplay:
         return self
 
     def _annotate(self, ax: Any) -> None:
-        """Write an interaction's size, or the pair that explains it, at the end of its bar."""
+        """Write an interaction's size, or what explains it, at the end of its bar."""
         room = 0.05
         for row, pair in enumerate(self.ranking.itertuples()):
             if pair.finding == "interaction":
                 text, room = f"effect {pair.effect:.3g}", max(room, 0.2)
-            elif isinstance(pair.explained_by, tuple):
-                text, room = (
-                    "explained by " + wrap(" & ".join(map(str, pair.explained_by)), 45),
-                    0.7,
-                )
+            elif isinstance(cause := pair.explained_by, tuple | str):
+                cause = cause if isinstance(cause, str) else " & ".join(map(str, cause))
+                text, room = "explained by " + wrap(cause, 45), 0.7
             else:
                 continue
             end = max(pair.pooled_importance, 0)

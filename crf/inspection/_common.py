@@ -28,7 +28,11 @@ def pair_frame(
     names: list[str | int], a: NDArray[np.integer], b: NDArray[np.integer], values: dict[str, Any]
 ) -> pd.DataFrame:
     labels = frame({"name": names})["name"].array
-    return frame({"feature_a": labels[a], "feature_b": labels[b], **values})
+    table = frame({"feature_a": labels[a], "feature_b": labels[b], **values})
+    if "explained_by" in table:  # beside text alone, pandas would turn its None into NaN
+        table["explained_by"] = table["explained_by"].astype(object)
+        table.loc[:, "explained_by"] = values["explained_by"]
+    return table
 
 
 def check_size(top: int | None, n_pairs: int) -> None:

@@ -17,7 +17,7 @@ from .._data.study import Study
 from .._data.table import Text
 from .._extras import needs_extra
 from .._interactions.adjusted import departures
-from .._interactions.null import Null
+from .._interactions.null import Null, fit_nulls
 from .._interactions.regression import Regression
 from ._common import frame
 
@@ -36,6 +36,7 @@ _VALUES = [
     "interaction_low",
     "interaction_high",
 ]
+_LOWS, _HIGHS = [1, 5], [2, 6]
 
 
 def pair_effect(
@@ -90,12 +91,20 @@ def pair_effect(
     n_classes = study.target.n_classes
     if n_classes > _MOST_CLASSES:
         raise ValueError(f"y has {n_classes:,} classes; the limit is {_MOST_CLASSES}.")
+    nulls = fit_nulls(study)
+    study = nulls[0].study
     (a, levels_a), (b, levels_b) = (_levels(study, column) for column in columns)
     numbers, cells = np.unique(a * len(levels_b) + b, return_inverse=True)
 
-    null, places = Null(study), np.divmod(numbers, len(levels_b))
+    places = np.divmod(numbers, len(levels_b))
     outputs = [1] if n_classes == 2 else list(range(n_classes or 1))
-    values = np.array([_describe(null, cells, places, output) for output in outputs])
+    values = np.array([_describe(nulls[0], cells, places, output) for output in outputs])
+    for in_runs in nulls[1:]:  # they are a guess, which may only widen an interval
+        own_cells = np.empty(len(in_runs.study.values), np.intp)
+        own_cells[in_runs.places] = cells[nulls[0].places]
+        wider = np.array([_describe(in_runs, own_cells, places, output) for output in outputs])
+        values[:, _LOWS] = np.fmin(values[:, _LOWS], wider[:, _LOWS])
+        values[:, _HIGHS] = np.fmax(values[:, _HIGHS], wider[:, _HIGHS])
     each = np.repeat(np.arange(len(numbers)), len(outputs))
     result: dict[str, Any] = {
         "level_a": levels_a[numbers[each] // len(levels_b)],
@@ -112,6 +121,7 @@ def pair_effect(
         "levels": [levels_a.tolist(), levels_b.tolist()],
         "measure": _measure(study),
         "task": study.task,
+        "run_length": nulls[-1].run_length,
     }
     return effect
 

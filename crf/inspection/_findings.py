@@ -32,8 +32,8 @@ def settle_pairs(
     listed: Pairs | None,
     n_jobs: int | None,
     verbose: bool,
-) -> tuple[Ids, dict[str, NDArray[Any]], int]:
-    """The ids of some pairs, their findings and tests, and the number of informative rows.
+) -> tuple[Ids, dict[str, NDArray[Any]], dict[str, int]]:
+    """The ids of some pairs, their findings and tests, and the test's notes.
 
     The pairs are the `listed` ones, or a shortlist and all that interact. With no `top`, all.
     """
@@ -64,7 +64,7 @@ def settle_pairs(
     rows = [places.get(key, -1) for key in pair_keys(a, b).tolist()]
     names = "effect", "p_value", "p_adjusted", "explained_by"
     out = {name: np.append(tests[name], np.nan)[rows] for name in names}
-    is_echo = np.array([isinstance(each, tuple) for each in out["explained_by"]], bool)
+    is_echo = np.array([isinstance(each, tuple | str) for each in out["explained_by"]], bool)
     interacts = (out["p_adjusted"] < _INTERACTION_LEVEL) & ~is_echo
 
     # Off the shortlist, a pair with a column that shows nothing by itself is taken at that.
@@ -80,7 +80,7 @@ def settle_pairs(
         ["interaction", "both", "one column"],
         "none",
     )
-    return ids, {"finding": findings, "added_importance": added} | out, test.informative_rows
+    return ids, {"finding": findings, "added_importance": added} | out, test.notes()
 
 
 def _shortlist(

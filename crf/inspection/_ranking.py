@@ -87,7 +87,7 @@ def rank_pairs(
     clips = view.settings.clip_targets
     study = Study.read(view.read(X), y, view.task, sample_weight, groups, clip_targets=clips)
     listed = read_pair_list(pair_list, study.table)
-    ids, settled, informative_rows = settle_pairs(view, study, top, listed, n_jobs, bool(verbose))
+    ids, settled, notes = settle_pairs(view, study, top, listed, n_jobs, bool(verbose))
     table = _ranking(view, ids, settled)
 
     is_found = table["finding"].isin(["interaction", "both"])
@@ -95,7 +95,7 @@ def rank_pairs(
     table = table.loc[[*found.index, *table.index[~is_found]]]
     if top and listed is None:
         table = table[(np.arange(len(table)) < top) | (table["p_adjusted"] < SIGNIFICANT)]
-    table.attrs["informative_rows"] = informative_rows
+    table.attrs = dict(notes)
     return table.reset_index(drop=True)
 
 

@@ -68,7 +68,8 @@ def interaction_scores(
     sample_weight : array-like of shape (n_samples,), default=None
         Sampling weights, as a survey has. For repeated rows, use `frequency`.
     groups : array-like of shape (n_samples,), default=None
-        The person or site of each row. Without it, all rows must be independent.
+        The person or site of each row. Without it, rows are independent, unless they are
+        plainly a series in the order given.
     exposure : array-like of shape (n_samples,), default=None
         The time or size over which each count arose. It implies ``task="count"``.
     frequency : array-like of shape (n_samples,), default=None
@@ -87,9 +88,11 @@ def interaction_scores(
         p-value), `p_value`, `p_adjusted` (family-wise, by Bonferroni), `effect` (the standard
         deviation of the interaction beyond noise, in log-odds, a count's logarithm or the units
         of `y`), `q_value` (the false discovery rate) and `explained_by` (for a significant pair,
-        the two names of a stronger one that accounts for it; otherwise None). ``attrs["task"]``
-        says how `y` was taken, and ``attrs["informative_rows"]`` how many rows' worth of doubt
-        about the class the main effects leave.
+        the two names of a stronger one that accounts for it, or "the log scale" or "the ordinal
+        scale" if it vanishes on that better scale of `y`; otherwise None). ``attrs["task"]`` says
+        how `y` was taken, ``attrs["informative_rows"]`` how many rows' worth of doubt about the
+        class the main effects leave, and ``attrs["run_length"]`` how many neighbouring rows were
+        taken as one cluster, which is 1 unless they are a series.
     """
     check(RULES | {"top": OPTIONAL_COUNT}, {"top": top, "n_jobs": n_jobs, "verbose": verbose})
     if pairs is not None and pair_list is not None:
@@ -106,7 +109,7 @@ def interaction_scores(
     found = test.run(strips, top, n_jobs, bool(verbose), listed is not None)
     names = [table.name(column) for column in range(table.shape[1])]
     result = pair_frame(names, found.kept.a, found.kept.b, found.columns(names))
-    result.attrs = {"informative_rows": test.informative_rows, "task": study.task}
+    result.attrs = test.notes() | {"task": study.task}
     return result
 
 

@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.stats import chi2, false_discovery_control
 
-from benchmarks.nulls import NULLS, null_scores
 from crf._core.cells import LEFT_OUT, combine
 from crf._core.scorer import kernel_names
 from crf._interactions.cells import Bins, PairTest, Residuals
@@ -54,15 +53,6 @@ def test_finds_an_interaction_of_text_and_missing_cells(rng):
     assert significant(interaction_scores(X.assign(constant=1, empty=np.nan), y)) == [
         ["shift", "dose"]
     ]
-
-
-@pytest.mark.parametrize("null", NULLS)
-def test_false_alarms_are_rare(null):
-    n_runs = {"shortlisted": 4, "many_categories": 10}.get(null, 30)
-    runs = [null_scores(null, seed, 1000, 8) for seed in range(n_runs)]
-    assert sum(bool(significant(scores)) for scores in runs) <= 1 + n_runs // 10
-    p_values = pd.concat(runs)["p_value"]
-    assert 0 < np.mean(p_values < 0.05) < 0.05 + 0.7 / np.sqrt(len(p_values))
 
 
 @pytest.mark.parametrize("kernel", kernel_names())

@@ -108,7 +108,7 @@ def test_frequencies_count_as_repeated_rows():
     for outcome in y, X["Dept"].map(ord) * np.sin(np.arange(24)):
         short = pair_effect(X, outcome, (0, 1), frequency=counts)
         long = pair_effect(X.loc[rows], outcome.loc[rows], (0, 1))
-        pd.testing.assert_frame_equal(short, long, rtol=0.02, atol=0.003)
+        pd.testing.assert_frame_equal(short, long, rtol=1e-5)
     with pytest.raises(ValueError, match="frequency must be whole"):
         p_values(X, y, frequency=counts / 7)
 

@@ -105,9 +105,8 @@ def test_intervals_follow_the_row_and_cover(rng, design):
         y[:1000] += 10 * rng.uniform(size=1000)
         options = {"sample_weight": np.where(np.arange(3000) < 1000, 1e-4, 1)}
     fitted = regressor(50, criterion=CRITERIA[design == "poisson"])
-    low, high = (
-        fitted.fit(X[:3000], y[:3000], **options).predict_quantiles(X, [0.05, 0.95])[3000:].T
-    )
+    fitted.fit(X[:3000], y[:3000], **options)
+    low, high = fitted.predict_quantiles(X[3000:], [0.05, 0.95], np.ones(3000)).T
     assert 0.86 < np.mean((low <= y[3000:]) & (y[3000:] <= high)) < 0.94
     assert np.corrcoef(high - low, X[3000:, 1])[0, 1] > 0.8
 
