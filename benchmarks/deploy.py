@@ -20,7 +20,7 @@ from sklearn.model_selection import KFold, train_test_split
 from threadpoolctl import threadpool_limits
 
 from crf import CompositeRandomForestRegressor
-from crf.export import to_onnx
+from crf.export import onnx_inputs, to_onnx
 
 from . import dated, real_tables, tables
 from .measure import seconds
@@ -146,12 +146,7 @@ def export(_: Path, seed: int) -> None:
         forest, new = prepare("crf", X, classes, seed)[0].fit(X.iloc[train], y[train]), X.iloc[test]
         onnx.checker.check_model(model := to_onnx(forest))
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        feed = {
-            each.name: new[[each.name]].fillna("").to_numpy(object)
-            if "string" in each.type
-            else new[[each.name]].to_numpy(float)
-            for each in session.get_inputs()
-        }
+        feed = onnx_inputs(forest, new)
         predict = partial(forest.predict_proba if classes else forest.predict, new)
         run = partial(session.run, None)
         first = {key: cells[:1] for key, cells in feed.items()}
@@ -173,4 +168,4 @@ def _summarise(rows: dict[str, dict[str, float]]) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        tables.main(__doc__, intervals, constraints, export)
+        tables.main(__doc__, intervals, zeros, later_rows, constraints, export)

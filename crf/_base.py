@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._data.reading import Opened, check_index
+from ._data.selection import by_label
 from ._data.table import Table
 from ._importance.tally import Tally
 from ._model.migrations import FORMAT_VERSION, migrate
@@ -23,6 +25,9 @@ from ._training.settings import Settings
 from ._warnings import warn
 
 _BUILT_ON_USE = {"pair_importances_", "pooled_pair_importances_", "pair_draws_"}
+# scikit-learn keeps requests for metadata here, in an object that holds the estimator itself. So it
+# is neither stored nor shared with a smaller copy.
+_REQUESTS = "_metadata_request"
 
 
 class BaseCompositeForest(BaseEstimator):
@@ -94,6 +99,8 @@ class BaseCompositeForest(BaseEstimator):
         model, twin = self._fitted(), copy.copy(self)
         forest = replace(model.forest, tally=Tally(model.space.n_pairs, is_dropped=True))
         twin._model = replace(model, forest=forest)
+        if vars(twin).pop(_REQUESTS, None):
+            twin._ask_for(self._requests())
         return twin
 
     @property
@@ -183,7 +190,9 @@ class BaseCompositeForest(BaseEstimator):
         for name in {"pairs", "categorical_features", "class_weight", "monotonic_cst"}.intersection(
             state
         ):
-            state[name] = _plain(state[name])
+            state[name] = _plain(by_label(state[name]))
+        if state.pop(_REQUESTS, None):
+            state["_requests"] = self._requests()
         if "_model" in state:
             state["_model"] = MODEL.write(self._model)
         return state
@@ -194,7 +203,20 @@ class BaseCompositeForest(BaseEstimator):
             state["_model"] = read_model(
                 state["_model"], state["n_features_in_"], len(state.get("classes_", [0]))
             )
+        requests = state.pop("_requests", {})
         self.__dict__.update(state)
+        self._ask_for(requests)
+
+    def _requests(self) -> dict[str, dict[str, Any]]:
+        """What ``set_fit_request`` and its kin were told, as plain values."""
+        routing = self.get_metadata_routing()
+        found = {name: getattr(routing, name).requests for name in ("fit", "score")}
+        return {name: dict(each) for name, each in found.items()}
+
+    def _ask_for(self, requests: dict[str, dict[str, Any]]) -> None:
+        with config_context(enable_metadata_routing=True):
+            for name, each in requests.items():
+                getattr(self, f"set_{name}_request")(**each)
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
+from crf.export import onnx_inputs, to_onnx
 from crf.inspection import explain
 
 from .helpers import forest, regressor
@@ -31,6 +33,15 @@ TEXT = {
     "one word": lambda rng, n: ["same"] * n,
     "ordered": lambda rng, n: pd.Categorical.from_codes(rng.integers(-1, 5, n), [*"vwxyz"], True),
 }
+TIMES = {
+    "days": lambda rng, n: np.datetime64("2020-02-01") + rng.integers(500, size=n),
+    "zoned": lambda rng, n: pd.to_datetime(
+        np.where(rng.random(n) < 0.2, np.nan, rng.integers(2e9, size=n)), unit="s", utc=True
+    ).tz_convert("Europe/Oslo"),
+    "one moment": lambda rng, n: np.full(n, np.datetime64("1969-07-20T20:17")),
+    "waits": lambda rng, n: rng.integers(-9, 10**6, n).astype("m8[ms]"),
+}
+COLUMNS = NUMBERS | TEXT | TIMES
 TARGETS = {
     "one class": lambda rng, signal: np.zeros(len(signal), int),
     "two classes": lambda rng, signal: 1 * (signal > 0),
@@ -57,8 +68,8 @@ def cases(draw):
     """An estimator, and a table with its target and weights."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n_rows = draw(st.sampled_from([1, 2, 7, 19, 25, 60, 250, 1100]))
-    kinds = draw(st.lists(st.sampled_from([*NUMBERS, *TEXT]), min_size=1, max_size=5))
-    X = pd.DataFrame({f"{k} {at}": (NUMBERS | TEXT)[k](rng, n_rows) for at, k in enumerate(kinds)})
+    kinds = draw(st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=5))
+    X = pd.DataFrame({f"{k} {at}": COLUMNS[k](rng, n_rows) for at, k in enumerate(kinds)})
     first, last = (X.iloc[:, at].factorize(sort=True)[0] for at in (0, -1))
     signal = (first > first.mean()) * (4.0 * (last > last.mean()) - 2) + rng.normal(size=n_rows)
     kind = draw(st.sampled_from(list(TARGETS)))
@@ -116,6 +127,12 @@ def check_explanations(fitted, X):
     assert_allclose(total, outputs(fitted, X[:3]), rtol=1e-4, atol=1e-4)
 
 
+def check_onnx(fitted, X):
+    session = onnxruntime.InferenceSession(to_onnx(fitted).SerializeToString())
+    found, expected = session.run(None, onnx_inputs(fitted, X))[-1], outputs(fitted, X)
+    assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=400)
 @given(cases())
@@ -129,3 +146,8 @@ def test_any_fit_reopens_and_keeps_its_promises(case):
     check_range_and_total(fitted, X, y, weights)
     check_constraints(fitted, X)
     check_explanations(fitted, X)
+    check_onnx(fitted, X)
+    if not hasattr(fitted, "classes_") and fitted._model.errors:
+        quantiles = fitted.predict_quantiles(X, [0, 0.3, 0.5, 1], weights)
+        assert np.all(np.diff(quantiles) >= 0)
+        assert y.min() <= quantiles.min() and quantiles.max() <= y.max()

@@ -38,7 +38,7 @@ cdef class Rules:
         cdef size_t i, place
         cdef int64_t winner = 0, first = -1, second = -1, screened = self.scorer.screened_place
         cdef float best = -1, first_trace = -1, second_trace = -1, value
-        for i in range(<size_t>self.scorer.sampler.n_drawn + (screened >= 0)):
+        for i in range(<size_t>self.scorer.sampler.n_tried + (screened >= 0)):
             for place in range(i * width, i * width + runs[i].length):
                 value = scores[place // LANES].separability[place % LANES]
                 if value > best:
@@ -99,7 +99,7 @@ cdef class Rules:
         cdef float value, best = 0
         if self.tried.empty():
             self.tried.push_back(self.winner)
-        for i in range(self.scorer.sampler.n_drawn):
+        for i in range(self.scorer.sampler.n_tried):
             for place in range(i * width, i * width + runs[i].length):
                 value = self.scorer.scores[place // LANES].separability[place % LANES]
                 if value > best and (

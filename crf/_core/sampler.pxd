@@ -21,11 +21,14 @@ cdef class Sampler:
         int32_t first_screened, n_screened
         vector[int64_t] taken
         vector[Run] runs
-        int32_t n_drawn  # runs that were drawn; the two planes of a screened pair may follow them
+        vector[int32_t] dated  # the slots that are also paired with themselves
+        int32_t n_drawn  # runs that were drawn among the pairs
+        int32_t n_tried  # with any of a date; the two planes of a screened pair may follow these
         int32_t screened  # that pair's number, or -1
 
     cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil
     cdef int draw(self, uint64_t* random) except -1 nogil
+    cdef int add_dated(self, uint64_t* random) except -1 nogil
     cdef int add_screened(self, uint64_t* random) except -1 nogil
     cdef bint take(self, int64_t cell) noexcept nogil
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil

@@ -10,5 +10,6 @@ class Sampler:
         n_candidates: int,
         features: Sequence[list[int]] = ...,
         screened: Sequence[tuple[list[int], list[int]]] = ...,
+        dated: Sequence[int] = ...,
     ) -> None: ...
     def candidates(self, seed: int, in_a_patch: bool = ...) -> list[tuple[int, int, int]]: ...

@@ -18,6 +18,9 @@ cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
 # With fewer, the first levels of a tree use the pair up, and Eq. 12 hears mostly of later ones.
 # With more, the trees learn less of it.
 cdef int32_t FEWEST_TURNS = 3
+# A date's features would each have draws of their own, were they columns. So each node also tries
+# so many pairs within a date, which Eq. 12 does not record. More leave other columns fewer nodes.
+cdef int32_t DATED_TURNS = 3
 # A patch spans these parts of the left slots and of the diagonals.
 cdef int64_t PATCH_LENGTH = 8
 cdef int64_t PATCH_DIAGONALS = 16
@@ -25,7 +28,8 @@ cdef int64_t PATCH_DIAGONALS = 16
 
 @cython.final
 cdef class Sampler:
-    def __init__(self, space, n_candidates, features=(), screened=()):
+    def __init__(self, space, n_candidates, features=(), screened=(), dated=()):
+        self.dated = dated
         self.n_pairs = space.n_pairs
         self.n_left = space.n_left
         self.per_left = 1 / <double>self.n_left
@@ -82,12 +86,24 @@ cdef class Sampler:
             self.add(origin + first, min(wanted, self.width), random)
             wanted -= self.width
         self.n_drawn = self.runs.size()
+        if not self.dated.empty():
+            self.add_dated(random)
+        self.n_tried = self.runs.size()
         self.screened = -1
         if self.n_screened:
             turn = random_below(random, max(self.n_screened, FEWEST_TURNS))
             if turn < self.n_screened:
                 self.screened = turn
                 self.add_screened(random)
+        return 0
+
+    cdef int add_dated(self, uint64_t* random) except -1 nogil:
+        """Append pairs of two features of one date, such as its hour and its weekday."""
+        cdef int32_t slot, _turn
+        for _turn in range(DATED_TURNS):
+            slot = self.dated[random_below(random, self.dated.size())]
+            self.runs.push_back(Run(-1, 1, self.feature(slot, random), 0))
+            self.runs.back().b = self.feature(slot, random)
         return 0
 
     cdef int add_screened(self, uint64_t* random) except -1 nogil:

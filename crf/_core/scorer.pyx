@@ -60,7 +60,7 @@ cdef class Scorer:
     cdef int score(self, const Members* node, uint64_t* random) except -1 nogil:
         self.sampler.draw(random)
         self.sample(node, random)
-        cdef int64_t n_places = self.sampler.n_drawn * self.sampler.width
+        cdef int64_t n_places = self.sampler.n_tried * self.sampler.width
         self.screened_place = -1
         if self.sampler.screened >= 0:
             self.screened_place = n_places

@@ -26,11 +26,20 @@ _AMOUNT = re.compile(
     rf"[\W_]*{_DIGITS}(\W*|\s[^\W\d]\D*[23]?|[a-z/]{{2,5}}[23]?)|\D*\d[\d,]*[.,]\d+\D*"
 )
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_TIME = re.compile(
-    r"\d{1,4}([-/.])\d\d?\1\d{2,4}([ t].*)?|\d{4}-[01]\d|[01]?\d/\d{4}|-?\d+ days?.*"
-    rf"|\d+:\d\d(:[\d.]+)?( [ap]m)?|(\w+, )?(\d\d?\W?)?{_MONTH}\W*\d[\d\W]+([ap]m)?",
-    re.IGNORECASE,
-)
+_DAY = r"\d\d?(st|nd|rd|th)?"
+_DATES = [
+    r"\d{1,4}(?P<mark>[-/.]) ?\d\d?(?P=mark) ?\d{2,4}",  # 2021-03-01, 1.3.21
+    r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}(?=t)",  # 2021/3/1, 20210301T...
+    rf"({_DAY}\W{{0,2}}|\d{{4}}\W)?{_MONTH}\W*\d+(st|nd|rd|th)?",  # 1 Mar 2021, March 1st
+    rf"{_DAY}\W?{_MONTH}",  # 1-Mar
+]
+_TIMES = [
+    rf"([a-z]+,? )?({'|'.join(_DATES)})([ t,:/-].*)?",  # perhaps between a weekday and a time
+    r"\d{4}[-/][01]\d|[01]?\d/\d{4}|\d{4}\W?[qw]\d\d?|q\d\W\d{4}",  # months, quarters and weeks
+    r"-?\d+ days?.*|\d+:\d\d(:[\d.]+)?( ?[ap]m)?",  # durations and times of day
+]
+_TIME = re.compile("|".join(_TIMES), re.IGNORECASE)
+_DURATION = re.compile(r"-?\d+ days?.*|\d+:\d\d:[\d.]+")
 
 
 def check_text(text: Text, name: str | int, declared: bool) -> None:
@@ -50,15 +59,16 @@ def check_text(text: Text, name: str | int, declared: bool) -> None:
     elif declared and not (is_lost or typed):
         return
     if _most(_TIME.fullmatch, spelt):
-        problem, call = "dates or times as text", "pandas.to_datetime or pandas.to_timedelta"
+        call = "to_timedelta" if _most(_DURATION.fullmatch, spelt) else "to_datetime"
+        problem, cure = "dates or times as text", f"Parse it with pandas.{call}"
     elif _most(lambda value: _PLAIN.fullmatch(value) or _AMOUNT.fullmatch(value), spelt):
-        problem, call = f"numbers as {'categories' if typed else 'text'}", "pandas.to_numeric"
+        problem = f"numbers as {'categories' if typed else 'text'}"
+        cure = "Make it numbers in one unit, with the help of pandas.to_numeric"
     else:
         return
     message = (
         f"Column {name!r} holds {problem}, such as {spelt[0]!r}, and categories have no order. "
-        f"Make it numbers in one unit, with the help of {call}. If its values are codes, list it "
-        "in categorical_features."
+        f"{cure}. If its values are codes, list it in categorical_features."
     )
     if not declared and _most(_PLAIN.fullmatch, spelt):
         raise ValueError(message)

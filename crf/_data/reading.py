@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Iterable
 from decimal import Decimal
 from importlib import import_module
@@ -12,20 +11,21 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
 from .._warnings import warn
-from .cells import as_number
+from .cells import as_number, meaning, spelling
 from .measurements import check_text
 from .selection import read_categorical
 from .sources import Source, frame_sources
 from .table import Labels, Layout, Table, Text, check_dense_size
+from .times import describe, is_time_type, read_cell
 
 MAX_ROWS = 2**31 - 32  # rows are int32, and the walk reads a few places past the last
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
-_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 class Opened:
@@ -68,8 +68,14 @@ class Opened:
             if source.is_numeric and not is_listed:
                 table.numbers[:, column] = source.numbers()
                 continue
+            if not is_listed and (typed := source.typed_times()):
+                table.numbers[:, column], table.clocks[column] = typed
+                continue
             text = source.text()
             kinds = set(map(type, text.values)) - {type(None)}
+            if not is_listed and any(map(is_time_type, kinds)):
+                table.numbers[:, column], table.clocks[column] = _times(text, table.name(column))
+                continue
             declared = is_listed or (source.is_categorical and listed is None)
             if not kinds or (not declared and all(map(_is_number_type, kinds))):
                 _store_numbers(table, column, text)
@@ -83,16 +89,21 @@ class Opened:
 
     def read_like(self, layout: Layout) -> Table:
         """Read a later table, whose columns are of the kinds that they had in training."""
-        if not layout.text_columns and (numbers := self._all_numbers()) is not None:
+        if (
+            not (layout.text_columns or layout.clocks)
+            and (numbers := self._all_numbers()) is not None
+        ):
             return Table(numbers, layout.labels or self.labels)
         table = self._blank_table()
-        table.labels = layout.labels or self.labels
+        table.labels, table.clocks = layout.labels or self.labels, layout.clocks
         text_columns, empty_columns = set(layout.text_columns), set(layout.empty_columns)
         for column, source in enumerate(self._sources()):
             if column in text_columns:
                 table.text[column] = source.text()
             elif column in empty_columns:
                 table.numbers[:, column] = np.nan
+            elif column in layout.clocks:
+                _store_later_times(table, column, source)
             elif source.is_numeric:
                 table.numbers[:, column] = source.numbers()
             else:
@@ -175,15 +186,12 @@ def _as_array(X: Any) -> Any:
 
 
 def _is_number_type(kind: type) -> bool:
-    return issubclass(kind, _NUMBER_TYPES) and not issubclass(kind, _TIME_TYPES)
+    return issubclass(kind, _NUMBER_TYPES) and not is_time_type(kind)
 
 
 def _check_kinds(kinds: set[type], name: str | int, is_categorical: bool) -> None:
-    if any(issubclass(kind, _TIME_TYPES) for kind in kinds):
-        raise ValueError(
-            f"Column {name!r} holds dates or times (datetime). Turn it into numbers, such as days "
-            "since a start or the month, or drop it."
-        )
+    if any(map(is_time_type, kinds)):
+        raise ValueError(f"Column {name!r} holds dates or times, but held numbers in training.")
     for kind in () if is_categorical else kinds:
         # An interval is a category, though Parquet and `astype` drop that dtype.
         if not issubclass(kind, (str, bytes, *_NUMBER_TYPES)) and kind.__name__ != "Interval":
@@ -198,3 +206,31 @@ def _store_numbers(table: Table, column: int, text: Text) -> None:
         table.numbers[:, column] = np.array(list(map(as_number, text.values)))[text.codes]
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"Column {table.name(column)!r} must hold numbers: {error}.") from None
+
+
+def _times(text: Text, name: str | int) -> tuple[NDArray[np.float64], str]:
+    """The seconds and the clock of a column of Python's objects. With no cell, the clock is ""."""
+    seconds, clocks = np.full(len(text.values), np.nan), set()
+    for at, cell in enumerate(text.values):
+        if is_time_type(type(cell)):
+            seconds[at], clock = read_cell(cell)
+            clocks.add(clock)
+        elif meaning(spelling(cell)) is not None:
+            raise ValueError(
+                f"Column {name!r} must hold dates or times, but it has {cell!r}. Parse it with "
+                "pandas.to_datetime, or with pandas.to_timedelta if it holds durations."
+            )
+    if len(kinds := sorted(set(map(describe, clocks)))) > 1:
+        raise ValueError(f"Column {name!r} mixes {' and '.join(kinds)}. Give it one kind.")
+    return seconds[text.codes], "+0000" if len(clocks) > 1 else "".join(clocks)
+
+
+def _store_later_times(table: Table, column: int, source: Source) -> None:
+    """Dates of any zone count from one moment, so they are then read on training's clock."""
+    name, expected = table.name(column), describe(table.clocks[column])
+    table.numbers[:, column], clock = source.typed_times() or _times(source.text(), name)
+    if clock and describe(clock) != expected:
+        raise ValueError(
+            f"Column {name!r} holds {describe(clock)}, but held {expected} in training. In pandas, "
+            "dt.tz_localize gives dates a zone, or takes it away."
+        )

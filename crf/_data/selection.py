@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series
 from numpy.typing import NDArray
 
+from .._checks import is_flag
 from .._warnings import warn
 from .table import Labels, Table
 
@@ -49,10 +51,36 @@ def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> 
     return np.array(positions, dtype=np.int32)
 
 
+def by_label(values: Any) -> Any:
+    """A pandas Series as a dict, by the text of its labels. Anything else stays as it is."""
+    return {str(key): each for key, each in values.items()} if is_pandas_series(values) else values
+
+
+def _for_each_column(values: Any, labels: Labels, n_columns: int, parameter: str) -> Any:
+    """A dict or a Series as a list by position, with False for the columns that it leaves out."""
+    values = by_label(values)
+    if not isinstance(values, Mapping):
+        return values
+    keys, numbers = list(values), list(map(str, range(n_columns)))
+    names = numbers if labels is None else list(map(str, labels))
+    if keys == numbers and not set(keys) <= set(names):  # a Series that was given no labels
+        return list(values.values())
+    places, out = {name: at for at, name in enumerate(names)}, [False] * n_columns
+    for key, value in values.items():
+        if key not in places:
+            places[key] = int(column_positions([key], labels, n_columns, parameter)[0])
+        out[places[key]] = value
+    return out
+
+
 def read_categorical(features: Any, labels: Labels, n_columns: int) -> set[int] | None:
     """The columns that `categorical_features` lists; None if it leaves that to the dtypes."""
     if features is None or (isinstance(features, str) and features == "from_dtype"):
         return None if features else set()
+    if isinstance(cells := by_label(features), Mapping):
+        features = list(cells.values())
+        if all(map(is_flag, features)):  # a mask, where other values would be the columns' names
+            features = _for_each_column(cells, labels, n_columns, "categorical_features")
     if np.ndim(features) != 1:
         raise ValueError(
             "categorical_features must be 'from_dtype', None, or a list of column names, of "
@@ -91,12 +119,7 @@ def read_signs(constraints: Any, labels: Labels, n_columns: int) -> list[int]:
     """`monotonic_cst` as -1, 0 or 1 for each column; empty if nothing is constrained."""
     if constraints is None:
         return []
-    signs = constraints
-    if isinstance(constraints, Mapping):
-        signs = np.zeros(n_columns, object)
-        signs[column_positions(constraints, labels, n_columns, "monotonic_cst")] = list(
-            constraints.values()
-        )
+    signs = _for_each_column(constraints, labels, n_columns, "monotonic_cst")
     if np.shape(signs) != (n_columns,) or not all(sign in (-1, 0, 1) for sign in signs):
         raise ValueError(
             f"monotonic_cst must give -1, 0 or 1 for each of the {n_columns} columns, or be a dict "

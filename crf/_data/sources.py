@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from .cells import is_missing
 from .table import Text
+from .times import read_cell, seconds_of_array
 
 _FEWEST_TO_FACTORIZE = 100  # rows; pandas is faster on many, but slow to start
 
@@ -25,6 +27,10 @@ class Source:
 
     @classmethod
     def of(cls, values: Any) -> Source:
+        if isinstance(values, nw.Series) and "pandas." in str(
+            getattr(values.to_native(), "type", 0)
+        ):
+            values = _back_to_pandas(values.to_native().combine_chunks())
         if isinstance(values, nw.Series):
             dtype = values.dtype
             is_numeric = dtype.is_numeric() or dtype == nw.Boolean
@@ -41,6 +47,22 @@ class Source:
         if isinstance(self.values.dtype, np.dtype):
             return np.asarray(self.values)
         return self.values.to_numpy(np.float64, na_value=np.nan)
+
+    def typed_times(self) -> tuple[NDArray[np.float64], str] | None:
+        """The seconds and the clock, if the dtype is one of times that NumPy can hold."""
+        series = self.values
+        if isinstance(series, np.ndarray):
+            array, known = series, series[series == series] if series.dtype.kind in "mM" else []
+        elif isinstance(series, nw.Series) or series.dtype.kind in "mM":
+            series = nw.from_native(series, series_only=True)
+            if series.dtype not in (nw.Datetime, nw.Date, nw.Duration):
+                return None
+            array, known = series.to_numpy(), series.drop_nulls().head(1).to_list()
+        else:
+            return None
+        if array.dtype.kind not in "mM" or not len(known):
+            return None
+        return seconds_of_array(array), read_cell(known[0])[1]
 
     def text(self) -> Text:
         """The distinct cells, and each row's place among them."""
@@ -89,6 +111,15 @@ class Source:
             codes = np.fromiter(map(places.__getitem__, rows), np.intp, len(rows))
         cells = [None if type(cell) is not str and is_missing(cell) else cell for cell in cells]
         return Text(codes, cells, in_order)
+
+
+def _back_to_pandas(array: Any) -> Any:
+    """Only pandas can read the intervals or periods that it put into an Arrow table."""
+    if not hasattr(array, "dictionary"):
+        return array.to_pandas()
+    pd, codes = import_module("pandas"), array.indices.fill_null(-1)
+    categories = array.dictionary.to_pandas()
+    return pd.Series(pd.Categorical.from_codes(codes, categories, array.type.ordered))
 
 
 def frame_sources(frame: nw.DataFrame[Any]) -> Iterator[Source]:

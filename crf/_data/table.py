@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+from . import times
 
 # A sparse table is made dense to fit. That may take this many cells, or 20 for each stored value.
 _DENSE_CELLS = 2**27
@@ -32,11 +34,12 @@ class Text:
 
 @dataclass
 class Table:
-    """A table by position. Where a column is text, `numbers` holds zeros."""
+    """A table by position. `numbers` has zeros for a column of text, and seconds for times."""
 
     numbers: Any  # a 2-D array of any real dtype, or a CSR matrix; NaN is missing
     labels: Labels = None
     text: dict[int, Text] = field(default_factory=dict)
+    clocks: dict[int, str] = field(default_factory=dict)  # of the columns of times
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,7 +50,7 @@ class Table:
 
     def take(self, rows: Any) -> Table:
         text = {column: each.take(rows) for column, each in self.text.items()}
-        return Table(self.numbers[rows], self.labels, text)
+        return replace(self, numbers=self.numbers[rows], text=text)
 
     def column(self, column: int) -> NDArray[np.float64]:
         """A copy of one numeric column."""
@@ -55,6 +58,13 @@ class Table:
         if np.isinf(values).any():
             raise self.infinite(column)
         return values
+
+    @property
+    def date_columns(self) -> list[int]:
+        return _date_columns(self.clocks)
+
+    def calendar(self, column: int) -> NDArray[np.float64]:
+        return times.calendar(self.numbers[:, column], self.clocks[column])
 
     def missing_shares(self) -> NDArray[np.float64]:
         """Each numeric column's share of missing cells."""
@@ -87,14 +97,23 @@ class Layout:
     labels: Labels
     text_columns: list[int]
     empty_columns: list[int]  # wholly missing, so of no kind; later values are ignored
+    clocks: dict[int, str]
 
     @classmethod
     def of(cls, table: Table) -> Layout:
         empty = np.flatnonzero(table.missing_shares() == 1).tolist()
-        return cls(table.shape[1], table.labels, sorted(table.text), empty)
+        return cls(table.shape[1], table.labels, sorted(table.text), empty, table.clocks)
+
+    @property
+    def date_columns(self) -> list[int]:
+        return _date_columns(self.clocks)
 
     def name(self, column: int) -> str | int:
         return column_name(self.labels, column)
+
+
+def _date_columns(clocks: dict[int, str]) -> list[int]:
+    return sorted(column for column, clock in clocks.items() if clock != times.DURATION)
 
 
 def column_name(labels: Labels, column: int) -> str | int:

@@ -2,13 +2,14 @@
 
 The matrix's columns are the *encoded features*. First comes one for each slot, which is a user's
 column in a shuffled order, with its median for a missing number. Then comes an indicator for each
-slot that had missing numbers, and then the features of the text columns.
+slot that had missing numbers, then the features of the text columns, and then the calendars of
+the dates.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +20,7 @@ from .._core.scorer import KERNEL_LANES
 from .._data.levels import Levels
 from .._data.table import Table, as_floats
 from .._data.targets import Target
+from .calendars import Calendar
 from .categories import Categories, TargetEncoder
 from .scales import column_scales
 
@@ -37,6 +39,7 @@ class Encoding:
     missing_slots: NDArray[np.int32]
     missing_shares: NDArray[np.float64]
     categories: list[Categories]
+    calendars: list[Calendar]
 
     @classmethod
     def learn(
@@ -63,7 +66,10 @@ class Encoding:
             for column in sorted(set(table.text).intersection(order.tolist()))
         ]
         scales = column_scales(table, order, standardize)
-        return cls(order, scales, missing_slots, shares[missing_slots], categories)
+        # A constrained date has only its time, since no calendar could keep the constraint.
+        dates = [at for at in table.date_columns if at in order and not (signs and signs[at])]
+        calendars = [Calendar.learn(table, column) for column in dates]
+        return cls(order, scales, missing_slots, shares[missing_slots], categories, calendars)
 
     @classmethod
     def without_target(cls, table: Table) -> Encoding:
@@ -71,19 +77,15 @@ class Encoding:
         order, shares = np.arange(table.shape[1], dtype=np.int32), table.missing_shares()
         missing_slots = np.flatnonzero((shares > 0) & (shares < 1)).astype(np.int32)
         categories = [Categories.bare(column, text) for column, text in sorted(table.text.items())]
-        return cls(
-            order,
-            column_scales(table, order, True),
-            missing_slots,
-            shares[missing_slots],
-            categories,
-        )
+        scales = column_scales(table, order, True)
+        return cls(order, scales, missing_slots, shares[missing_slots], categories, [])
 
     @cached_property
     def sources(self) -> NDArray[np.int32]:
         """The user's column behind each column of the matrix."""
-        text = [np.full(len(each.factors), each.column, np.int32) for each in self.categories]
-        return np.concatenate([self.order, self.order[self.missing_slots], *text])
+        parts: list[Categories | Calendar] = [*self.categories, *self.calendars]
+        others = [np.full(len(each.factors), each.column, np.int32) for each in parts]
+        return np.concatenate([self.order, self.order[self.missing_slots], *others])
 
     @property
     def missing_factors(self) -> NDArray[np.float64]:
@@ -95,6 +97,17 @@ class Encoding:
         for each in self.categories:
             yield each, start
             start += len(each.factors)
+
+    def calendar_features(self) -> Iterator[tuple[Calendar, range]]:
+        """Each date's calendar, and its features in the matrix."""
+        start = len(self.sources) - sum(len(each.parts) for each in self.calendars)
+        for each in self.calendars:
+            yield each, range(start, start + len(each.parts))
+            start += len(each.parts)
+
+    def dated_slots(self) -> list[int]:
+        dates = [each.column for each in self.calendars if len(each.parts)]
+        return np.flatnonzero(np.isin(self.order, dates)).tolist()
 
     def missing_indicators(self) -> dict[int, int]:
         """For each slot that had missing numbers, the feature that says which."""
@@ -108,9 +121,9 @@ class Encoding:
 
     def curve_features(self) -> NDArray[np.intp]:
         """The matrix columns that a main effect can be a curve of."""
-        return np.array(
-            [*range(len(self.order) + len(self.missing_slots)), *self.rank_features()], np.intp
-        )
+        numbers = range(len(self.order) + len(self.missing_slots))
+        parts = [feature for _, features in self.calendar_features() for feature in features]
+        return np.array([*numbers, *self.rank_features(), *parts], np.intp)
 
     def matrix_signs(self, signs: list[int]) -> NDArray[np.int8]:
         """The constraint on each column of the matrix, from those on the user's."""
@@ -122,12 +135,15 @@ class Encoding:
 
     def features(self) -> list[list[int]]:
         """For each slot, the matrix columns among which a draw picks; empty if it has no choice."""
-        if not len(self.missing_slots) and not self.categories:
+        if len(self.sources) == len(self.order) and not self.categories:
             return []
         features = [[slot] for slot in range(len(self.order))]
+        for calendar, parts in self.calendar_features():
+            for slot in np.flatnonzero(self.order == calendar.column).tolist():
+                features[slot] += parts
         repeats = np.clip(1 / self.missing_shares, *_DRAWS_PER_INDICATOR).astype(int).tolist()
         for (slot, indicator), n in zip(self.missing_indicators().items(), repeats, strict=True):
-            features[slot] = [slot] * n + [indicator]
+            features[slot] = features[slot] * n + [indicator]
         for each, start in self.text_features():
             for slot in np.flatnonzero(self.order == each.column).tolist():
                 features[slot] = [start + feature for feature in each.choices()] or features[slot]
@@ -139,7 +155,7 @@ class Encoding:
             each.column: each.levels.match(table.text[each.column], table.name(each.column))
             for each in self.categories
         }
-        return Table(table.numbers, table.labels, table.text | text) if text else table
+        return replace(table, text=table.text | text) if text else table
 
     def matrix(self, table: Table, padding: int = 0) -> NDArray[np.float32]:
         n_slots, width = len(self.order), len(self.sources)
@@ -159,6 +175,8 @@ class Encoding:
                 )
         for each, start in self.text_features():
             out[:, start : start + len(each.factors)] = each.encode(table.text[each.column])
+        for calendar, parts in self.calendar_features():
+            out[:, parts.start : parts.stop] = calendar.encode(table)
         return out
 
     def training_matrix(

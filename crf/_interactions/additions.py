@@ -40,13 +40,13 @@ class AdditionTest:
         self.deviance = sum(fit.deviance for fit in nothing.fits)
 
         def alone(column: int, cancelled: NDArray[np.uint8]) -> Result:
-            return nothing.run(Patterns.of_column(null.factors[column]), [])
+            return nothing.run(Patterns.of_column(null.factors[self._form(column)]), [])
 
         results = run_in_threads(alone, columns, n_jobs)
         scores, self.explained = np.zeros((2, null.study.table.shape[1]))
         scores[columns] = [each.score for each in results]
         self.explained[columns] = [each.surplus / self.deviance for each in results]
-        self.matters = scores > np.log10(len(columns) / SIGNIFICANT)
+        self.matters = scores > np.log10((len(columns) + len(null.parts)) / SIGNIFICANT)
         n_beside_a_cause = max(self.matters.sum() * min(len(columns) - 1, n_pairs), 1)
         self._shares = _EVEN / n_pairs + (1 - _EVEN) * self.matters / n_beside_a_cause
 
@@ -58,20 +58,25 @@ class AdditionTest:
         p_values, added = np.ones(len(given)), np.zeros(len(given))
 
         def beside(column: int, cancelled: NDArray[np.uint8]) -> None:
-            factors = self._null.factors
-            own = Patterns.of_column(factors[column])
+            factors, form = self._null.factors, self._form(column)
+            own = Patterns.of_column(factors[form])
             # With the patterns that the other column is tested for, so that a copy adds nothing.
-            design = Design.join([own.design, *self._null.columns.curve(column)])
+            design = Design.join([own.design, *self._null.columns.curve(form)])
             test, own = self._test_beside(design), replace(own, design=design)
             for at in np.flatnonzero(given == column).tolist():
-                if factors[column].has_levels_of(factors[tested[at]]):
+                other = factors[self._form(tested[at])]
+                if factors[form].has_levels_of(other):
                     continue  # a copy on another scale could only mend the curve's own errors
-                result = test.run(Patterns.of_column(factors[tested[at]]), [own])
+                result = test.run(Patterns.of_column(other), [own])
                 p_values[at] = 10.0**-result.score / self._shares[column]
                 added[at] = result.surplus / self.deviance
 
         run_in_threads(beside, np.unique(given).tolist(), self._n_jobs)
         return p_values.reshape(2, -1).max(axis=0), added.reshape(2, -1).min(axis=0)
+
+    def _form(self, column: int) -> int:
+        """A date is taken in the form that has the strongest main effect."""
+        return max(self._null.forms(column), key=self._null.strengths.__getitem__)
 
     def _test_beside(self, design: Design) -> FullTest:
         return FullTest([Regression(contrast, design) for contrast in self._contrasts])

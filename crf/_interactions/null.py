@@ -19,6 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.study import Study
+from .._data.table import Table
+from .._encoding.calendars import Calendar
 from .._losses import Binomial
 from .clustering import Clustering
 from .columns import Columns
@@ -39,7 +41,8 @@ def fit_nulls(study: Study) -> list[Null]:
         return [null]
     is_new = np.append(True, np.diff(null.places) != 0)  # equal rows side by side count once
     errors = np.array([fit.errors * (fit.sizes > 0) for fit in null.fits])
-    length = run_length(null.study, null.places[is_new], errors, null.columns.scores)
+    times = {*study.table.clocks, *null.parts}
+    length = run_length(null.study, null.places[is_new], errors, null.columns.scores, times)
     if length == 1:
         return [null]
     return [null, Null(replace(study, groups=(np.cumsum(is_new) - 1) // length), length)]
@@ -49,10 +52,13 @@ class Null:
     """`scores` are the offsets, and `design` has the strongest columns' main effects.
 
     Its `study` has equal rows once, with their frequency. `places` has the given rows' in it.
+    After the user's columns come the parts of their dates' calendars, as columns of their own.
     """
 
     def __init__(self, given: Study, run_length: int = 1) -> None:
         study, self.places = given.in_own_order()
+        table, self.parts = _with_calendars(study.table)
+        study = replace(study, table=table)
         self.study, self.columns, self.run_length = study, Columns.of(study.table), run_length
         target, sizes = study.target, study.weights * study.frequency * study.exposure
         sizes *= study.frequency.sum() / sizes.sum()
@@ -73,6 +79,10 @@ class Null:
             worths /= self.clustering.design_effect(np.arange(len(worths)))
         self.factors = Factors(study, self.columns)
         self.design, self.in_design = main_design(self.factors, self.strengths, worths)
+
+    def forms(self, column: int) -> list[int]:
+        """The column and, for a date, the parts of its calendar."""
+        return [column, *(at for at, (source, _) in self.parts.items() if source == column)]
 
     def patterns(self, a: int, b: int) -> Patterns:
         """Those in which a pair is tested for interaction."""
@@ -110,3 +120,12 @@ class Null:
         labels = np.arange(self.study.target.n_classes)
         contrasts = [self.class_contrast(label, labels > label) for label in labels[:-1]]
         return [Regression(each, self.design) for each in contrasts or [self.number_contrast()]]
+
+
+def _with_calendars(table: Table) -> tuple[Table, dict[int, tuple[int, int]]]:
+    """The table with the parts that vary, and each new column's date and place in `CALENDAR`."""
+    parts = [(at, int(p)) for at in table.date_columns for p in Calendar.learn(table, at).parts]
+    if not parts:
+        return table, {}
+    numbers = np.column_stack([table.numbers, *(table.calendar(at)[:, p] for at, p in parts)])
+    return replace(table, numbers=numbers), dict(enumerate(parts, table.shape[1]))

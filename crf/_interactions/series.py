@@ -18,17 +18,20 @@ from .design import Matrix
 _CLEAR = 4.0  # standard errors of the residuals' correlation; independent rows pass 1 in 30,000
 _HARMLESS = 0.05  # a correlation of neighbours' r a b that adds only a tenth to the variance
 _FEWEST_RUNS = 20  # fewer would leave the test no power
+_MOST_KEYS = 20  # columns that the table may be sorted by; each costs a sort
 _STRETCHES = 8  # in a cell. More hide a trend that an interaction made, and also slow noise.
 _FEWEST_IN_A_STRETCH = 10
 
 Numbers = NDArray[np.intp]
 
 
-def run_length(study: Study, rows: Numbers, residuals: Matrix, scores: NDArray[np.float32]) -> int:
+def run_length(
+    study: Study, rows: Numbers, residuals: Matrix, scores: NDArray[np.float32], times: set[int]
+) -> int:
     """How many neighbours make a cluster: 1 if the rows are no series.
 
     `rows` are those of the study in the order that they were given. `residuals` is (contrasts,
-    rows), and `scores` is (columns, rows).
+    rows), and `scores` is (columns, rows). The columns in `times` are never taken for factors.
     """
     residuals, n_rows = residuals[:, rows], len(rows)
     if len(scores) < 2 or not _are_correlated(residuals, np.zeros(n_rows, np.intp)):
@@ -38,7 +41,7 @@ def run_length(study: Study, rows: Numbers, residuals: Matrix, scores: NDArray[n
     if correlation < _HARMLESS:
         return 1
     table, y = study.table, study.observed[rows]
-    slowest = np.argsort(-np.abs(of_columns))[:_FEWEST_RUNS].tolist()
+    slowest = [at for at in np.argsort(-np.abs(of_columns))[:_MOST_KEYS] if at not in times]
     keys = [table.text[at].codes if at in table.text else table.column(at) for at in slowest]
     cells = _sorted_cells([y, *(key[rows] for key in keys)])
     steps = np.diff(y)[np.diff(cells) == 0]

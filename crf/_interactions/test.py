@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from .regression import Regression
 from .scan import SIGNIFICANT, Findings, Strip, scan
 from .scores import Scores
 from .screen import Screen
+from .tails import shared_score
 from .variance import ScoreVariance
 
 MAX_CLASSES = 32
@@ -38,9 +40,24 @@ class InteractionTest:
         # Runs are a guess. A pair must also pass without them, so that a wrong one finds nothing.
         self._tests = [(null, FullTest(null.fits)) for null in nulls]
         self.null, self.full = self._tests[-1]
-        null = self.null
+        null, self._best_forms = self.null, dict[tuple[int, int], tuple[int, int]]()
         self.columns, self.n_rows = null.columns, round(null.n_rows)
         self.informative_rows = round(null.informative_rows)
+
+    def test_pair(self, a: int, b: int) -> tuple[float, float]:
+        """The score and the effect. A date is tested in each of its forms, which share the rate."""
+        found = {}
+        for forms in product(self.null.forms(a), self.null.forms(b)):
+            results = [full.run(null.patterns(*forms), []) for null, full in self._tests]
+            found[forms] = min(each.score for each in results), results[0].effect
+        self._best_forms[a, b] = best = max(found, key=found.__getitem__)
+        self._best_forms[b, a] = best[1], best[0]
+        score, effect = found[best]
+        return shared_score(score, 1 / len(found)), effect
+
+    def best_forms(self, a: int, b: int) -> tuple[int, int]:
+        """The columns of the null model's table in which a tested pair interacts most."""
+        return self._best_forms.get((a, b), (a, b))
 
     def notes(self) -> dict[str, int]:
         return {"informative_rows": self.informative_rows, "run_length": self.null.run_length}
@@ -69,20 +86,19 @@ class InteractionTest:
         kept.effects *= units[0]
 
         def work(at: int, cancelled: NDArray[np.uint8]) -> tuple[float, float]:
-            results = [
-                full.run(own.patterns(kept.a[at], kept.b[at]), []) for own, full in self._tests
-            ]
-            return min(each.score for each in results), results[0].effect
+            return self.test_pair(kept.a[at], kept.b[at])
 
         n_full = len(kept) if is_listed else self._shortlist(kept, found.n_tests)
         found.revise(np.reshape(run_in_threads(work, range(n_full), n_jobs), (-1, 2)))
         found.keep(top, always)
         kept, bar = found.kept, np.log10(max(found.n_tests, 1) / SIGNIFICANT)
         clear = kept.take(np.flatnonzero(kept.scores[:MOST_FULL_TESTS] > bar))
+        for at in range(len(clear)):
+            clear.a[at], clear.b[at] = self.best_forms(clear.a[at], clear.b[at])
         found.explained_by = find_explanations(null, self.full, clear, bar)
         if scale is None:  # classes: one Newton step understates large log-odds
             for at in range(min(len(clear), _MOST_STRETCHED)):
-                kept.effects[at] *= self._stretch(kept.a[at], kept.b[at])
+                kept.effects[at] *= self._stretch(clear.a[at], clear.b[at])
         elif scale.loss.is_linear:
             kept.effects *= scale.spread
         return found

@@ -8,6 +8,7 @@ from .._additive.backfit import N_FOLDS
 from .._additive.model import AdditiveModel, PairTable
 from .._additive.terms import Terms
 from .._core.scorer import KERNEL_LANES
+from .._data.times import CALENDAR
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.tally import DRAWS, HEAVIEST_TREE, Tally
@@ -19,6 +20,10 @@ from .soundness import are_starts, is_array, require, within
 def check_model(model: Model) -> None:
     forest, n_outputs = model.forest, model.n_outputs
     _check_encoding(model.encoding, model.space, model.layout.n_columns)
+    for each in model.encoding.calendars:
+        require(each.column in model.layout.date_columns, "calendars")
+        require(within(each.parts, len(CALENDAR)), "calendars")
+        require(len(each.parts) == len(each.centres) == len(each.factors), "calendars")
     forest.trees.check(len(model.encoding.sources))
     forest.leaves.check(forest.trees.n_leaves, n_outputs, model.scale == "probability")
     require(forest.weights.shape == forest.bags.shape == (len(forest),), "tree weights")

@@ -49,7 +49,7 @@ class ErrorModel:
         sizes, chances = np.exp(self.log_sizes.scores(*rows)), np.zeros(means.shape)
         positions = rows[2][:, -2:-1]
         if self.log_odds:
-            positions = self.log_odds.scores(*rows)
+            positions = np.maximum(self.log_odds.scores(*rows), self.positions[0])
             chances = np.minimum(expit(positions), 1 - 1e-9)
         # The common value takes the levels from `first` on, and the errors share the others.
         first = (1 - chances) * np.interp(positions, self.positions, self.shares_below)

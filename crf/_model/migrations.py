@@ -129,7 +129,12 @@ def _from_3(state: State) -> State:
     n_pairs = model["n_left"] * model["n_right"]
     if model["one_group"]:
         n_pairs = max(1, (n_pairs - model["n_left"]) // 2)
-    model |= {"n_columns": state["n_features_in_"], "n_pairs": n_pairs}
+    model |= {
+        "n_columns": state["n_features_in_"],
+        "n_pairs": n_pairs,
+        "clocks": {},
+        "calendars": [],
+    }
     model |= {"screened": None, "screened_sums": np.zeros((0, 7), np.int64)}
     return state
 

@@ -53,9 +53,11 @@ class Model:
         forest = self.forest
         screened: dict[int, NDArray[np.int64]] = {}
         if self.screened:
+            # Of a date's parts, the first that was found with a partner is the strongest.
             a, b = self.screened.columns(self.encoding).T
             for ids in self.pair_ids(a, b), self.pair_ids(b, a):
-                screened |= dict(zip(ids.tolist(), forest.screened, strict=True))
+                for pair, sums in zip(ids[a != b].tolist(), forest.screened[a != b], strict=True):
+                    screened.setdefault(pair, sums)
         return Importances(self.space, forest.tally, screened, forest.weights, most)
 
     def sides(self) -> list[NDArray[np.int32]]:

@@ -18,6 +18,7 @@ from .._core.alignment import aligned
 from .._data.levels import Levels
 from .._data.table import Layout
 from .._data.targets import TargetScale
+from .._encoding.calendars import Calendar
 from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
@@ -103,7 +104,13 @@ def _unpacked(quadrant: bool, nodes: Any, node_start: Any, leaves: Any, *rest: A
 
 LAYOUT = Part(
     Layout,
-    {"n_columns": int, "column_labels": list | None, "text_columns": list, "empty_columns": list},
+    {
+        "n_columns": int,
+        "column_labels": list | None,
+        "text_columns": list,
+        "empty_columns": list,
+        "clocks": dict,
+    },
 )
 SPACE = Part(PairSpace, {"n_left": int, "n_right": int, "one_group": bool, "slot_places": INTS})
 CATEGORIES = Part(
@@ -118,6 +125,7 @@ CATEGORIES = Part(
         "gains": DOUBLES,
     },
 )
+CALENDAR = Part(Calendar, {"column": int, "parts": INTS, "centres": DOUBLES, "factors": DOUBLES})
 ENCODING = Part(
     Encoding,
     {
@@ -126,6 +134,7 @@ ENCODING = Part(
         "gap_slots": INTS,
         "gap_shares": DOUBLES,
         "categories": [CATEGORIES],
+        "calendars": [CALENDAR],
     },
 )
 TALLY = Part(

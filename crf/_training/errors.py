@@ -27,6 +27,9 @@ _AS_GOOD = 1.02  # times the model's loss; a worse additive part would overstate
 _COMMON = 0.05  # of the rows. A rarer value moves no usual quantile.
 _BINS = (8, 100)  # the most, and the fewest rows in one. More follow the shape, with more noise.
 _PRIOR_ROWS = 2  # beyond a level in a bin. With fewer, the quantile of all bins counts for more.
+# No row is given a position below this share of the others'. The few beyond it show too little that
+# the common value is so unlikely there. A larger share blunts the clearest rows' quantiles.
+_UNUSUAL = 0.1
 _LEVELS = np.concatenate([[0], expit(np.linspace(-9, 9, 91)), [1]])  # dense in the tails
 
 
@@ -120,6 +123,6 @@ def _shapes(errors: Floats, positions: Floats, is_below: NDArray[np.bool_]) -> t
         shapes.append(np.sort(pooled + (own - pooled) * beyond / (beyond + _PRIOR_ROWS)))
     middles = [np.median(positions[members]) for members in bins]
     below = [is_below[members].mean() for members in bins]
-    # The last bin is given twice, since an interpolation needs two.
-    found = [*middles, middles[-1] + 1], [*below, below[-1]], [*shapes, shapes[-1]]
+    lowest = min(np.quantile(positions, _UNUSUAL), middles[0] - 1e-6)  # it is like the first bin
+    found = [lowest, *middles], [below[0], *below], [shapes[0], *shapes]
     return tuple(map(np.array, found))

@@ -44,6 +44,7 @@ class TreePlan:
     space: PairSpace
     features: list[list[int]]  # for each slot, those among which a draw picks
     screened: list[tuple[list[int], list[int]]]  # the same for each screened pair's two sides
+    dated: list[int]  # the slots of dates that have a calendar
     n_candidates: int
     quadrant: bool
     exact_cuts: bool
@@ -77,7 +78,7 @@ class Planter:
         cancelled: NDArray[np.uint8],
     ) -> None:
         self.sample, self.baselines, self.plan = sample, baselines, plan
-        sampler = Sampler(plan.space, plan.n_candidates, plan.features, plan.screened)
+        sampler = Sampler(plan.space, plan.n_candidates, plan.features, plan.screened, plan.dated)
         scorer = Scorer(
             sampler,
             sample.patterns,

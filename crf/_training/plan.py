@@ -43,6 +43,7 @@ def plan_trees(
         space=space,
         features=data.encoding.features(),
         screened=screened_features,
+        dated=data.encoding.dated_slots() if space.one_group else [],
         n_candidates=space.n_candidates(settings.max_pairs),
         quadrant=settings.split == "quadrant",
         exact_cuts=bool(settings.exact_cuts),

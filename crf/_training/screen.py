@@ -73,8 +73,12 @@ def screen_pairs(
     kept = found.kept.take(found.kept.scores > np.log10(max(found.n_tests, 1) / SIGNIFICANT))
 
     tables, features = {}, terms.choices(data.encoding)
+    # One column may have several terms, but each part of a date counts as a column of its own.
+    for _, parts in data.encoding.calendar_features():
+        own = np.flatnonzero(np.isin(terms.features, parts))
+        sources[own] = -1 - own
     for a, b in zip(kept.a.tolist(), kept.b.tolist(), strict=True):
-        columns = frozenset(sources[[a, b]].tolist())  # one column may have several terms
+        columns = frozenset(sources[[a, b]].tolist())
         if len(columns) == 2 and columns not in tables and features[a] and features[b]:
             edges = binned.edges(a, quartiles[a]), binned.edges(b, quartiles[b])
             shape = len(edges[0]) + 1, len(edges[1]) + 1, N_FOLDS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from onnx import ValueInfoProto
@@ -11,17 +12,19 @@ from .._core.scale import TAIL
 from .._data.cells import meaning
 from .._data.levels import Levels
 from .._data.table import Layout, Text
+from .._data.times import CALENDAR
 from .._encoding.matrix import Encoding
 from ._graph import Graph, declare
 
 ROWS = "rows"
 MATRIX_INPUT = "X"
+_N_PARTS = len(CALENDAR)
 
 
 @dataclass
 class Columns:
     inputs: list[ValueInfoProto]
-    numbers: str  # double (rows, columns); where a column is text, any number
+    numbers: str  # double: the columns, with any number for text, and then each date's calendar
     codes: dict[int, str]  # int64 (rows,), for each text column that the model uses
 
 
@@ -29,29 +32,59 @@ def read_columns(graph: Graph, layout: Layout, encoding: Encoding) -> Columns:
     levels = {each.column: each.levels for each in encoding.categories}
     if layout.labels is None:
         return _read_matrix(graph, layout, levels)
-    names, text = list(map(str, layout.labels)), set(layout.text_columns)
+    names, text, dates = (
+        list(map(str, layout.labels)),
+        set(layout.text_columns),
+        layout.date_columns,
+    )
     if "" in names or len(set(names)) < len(names):
         raise ValueError(
             "ONNX inputs need names that differ and are not empty. Rename the columns."
         )
     inputs = [
-        declare(name, object if column in text else np.float64, [ROWS, 1])
-        for column, name in enumerate(names)
+        declare(name, object if at in text else np.float64, [ROWS, 1 + _N_PARTS * (at in dates)])
+        for at, name in enumerate(names)
     ]
-    zeros = graph("Expand", np.float64(0), graph("Shape", names[0]))
-    parts = [zeros if column in text else name for column, name in enumerate(names)]
+    zeros = graph("Expand", np.float64(0), graph("Shape", graph.columns(names[0], [0])))
+    parts = [zeros if at in text else graph.columns(name, [0]) for at, name in enumerate(names)]
+    parts += [graph.columns(names[column], 1 + np.arange(_N_PARTS)) for column in dates]
     codes = {column: _text_codes(graph, names[column], each) for column, each in levels.items()}
     return Columns(inputs, graph("Concat", *parts, axis=1), codes)
 
 
+def needs_strings(levels: dict[int, Levels]) -> bool:
+    """Whether some category is no number, or is the same number as another, as "01" and "1" are."""
+    for each in levels.values():
+        meanings = list(map(meaning, each.spellings))
+        if len(set(meanings)) < len(meanings):
+            return True
+        if not all(isinstance(one, int | float | None) for one in meanings):
+            return True
+    return False
+
+
+def input_strings(levels: Levels) -> list[str]:
+    """What stands for each level in an input of strings, and then for any other category."""
+    missing, other = (_unused(word, levels) for word in ("(missing)", "(other)"))
+    if "" not in levels.spellings:
+        missing = ""
+    return [missing if spelt is None else spelt for spelt in levels.spellings] + [other]
+
+
+def _unused(word: str, levels: Levels) -> str:
+    return _unused(f"({word})", levels) if word in levels.spellings else word
+
+
+def input_numbers(levels: Levels) -> list[float]:
+    """The same in an input of doubles."""
+    cells: list[Any] = [s if meaning(s) and "." in str(s) else meaning(s) for s in levels.spellings]
+    return [np.nan if cell is None else float(cell) for cell in cells] + [np.inf]
+
+
 def _read_matrix(graph: Graph, layout: Layout, levels: dict[int, Levels]) -> Columns:
-    """One input of doubles or, if some category is not a number, of strings."""
-    has_words = any(
-        not isinstance(meaning(spelt), int | float | None)
-        for each in levels.values()
-        for spelt in each.spellings
-    )
-    inputs = [declare(MATRIX_INPUT, object if has_words else np.float64, [ROWS, layout.n_columns])]
+    """One input of doubles or, if the categories need them, of strings."""
+    has_words, width = needs_strings(levels), layout.n_columns + _N_PARTS * len(layout.date_columns)
+    inputs = [declare(MATRIX_INPUT, object if has_words else np.float64, [ROWS, width])]
     match = _text_codes if has_words else _number_codes
     codes = {
         column: match(graph, graph.columns(MATRIX_INPUT, [column]), each)
@@ -60,7 +93,7 @@ def _read_matrix(graph: Graph, layout: Layout, levels: dict[int, Levels]) -> Col
     if not has_words:
         return Columns(inputs, MATRIX_INPUT, codes)
     is_gap = graph.cast(_look_up(graph, MATRIX_INPUT, [""], [1], 0), np.bool_)
-    unread = graph("Or", is_gap, np.isin(np.arange(layout.n_columns), layout.text_columns))
+    unread = graph("Or", is_gap, np.isin(np.arange(width), layout.text_columns))
     numerals = graph("Where", unread, np.array("NaN", object), MATRIX_INPUT)
     return Columns(inputs, graph.cast(numerals, np.float64), codes)
 
@@ -75,25 +108,24 @@ def _codes_of(levels: Levels, cells: list[str | None]) -> list[int]:
 
 
 def _text_codes(graph: Graph, cells: str, levels: Levels) -> str:
-    keys = [spelt for spelt in levels.spellings if spelt]
     # A gap turns a column of whole numbers into floats, which are then written so.
-    keys = list(dict.fromkeys(keys + [f"{key}.0" for key in keys if key.lstrip("-").isdigit()]))
-    codes = _look_up(graph, cells, ["", *keys], _codes_of(levels, [None, *keys]), len(levels))
+    floats = [f"{spelt}.0" for spelt in levels.spellings if spelt and spelt.lstrip("-").isdigit()]
+    keys = dict(zip(["", *floats], _codes_of(levels, [None, *floats]), strict=True))
+    keys |= {key: code for code, key in enumerate(input_strings(levels))}
+    codes = _look_up(graph, cells, list(keys), list(keys.values()), len(levels))
     return graph("Reshape", codes, [-1])
 
 
 def _number_codes(graph: Graph, cells: str, levels: Levels) -> str:
-    known = [spelt for spelt in levels.spellings if meaning(spelt) is not None]
-    values = [float(spelt or "") if "." in str(spelt) else meaning(spelt) for spelt in known]
     # The first match wins, and the last column matches every cell.
-    matches = [graph("Equal", cells, np.array(values, np.float64))] if known else []
+    matches = [graph("Equal", cells, np.array(input_numbers(levels)))]
     matches += [graph("IsNaN", cells), graph("Expand", True, graph("Shape", cells))]
     found = graph.cast(graph("Concat", *matches, axis=1), np.float32)
-    codes = [*_codes_of(levels, [*known, None]), len(levels)]
+    codes = [*range(len(levels) + 1), *_codes_of(levels, [None]), len(levels)]
     return graph("Gather", codes, graph("ArgMax", found, axis=1, keepdims=0))
 
 
-def encode(graph: Graph, columns: Columns, encoding: Encoding) -> str:
+def encode(graph: Graph, columns: Columns, layout: Layout, encoding: Encoding) -> str:
     """The float32 matrix, with the same roundings as in `predict`: splits depend on them."""
     values = graph.columns(columns.numbers, encoding.order)
     unit, centre, gain = encoding.scales.T
@@ -110,4 +142,9 @@ def encode(graph: Graph, columns: Columns, encoding: Encoding) -> str:
         if len(each.factors):
             features = (each.values * each.factors).astype(np.float32)
             parts.append(graph("Gather", features, columns.codes[each.column]))
+    for dates in encoding.calendars:
+        start = layout.n_columns + _N_PARTS * layout.date_columns.index(dates.column)
+        values = graph.columns(columns.numbers, start + dates.parts)
+        scaled = graph("Mul", graph("Sub", values, dates.centres), dates.factors)
+        parts.append(graph.cast(graph("Where", graph("IsNaN", scaled), 0.0, scaled), np.float32))
     return graph("Concat", *parts, axis=1)

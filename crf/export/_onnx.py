@@ -14,9 +14,12 @@ from .. import __version__
 from .._additive.model import AdditiveModel
 from .._base import BaseCompositeForest
 from .._model.model import Model
-from ._graph import IR_VERSION, OPSETS, Graph
-from ._inputs import ROWS, encode, read_columns
+from ._feed import checked
+from ._graph import IR_VERSION, OPSETS, Graph, declare
+from ._inputs import ROWS, Columns, encode, read_columns
 from ._trees import mean_of_leaves
+
+_BLOCK_ROWS = 512  # more take more memory, and fewer more time
 
 
 def to_onnx(forest: BaseCompositeForest) -> ModelProto:
@@ -30,9 +33,9 @@ def to_onnx(forest: BaseCompositeForest) -> ModelProto:
     Returns
     -------
     onnx.ModelProto
-        It has an input of shape (rows, 1) for each column, under the column's name: double with
-        NaN for a gap or, for categories, string with "" for a gap. A forest that was fitted on
-        an array has the one input "X". A classifier's outputs are "label", of shape (rows,), and
+        It has an input for each column, under the column's name, or the one input "X" if the
+        forest was fitted on an array. `onnx_inputs` makes them from a table.
+        A classifier's outputs are "label", of shape (rows,), and
         "probabilities"; a regressor's is "prediction", of shape (rows,). An output's name gains
         an underscore if a column has it already.
 
@@ -44,17 +47,11 @@ def to_onnx(forest: BaseCompositeForest) -> ModelProto:
     >>> [output.name for output in to_onnx(forest).graph.output]
     ['label', 'probabilities']
     """
-    if not isinstance(forest, BaseCompositeForest):
-        raise TypeError(
-            f"to_onnx takes a composite forest, not a {type(forest).__name__}. Of a pipeline pass "
-            "the last step, and of a search its best_estimator_."
-        )
-    model = forest._fitted()
+    model = checked(forest)._fitted()
     taken = set(map(str, model.layout.labels or ()))
     graph = Graph(name for number in count() if (name := f"v{number}") not in taken)
     columns = read_columns(graph, model.layout, model.encoding)
-    matrix = encode(graph, columns, model.encoding)
-    result = _link(graph, _scores(graph, matrix, columns.codes, model), model)
+    result = _link(graph, _scores_in_blocks(graph, columns, model), model)
 
     def free(name: str) -> str:
         return free(name + "_") if name in taken else name
@@ -83,6 +80,28 @@ def _plain_classes(classes: NDArray[Any]) -> NDArray[Any]:
     plain = np.array(classes.tolist())
     is_number = plain.dtype.kind in "biuf" and classes.dtype.kind not in "mM"
     return plain if is_number else np.array(list(map(str, classes)), object)
+
+
+def _scores_in_blocks(graph: Graph, columns: Columns, model: Model) -> str:
+    """Loop over blocks of rows, so that memory does not grow with the rows times the trees."""
+    n_rows = graph("Gather", graph("Shape", columns.numbers), 0)
+    n_blocks = graph("Div", graph("Add", n_rows, _BLOCK_ROWS - 1), _BLOCK_ROWS)
+    n_blocks = graph("Max", n_blocks, 1)
+    size = graph("Div", graph("Add", n_rows, graph("Sub", n_blocks, 1)), n_blocks)
+
+    body = Graph(graph.names)
+    number, going = next(body.names), next(body.names)
+    # All blocks must be of one size, so the last repeats the last row.
+    rows = body("Add", body("Range", 0, size, 1), body("Mul", number, size))
+    rows = body("Min", rows, body("Sub", n_rows, 1))
+    codes = {column: body("Gather", each, rows) for column, each in columns.codes.items()}
+    block = Columns([], body("Gather", columns.numbers, rows), codes)
+    scores = _scores(body, encode(body, block, model.layout, model.encoding), codes, model)
+    inputs = [declare(number, np.int64, []), declare(going, bool, [])]
+    outputs = [declare(body("Identity", going), bool, []), declare(scores, float, [None, None])]
+
+    blocks = graph("Loop", n_blocks, True, body=body.finish(inputs, outputs))
+    return graph("Gather", graph("Flatten", blocks, axis=2), graph("Range", 0, n_rows, 1))
 
 
 def _scores(graph: Graph, matrix: str, codes: dict[int, str], model: Model) -> str:

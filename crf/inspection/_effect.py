@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +19,12 @@ from .._data.study import Study
 from .._data.table import Text
 from .._extras import needs_extra
 from .._interactions.adjusted import departures
+from .._interactions.full import FullTest
 from .._interactions.null import Null, fit_nulls
 from .._interactions.regression import Regression
+from .._interactions.scan import SIGNIFICANT
 from ._common import frame
+from ._units import write_part, write_span, write_time
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,6 +60,8 @@ def pair_effect(
 
     A numeric column with more than eight values is cut into quartiles. A text column keeps its
     20 commonest categories, and the rest are "(other)". Missing cells are the level "(missing)".
+    A date is cut by its time or, if one of them interacts more, by a part of its calendar, such
+    as the weekday. The levels of dates and durations are text.
 
     Parameters
     ----------
@@ -93,7 +100,8 @@ def pair_effect(
         raise ValueError(f"y has {n_classes:,} classes; the limit is {_MOST_CLASSES}.")
     nulls = fit_nulls(study)
     study = nulls[0].study
-    (a, levels_a), (b, levels_b) = (_levels(study, column) for column in columns)
+    forms = _most_telling_forms(nulls[-1], *columns)
+    (a, levels_a), (b, levels_b) = (_levels(nulls[0], column) for column in forms)
     numbers, cells = np.unique(a * len(levels_b) + b, return_inverse=True)
 
     places = np.divmod(numbers, len(levels_b))
@@ -133,12 +141,32 @@ def _measure(study: Study) -> str:
     return f"Rate of {study.name}{which}"
 
 
-def _levels(study: Study, column: int) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
+def _most_telling_forms(null: Null, a: int, b: int) -> tuple[int, int]:
+    """A date is shown by its time, unless a part of its calendar interacts clearly, and more."""
+    forms = list(product(null.forms(a), null.forms(b)))
+    if len(forms) == 1:
+        return a, b
+    test = FullTest(null.fits)
+    scores = [test.run(null.patterns(*each), []).score for each in forms]
+    return forms[np.argmax(scores) if max(scores) > np.log10(len(forms) / SIGNIFICANT) else 0]
+
+
+def _levels(null: Null, column: int) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """Each row's level, and the levels in their order."""
+    study = null.study
     if column in study.table.text:
         codes, levels = _categories(study.table.text[column], study.frequency)
     else:
         codes, levels = _ranges(study.table.column(column), study.frequency)
+    if column in null.parts or column in study.table.clocks:
+        if column in null.parts:
+            write = partial(write_part, null.parts[column][1])
+        else:
+            write = partial(write_time, study.table.clocks[column])
+        levels = [
+            write_span(write, each.left, each.right) if hasattr(each, "left") else write(each)
+            for each in levels
+        ]
     return np.where(codes < 0, len(levels), codes), np.fromiter([*levels, "(missing)"], object)
 
 

@@ -13,6 +13,7 @@ from .._checks import FLAG, check
 from .._core.scorer import forced_kernel
 from .._core.shapley import Explainer, node_depths
 from .._data.table import Table, as_floats
+from .._data.times import as_cell
 from .._model.model import Model
 from .._parallel import BAR_STEPS, count_threads, run_in_threads, show_progress
 from .._training.settings import RULES
@@ -190,7 +191,9 @@ def _tree_values(
 
 def _cells(table: Table) -> NDArray[Any]:
     numbers = as_floats(table.numbers) if sparse.issparse(table.numbers) else table.numbers
-    cells = numbers.astype(object if table.text else np.float64)
+    cells = numbers.astype(object if table.text or table.clocks else np.float64)
     for column, text in table.text.items():
         cells[:, column] = np.fromiter(text.values, object)[text.codes]
+    for column, clock in table.clocks.items():
+        cells[:, column] = [as_cell(seconds, clock) for seconds in cells[:, column]]
     return cells

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import OPTIONAL_COUNT, check
+from .._data.times import read_cell
 from .._extras import needs_extra
 from ._common import pair_frame
 
@@ -32,7 +34,7 @@ class Explanation:
     base_values : ndarray of shape (n_samples,) or (n_samples, n_classes)
         The background's mean output, repeated for each row.
     data : ndarray of shape (n_samples, n_features)
-        The rows' cells, with text as it was typed.
+        The rows' cells, with text as it was typed, and times as Python objects.
     feature_names : list
         The columns' names.
     output : {"probability", "log-odds", "prediction", "log-prediction"}
@@ -146,6 +148,8 @@ class Explanation:
             if column in self._orders:
                 ranks = {value: rank for rank, value in enumerate(self._orders[column])}
                 numbers[:, column] = [ranks[cell] for cell in cells]
+            elif any(isinstance(cell, datetime | timedelta) for cell in cells):
+                numbers[:, column] = [np.nan if c is None else read_cell(c)[0] for c in cells]
         return shap.Explanation(
             self.values,
             self.base_values,

@@ -72,9 +72,8 @@ def settle_pairs(
     tested = np.isin(ids, shortlist) | interacts | (additions.matters[a] & additions.matters[b])
     p_both[tested], added[tested] = additions.run(a[tested], b[tested])
     for at in np.flatnonzero(interacts).tolist():
-        added[at] += (
-            test.full.run(test.null.patterns(a[at], b[at]), []).surplus / additions.deviance
-        )
+        patterns = test.null.patterns(*test.best_forms(a[at], b[at]))
+        added[at] += test.full.run(patterns, []).surplus / additions.deviance
     findings = np.select(
         [interacts, p_both < _BOTH_LEVEL, additions.matters[a] | additions.matters[b]],
         ["interaction", "both", "one column"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,9 +16,10 @@ from .._data.outliers import find_outlier
 from .._data.selection import read_pair
 from .._data.table import Table
 from .._data.targets import Outcome
+from .._data.times import DAY, DURATION, wall_clock
 from .._training.settings import Settings
 from ._common import PLAIN, axes, colours, legend, wrap
-from ._units import matrix_axes
+from ._units import matrix_axes, write_time
 from ._view import View
 
 _MOST_POINTS = 2000
@@ -60,8 +62,9 @@ class PairPlaneDisplay:
         ticks: list[list[str] | None],
         geometry: _Geometry | None,
         numbers: tuple[NDArray[np.float64], str] | None = None,
+        clocks: Sequence[str | None] = (None, None),
     ) -> None:
-        self._numbers = numbers
+        self._numbers, self._clocks = numbers, clocks
         self._points, self._names, self._ticks, self._geometry = points, names, ticks, geometry
         self._classes, self._y = np.unique(y, return_inverse=True)
         self.centres_ = geometry and geometry.centres
@@ -114,7 +117,8 @@ class PairPlaneDisplay:
         geometry = None if a_ticks or b_ticks else _measure(view.settings, points, codes)
         names = [str(view.names[column]) for column in columns]
         numbers = (values[known], outcome.label) if view.classes is None else None
-        return cls(points, classes[codes], names, [a_ticks, b_ticks], geometry, numbers).plot(ax=ax)
+        ticks, clocks = [a_ticks, b_ticks], [table.clocks.get(column) for column in columns]
+        return cls(points, classes[codes], names, ticks, geometry, numbers, clocks).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the plane.
@@ -151,6 +155,9 @@ class PairPlaneDisplay:
                 axis.set_ticks(
                     range(len(ticks)), [wrap(tick, 30) for tick in ticks], rotation=turn, **PLAIN
                 )
+        for axis, clock in zip((ax.xaxis, ax.yaxis), self._clocks, strict=True):
+            if clock:
+                _label_times(axis, clock)
         if self._geometry:
             handles.append(_draw_clusters(ax, self._geometry, palette))
             labels.append("centre and radius")
@@ -162,7 +169,19 @@ class PairPlaneDisplay:
         return self
 
 
+def _label_times(axis: Any, clock: str) -> None:
+    from matplotlib import dates
+
+    if clock == DURATION:
+        axis.set_major_formatter(lambda seconds, _: write_time(clock, seconds))
+    else:
+        axis.set_major_locator(locator := dates.AutoDateLocator())
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
 def _coordinates(table: Table, column: int) -> tuple[NDArray[Any], list[str] | None]:
+    if column in table.date_columns:  # in days, as matplotlib counts them
+        return wall_clock(table.column(column), table.clocks[column]) / DAY, None
     if column not in table.text:
         return table.column(column), None
     text = table.text[column]

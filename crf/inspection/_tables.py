@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from .._additive.terms import Terms
 from .._extras import needs_extra
 from .._model.model import Model
 from ._common import frame
-from ._units import matrix_axes
+from ._units import matrix_axes, write_span
 from ._view import View
 
 if TYPE_CHECKING:
@@ -68,5 +69,6 @@ def _levels(model: Model, terms: Terms, term: int, edges: NDArray[np.float32]) -
     # Edges halfway between whole numbers stand for those numbers.
     inset = 0.5 * np.allclose(cuts[1:-1] % 1, 0.5, atol=1e-3)
     cuts = np.round(cuts, 1) if inset else cuts
-    spans = (pd.Interval(low + inset, high - inset) for low, high in pairwise(cuts.tolist()))
+    span = partial(write_span, axis.write) if axis.write else pd.Interval
+    spans = (span(low + inset, high - inset) for low, high in pairwise(cuts.tolist()))
     return np.fromiter(spans, object)

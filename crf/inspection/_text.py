@@ -27,7 +27,8 @@ def export_text(
 
     A missing number stands for its column's median in a sample of the training rows. ``[...]``
     is 1 when true and 0 otherwise. ``score1(column)`` is a number for each category, and the
-    lines after the tree list those that it uses.
+    lines after the tree list those that it uses. Times count in seconds. A date also has
+    the parts of its calendar, such as ``hour(column)``, and ``weekday(column)`` from 0 on Monday.
 
     Parameters
     ----------
@@ -156,6 +157,8 @@ def _scores(axis: Axis, digits: int) -> str:
 
 
 def _number(term: _Term, digits: int) -> str:
+    if term.axis.is_time and term.axis.write:
+        return term.axis.write(term.axis.to_user(term.point))
     return _rounded(term.axis.to_user(term.point), term.axis.step, digits)
 
 

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from calendar import day_abbr, month_abbr
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.scale import TAIL
+from .._data.times import CALENDAR, DURATION, as_cell
 from .._model.model import Model
 
 
@@ -22,6 +27,8 @@ class Axis:
     column: str = ""  # the user's, if it is text or if x says whether it is missing
     levels: list[str] | None = None  # of that column; the last stands for all others
     values: NDArray[np.float64] | None = None  # x at each level
+    write: Callable[[float], str] | None = None  # for a time, or a part of a date's calendar
+    is_time: bool = False
 
     def to_user(self, value: float) -> float:
         if abs(value) > TAIL:
@@ -36,6 +43,8 @@ def matrix_axes(model: Model) -> list[Axis]:
         # A constant column has unit 0, and every value of it goes left.
         origin, step = (centre / unit, 1 / gain / unit) if unit else (math.inf, 1)
         out.append(Axis(str(model.name(column)), origin, step))
+        if clock := model.layout.clocks.get(column):
+            out[-1].write, out[-1].is_time = partial(write_time, clock), True
     for slot, gain in zip(encoding.missing_slots, encoding.missing_factors, strict=True):
         name = out[slot].name
         out.append(
@@ -50,4 +59,31 @@ def matrix_axes(model: Model) -> list[Axis]:
         names += [f"score{view + 1}({name})" for view in range(len(each.factors) - each.n_fixed)]
         for text, gain, values in zip(names, each.factors, each.values.T, strict=True):
             out.append(Axis(text, 0, 1 / gain, name, [*levels, ""], values))
+    for dates in encoding.calendars:
+        for part, centre, gain in zip(dates.parts, dates.centres, dates.factors, strict=True):
+            name = f"{CALENDAR[part]}({model.name(dates.column)})"
+            out.append(Axis(name, centre, 1 / gain, write=partial(write_part, part)))
     return out
+
+
+def write_time(clock: str, seconds: float) -> str:
+    """To the second, if it is a date, and by the clocks of its zone."""
+    if clock == DURATION:
+        return ("-" if seconds < 0 else "") + str(timedelta(seconds=abs(seconds)))
+    return str(as_cell(round(seconds), clock))[:19].removesuffix(" 00:00:00")
+
+
+def write_part(part: int, value: float) -> str:
+    if CALENDAR[part] == "hour":
+        return "{:02}:{:02}".format(*divmod(round(60 * value), 60))
+    if CALENDAR[part] == "weekday":
+        return day_abbr[round(value)]
+    return month_abbr[round(value)] if CALENDAR[part] == "month" else f"day {round(value)}"
+
+
+def write_span(write: Callable[[float], str], low: float, high: float) -> str:
+    """Either end may be endless."""
+    if math.isinf(low) or math.isinf(high):
+        ends = {"up to": high, "from": low}.items()
+        return next((f"{word} {write(end)}" for word, end in ends if math.isfinite(end)), "any")
+    return " to ".join(dict.fromkeys([write(low), write(high)]))

@@ -1,10 +1,16 @@
 """Ordered categories, indexes, Arrow tables and settings that could be read in two ways."""
 
+import gc
+import pickle
+import weakref
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
+import skops.io
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -89,3 +95,44 @@ def test_explain_names_what_to_pass(blobs):
         explain(search, blobs[0])
     with pytest.raises(ValueError, match="background must be rows"):
         explain(search.best_estimator_[-1], blobs[0], 100)
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [2, 0, 1]])
+def test_a_series_is_read_by_its_labels_before_and_after_storing(rng, labels):
+    X = pd.DataFrame(rng.integers(6, size=(300, 3)), columns=labels)
+    y, order = X.to_numpy() @ [1.0, -1, 0] + rng.normal(size=300), sorted(labels, reverse=True)
+    for name, values in (
+        ("monotonic_cst", [1, -1, 0]),
+        ("categorical_features", [False, False, True]),
+    ):
+        expected = regressor(**{name: values}).fit(X, y).predict(X)
+        given = regressor(**{name: pd.Series(values, labels).loc[order]})
+        for each in given, pickle.loads(pickle.dumps(given)):
+            assert_array_equal(each.fit(X, y).predict(X), expected)
+        unlabelled = regressor(**{name: pd.Series(values)}).fit(X.rename(columns="x{}".format), y)
+        assert_array_equal(unlabelled.predict(X.rename(columns="x{}".format)), expected)
+    with pytest.raises(ValueError, match="monotonic_cst has 'z'"):
+        regressor(monotonic_cst=pd.Series({"z": 1})).fit(X, y)
+
+
+def test_an_arrow_table_with_intervals_is_read_as_pandas_reads_it(rng):
+    sizes = rng.normal(size=300)
+    X = pd.DataFrame({"band": pd.cut(sizes, [-2, -1, 0, 1, 2]), "other": sizes[::-1]})
+    expected = regressor().fit(X, sizes)
+    for fitted in expected, regressor().fit(pa.table(X), sizes):
+        assert_array_equal(fitted.predict(pa.table(X)), expected.predict(X))
+
+
+def test_requests_for_metadata_are_stored_and_copied_without_the_forest(rng):
+    X = rng.normal(size=(100, 1000))
+    with sklearn.config_context(enable_metadata_routing=True):
+        fitted = regressor().set_fit_request(groups=True).fit(X, X[:, 0])
+    small, trusted = fitted.without_importances(), ["crf.CompositeRandomForestRegressor"]
+    assert len(pickle.dumps(small)) < len(pickle.dumps(fitted)) / 5
+    reopened = skops.io.loads(skops.io.dumps(small), trusted)
+    original = weakref.ref(fitted._model)
+    del fitted
+    gc.collect()
+    assert original() is None
+    for each in small, reopened:
+        assert each.get_metadata_routing().fit.requests == {"sample_weight": None, "groups": True}

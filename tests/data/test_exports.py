@@ -124,6 +124,7 @@ AS_TEXT = {
 def test_measurements_as_text_are_named_with_the_call_that_converts_them(form):
     X = pd.DataFrame({"odd": AS_TEXT[form], "noise": NOISE})
     cause = "numbers.*to_numeric" if list(AS_TEXT).index(form) < 11 else "dates.*to_datetime"
+    cause = cause.replace("datetime", "timedelta") if form == "duration" else cause
     with pytest.raises((ValueError, UserWarning), match=f"Column 'odd' holds {cause}"):
         forest().fit(X, ROWS % 2)
     assert forest(categorical_features=["odd"]).fit(X, ROWS % 2).n_features_in_ == 2

@@ -122,9 +122,6 @@ def test_columns_that_are_all_missing(rng):
 
 
 BAD_COLUMNS = {
-    "datetime": (pd.date_range("2020", periods=400), "dates or times"),
-    "dates": (pd.date_range("2020", periods=400).date, "dates or times"),
-    "duration": (pd.to_timedelta(np.arange(400), "s"), "dates or times"),
     "infinity": (np.r_[np.zeros(399), -np.inf], "infinity"),
     "numerals": (["?", *map(str, np.arange(399) / 4)], "numbers as text"),
     "lists": ([[1]] * 400, "a list"),

@@ -1,0 +1,101 @@
+"""Dates, times and durations as seconds, and the calendar of a date.
+
+A column's *clock* says what its seconds count. It is `DURATION` for lengths of time and times of
+day. For dates, which count from 1970, it is `LOCAL` or else the name of their time zone.
+"""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+DURATION, LOCAL = "duration", "local"
+# The parts of a date. The day of the year follows the seasons, and month by day finds holidays.
+CALENDAR = ("hour", "weekday", "month", "day", "day_of_year")
+DAY = 86_400
+_YEARS_2_TO_9998 = (-6.21e10, 2.533e11)  # Python's own dates end soon after
+
+Seconds = NDArray[np.float64]
+
+
+def is_time_type(kind: type) -> bool:
+    types = date, time, timedelta, np.datetime64, np.timedelta64
+    return issubclass(kind, types) or kind.__name__ == "Period"
+
+
+def seconds_of_array(values: Any) -> Seconds:
+    """Whole seconds and their fraction are taken apart, so that every unit rounds alike."""
+    whole = values.astype(f"{values.dtype.kind}8[s]")
+    return whole.astype(np.int64) + (values - whole) / np.timedelta64(1, "s")  # NaT gives NaN
+
+
+def read_cell(cell: Any) -> tuple[float, str]:
+    """One cell's seconds, and its clock."""
+    cell = getattr(cell, "start_time", cell)  # of a pandas Period
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return float(seconds_of_array(cell)), LOCAL if cell.dtype.kind == "M" else DURATION
+    if isinstance(cell, timedelta):
+        length, clock = cell, DURATION
+    elif isinstance(cell, time):
+        length, clock = datetime.combine(date.min, cell, None) - datetime.min, DURATION
+    elif not isinstance(cell, datetime):
+        length, clock = cell - date(1970, 1, 1), LOCAL
+    elif cell.tzinfo is None:
+        length, clock = cell - datetime(1970, 1, 1), LOCAL
+    else:
+        length = cell - datetime(1970, 1, 1, tzinfo=UTC)
+        named = getattr(cell.tzinfo, "key", None) or getattr(cell.tzinfo, "zone", None)
+        clock = named or cell.strftime("%z")
+    nanoseconds = 1000 * length.microseconds + getattr(length, "nanoseconds", 0)
+    return length.days * DAY + length.seconds + nanoseconds / 1e9, clock
+
+
+def describe(clock: str) -> str:
+    kinds = {DURATION: "durations or times of day", LOCAL: "dates with no time zone"}
+    return kinds.get(clock, "dates with a time zone")
+
+
+def as_cell(seconds: float, clock: str) -> datetime | timedelta | None:
+    if np.isnan(seconds):
+        return None
+    if clock == DURATION:
+        return timedelta(seconds=seconds)
+    moment = datetime(1970, 1, 1) + timedelta(seconds=float(np.clip(seconds, *_YEARS_2_TO_9998)))
+    return moment if clock == LOCAL else moment.replace(tzinfo=UTC).astimezone(_zone(clock))
+
+
+def _zone(clock: str) -> tzinfo | None:
+    return datetime.strptime(clock, "%z").tzinfo if clock[0] in "+-" else ZoneInfo(clock)
+
+
+def wall_clock(seconds: Seconds, clock: str) -> Seconds:
+    """The seconds as the clocks of the zone show them."""
+    if clock in (LOCAL, DURATION):
+        return seconds
+    zone, known = _zone(clock), np.nan_to_num(seconds).clip(*_YEARS_2_TO_9998)
+
+    def offsets(moments: Seconds) -> Seconds:
+        cells = ((datetime(1970, 1, 1, tzinfo=UTC) + timedelta(0, each)) for each in moments)
+        return np.array([each.astimezone(zone).utcoffset() for each in cells], "m8[s]").astype(
+            float
+        )
+
+    # The zone is asked once for each day, and for each row only on a day that changes the clocks.
+    days, at = np.unique(known // DAY * DAY, return_inverse=True)
+    found, at_the_end = offsets(days)[at], offsets(days + DAY)[at]
+    found[found != at_the_end] = offsets(known[found != at_the_end])
+    return seconds + found
+
+
+def calendar(seconds: Seconds, clock: str) -> Seconds:
+    """Of shape (rows, parts). The hour has its fraction, Monday is 0, and the rest count from 1."""
+    days, rest = np.divmod(np.nan_to_num(wall_clock(seconds, clock)), DAY)
+    dates = days.astype(np.int64).astype("M8[D]")
+    months, years = dates.astype("M8[M]"), dates.astype("M8[Y]")
+    counts = [each.astype(int) + 1 for each in (months - years, dates - months, dates - years)]
+    parts = np.column_stack([rest / 3600, (days + 3) % 7, *counts])  # 1970 began on a Thursday
+    return np.where(np.isnan(seconds)[:, None], np.nan, parts)
