@@ -99,7 +99,7 @@ class BaseCompositeForest(BaseEstimator):
         model, twin = self._fitted(), copy.copy(self)
         forest = replace(model.forest, tally=Tally(model.space.n_pairs, is_dropped=True))
         twin._model = replace(model, forest=forest)
-        if vars(twin).pop(_REQUESTS, None):
+        if twin.__dict__.pop(_REQUESTS, None):
             twin._ask_for(self._requests())
         return twin
 

@@ -37,7 +37,7 @@ PAPER: Mapping[str, Any] = MappingProxyType(
 class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     """A random forest that splits each node on a pair of features.
 
-    It takes arrays, sparse matrices and data frames, with text columns and missing cells.
+    It takes arrays, sparse matrices and data frames, with text, dates and missing cells.
     Equation numbers are those of Santra, Paul and Mukherjee, "Deterministic Dropout for Deep
     Neural Networks Using Composite Random Forest".
 
@@ -100,7 +100,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     categorical_features : "from_dtype", None or list, default="from_dtype"
         Which columns of numbers are categories: those of a categorical dtype, none, or those
         given by name, by position or by a boolean mask. Text is always a category.
-    monotonic_cst : array-like of int or dict, default=None
+    monotonic_cst : array-like of int, dict or Series, default=None
         For each column, or by column name: 1 if a higher value must never lower the second
         class's probability, -1 if it must never raise it, and 0 for no constraint.
     literal_importances : bool, default=False

@@ -81,7 +81,7 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Score the out-of-bag predictions, by R squared or by ``oob_score(y_true, y_pred)``.
     categorical_features : "from_dtype", None or list, default="from_dtype"
         Which columns of numbers are categories. Text is always a category.
-    monotonic_cst : array-like of int or dict, default=None
+    monotonic_cst : array-like of int, dict or Series, default=None
         For each column, or by column name: 1 if a higher value must never lower the
         prediction, -1 if it must never raise it, and 0 for no constraint.
     literal_importances : bool, default=False

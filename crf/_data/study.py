@@ -109,7 +109,8 @@ class Study:
         others = Table(np.column_stack([self.observed, self.weights, self.exposure, groups]))
         hashes = 3 * row_hashes(self.table) + row_hashes(others)
         _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
-        once = replace(self.take(firsts), frequency=np.bincount(places, self.frequency))
+        frequency = np.bincount(places, self.frequency).astype(np.float64)
+        once = replace(self.take(firsts), frequency=frequency)
         order = _own_order(once.table, [once.observed, once.weights, once.frequency, once.exposure])
         return once.take(order), np.argsort(order)[places]
 

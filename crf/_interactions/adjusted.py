@@ -29,7 +29,7 @@ def departures(
     """
     design, n_cells = Design.join([main, Design.of_codes(cells)]), len(places[0])
     fit = Regression(contrast, design, np.repeat([PRIOR, _CELL_PRIOR], [main.width, n_cells]))
-    beyond = beyond_margins(places, np.bincount(cells, fit.sizes))
+    beyond = beyond_margins(places, Design.of_codes(cells).sums(fit.sizes))
     contrasts = np.hstack([np.zeros((n_cells, main.width)), beyond])
 
     # Each departure is a sum of the residuals, with these coefficients on the design.

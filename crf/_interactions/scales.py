@@ -70,7 +70,8 @@ def better_scales(null: Null) -> Iterator[tuple[str, Regression]]:
         if beats_the_units(np.exp(fit.scores) * unit):
             yield LOG_SCALE, fit
     if 2 < len(values) <= MANY_VALUES:
-        fit, loss = _fit_cumulative(replace(contrast, y=np.searchsorted(values, y)), null.design)
+        places: Floats = np.searchsorted(values, y)
+        fit, loss = _fit_cumulative(replace(contrast, y=places), null.design)
         if study.scale:
             is_better = beats_the_units(values @ loss.chances(fit.scores))
         else:
@@ -99,7 +100,7 @@ def _fit_cumulative(contrast: Contrast, design: Design) -> tuple[Regression, Cum
 def _fit_cuts(contrast: Contrast, cuts: Matrix, scores: Matrix) -> tuple[Matrix, Matrix]:
     """Better cuts, and the scores to their scale: one logistic regression of "y > k" for all k."""
     k, rows = np.indices((len(cuts), len(scores))).reshape(2, -1)
-    above, offsets = (contrast.y[rows] > k) * 1.0, scores[rows] - cuts[k]
+    above, offsets = (contrast.y[rows] > k).astype(float), scores[rows] - cuts[k]
     sizes = contrast.weights[rows], contrast.frequency[rows]
     design = Design.join([Design.of_codes(k), Design.of_codes(0 * k, scores[rows])])
     steps = Regression(Contrast(Binomial(2), above, offsets, *sizes, None), design).coefficients

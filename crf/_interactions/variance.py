@@ -39,7 +39,7 @@ class ScoreVariance:
         self.dispersion = float(self.observed.sum() / self.expected.sum())
         self.clusters = None if contrast.groups is None else Design.of_codes(contrast.groups)
         if self.clusters:
-            self.n_clusters = np.count_nonzero(self.clusters.sums(fit.sizes))
+            self.n_clusters = int(np.count_nonzero(self.clusters.sums(fit.sizes)))
             deviations = np.sqrt(self.expected * contrast.frequency)
             self._by_row = [_unbiased_residuals(fit, self.clusters), deviations]
             self._of_null = self.clusters.cross(fit.design, self._by_row)

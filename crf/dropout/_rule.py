@@ -22,6 +22,9 @@ _SHUFFLED = (32, 64)  # copies, at least and at most. More give a steadier z, an
 _BLOCK = 2000  # inputs to a forest. Its pairs are their square, and pairs across blocks are missed.
 _CUTS = (12, 6, 3, 1)  # the first that passes is taken; higher ones gain more among noise
 _TOLERANCE = 0.02  # of the held-out loss. More gains among noise, and risks inputs of subtle use.
+# On few rows, a rise of one standard error counts as none, up to this share of what the forest
+# explains. More masks small tables oftener, and may take most of a faint signal.
+_MOST_AT_RISK = 0.1
 _LEAST_DROPPED = 0.2  # of the connections. A smaller mask gains nothing, and only disturbs the run.
 _CHECK_TREES = 20  # more judge the cuts more steadily, and cost time for each
 _ENOUGH_ROWS = 600  # to hold out; the same trade
@@ -61,10 +64,14 @@ def kept_shares(forest: Any, inputs: NDArray[Any], y: NDArray[Any], z: Values) -
         return np.ones(len(z))
     checker = type(forest)(_CHECK_TREES, random_state=forest.random_state, n_jobs=forest.n_jobs)
     with_all = _held_out_losses(checker, inputs, y)
+    of_a_constant = (
+        np.var(y) if is_regressor(forest) else 1 - np.sum((np.bincount(y) / len(y)) ** 2)
+    )
     for cut in (each for each in _CUTS if each <= z.max()):
         rises = _held_out_losses(checker, inputs[:, z >= cut], y) - with_all
-        # On few rows, a rise of one standard error says nothing either.
-        if rises.mean() <= max(_TOLERANCE * with_all.mean(), rises.std() / np.sqrt(len(rises))):
+        by_chance = rises.std() / np.sqrt(len(rises))
+        by_chance = min(by_chance, _MOST_AT_RISK * (of_a_constant - with_all.mean()))
+        if rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance):
             shares = np.where(varies, np.clip((6 * z / cut - 1) / 5, 0, 1) ** 2, 1)
             if shares.mean() <= 1 - _LEAST_DROPPED:
                 return shares

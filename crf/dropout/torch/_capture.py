@@ -123,6 +123,7 @@ class Capture(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self.model, self.layers, self.named = model, layers, named
+        self.modules: list[Any] = list(model.modules())
 
     def run(self, x: Any, n_rows: int) -> Activations:
         self.recorder = Recorder(self.layers, to_numpy(first_array(x)), n_rows)
@@ -132,7 +133,7 @@ class Capture(TorchFunctionMode):
             for name, layer in self.layers.items():
                 hook = partial(self._after_layer, name)
                 hooks.enter_context(layer.register_forward_hook(hook, with_kwargs=True))
-                if self.named.get(name) in self.model.modules():
+                if self.named.get(name) in self.modules:
                     hook = partial(self._after_named, name)
                     hooks.enter_context(self.named[name].register_forward_hook(hook))
             with self:
@@ -155,7 +156,7 @@ class Capture(TorchFunctionMode):
         self._leave(name, output)
         if name not in self.named:
             self.trails[name] = [output]
-        elif self.named[name] in self.model.modules():
+        elif self.named[name] in self.modules:
             self.awaited.add(name)
         else:
             self._leave(name, self.named[name](output.clone()))
