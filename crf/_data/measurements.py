@@ -29,17 +29,21 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = r"\d\d?(st|nd|rd|th)?"
 _DATES = [
     r"\d{1,4}(?P<mark>[-/.]) ?\d\d?(?P=mark) ?\d{2,4}",  # 2021-03-01, 1.3.21
-    r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}(?=t)",  # 2021/3/1, 20210301T...
+    r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}(?=[t _]\d)",  # 2021/3/1, 20210301T...
+    r"(19|20)\d\d([^\d.,]{1,2}\d\d?){1,2}\D?",  # 2021_03_01, 2021M03, 2021-W09-1
     rf"({_DAY}\W{{0,2}}|\d{{4}}\W)?{_MONTH}\W*\d+(st|nd|rd|th)?",  # 1 Mar 2021, March 1st
     rf"{_DAY}\W?{_MONTH}",  # 1-Mar
 ]
+_DURATION = re.compile(r"-?\d+ days?.*|\d+:\d\d:[\d.]+")
+_TIME_OF_DAY = re.compile(r"\d+:\d\d(:[\d.]+)?( ?[ap]m)?", re.IGNORECASE)
 _TIMES = [
-    rf"([a-z]+,? )?({'|'.join(_DATES)})([ t,:/-].*)?",  # perhaps between a weekday and a time
-    r"\d{4}[-/][01]\d|[01]?\d/\d{4}|\d{4}\W?[qw]\d\d?|q\d\W\d{4}",  # months, quarters and weeks
-    r"-?\d+ days?.*|\d+:\d\d(:[\d.]+)?( ?[ap]m)?",  # durations and times of day
+    # A date may have a weekday or a time beside it.
+    rf"'?([a-z]+,? |\d+:[\d:]+ )?({'|'.join(_DATES)})([ t,:/_-].*)?",
+    r"\d{4}[-/][01]\d|[01]?\d[-/](19|20)\d\d|\d{4}\W?[qw]\d\d?|q\d\W\d{4}",  # longer periods
+    _DURATION.pattern,
+    _TIME_OF_DAY.pattern,
 ]
 _TIME = re.compile("|".join(_TIMES), re.IGNORECASE)
-_DURATION = re.compile(r"-?\d+ days?.*|\d+:\d\d:[\d.]+")
 
 
 def check_text(text: Text, name: str | int, declared: bool) -> None:
@@ -59,7 +63,11 @@ def check_text(text: Text, name: str | int, declared: bool) -> None:
     elif declared and not (is_lost or typed):
         return
     if _most(_TIME.fullmatch, spelt):
-        call = "to_timedelta" if _most(_DURATION.fullmatch, spelt) else "to_datetime"
+        call = "to_datetime"
+        if _most(_DURATION.fullmatch, spelt):
+            call = "to_timedelta"
+        elif _most(_TIME_OF_DAY.fullmatch, spelt):
+            call = "to_datetime, and keep its dt.time"
         problem, cure = "dates or times as text", f"Parse it with pandas.{call}"
     elif _most(lambda value: _PLAIN.fullmatch(value) or _AMOUNT.fullmatch(value), spelt):
         problem = f"numbers as {'categories' if typed else 'text'}"

@@ -21,7 +21,7 @@ from .measurements import check_text
 from .selection import read_categorical
 from .sources import Source, frame_sources
 from .table import Labels, Layout, Table, Text, check_dense_size
-from .times import describe, is_time_type, read_cell
+from .times import DURATION, describe, is_time_type, read_cell
 
 MAX_ROWS = 2**31 - 32  # rows are int32, and the walk reads a few places past the last
 
@@ -218,7 +218,8 @@ def _times(text: Text, name: str | int) -> tuple[NDArray[np.float64], str]:
         elif meaning(spelling(cell)) is not None:
             raise ValueError(
                 f"Column {name!r} must hold dates or times, but it has {cell!r}. Parse it with "
-                "pandas.to_datetime, or with pandas.to_timedelta if it holds durations."
+                "pandas.to_datetime or pandas.to_timedelta. If a spreadsheet made dates of codes, "
+                "list the column in categorical_features."
             )
     if len(kinds := sorted(set(map(describe, clocks)))) > 1:
         raise ValueError(f"Column {name!r} mixes {' and '.join(kinds)}. Give it one kind.")
@@ -230,7 +231,7 @@ def _store_later_times(table: Table, column: int, source: Source) -> None:
     name, expected = table.name(column), describe(table.clocks[column])
     table.numbers[:, column], clock = source.typed_times() or _times(source.text(), name)
     if clock and describe(clock) != expected:
+        cure = "" if DURATION in (clock, table.clocks[column]) else " See pandas' dt.tz_localize."
         raise ValueError(
-            f"Column {name!r} holds {describe(clock)}, but held {expected} in training. In pandas, "
-            "dt.tz_localize gives dates a zone, or takes it away."
+            f"Column {name!r} holds {describe(clock)}, but held {expected} in training.{cure}"
         )

@@ -53,18 +53,22 @@ def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> 
 
 def by_label(values: Any) -> Any:
     """A pandas Series as a dict, by the text of its labels. Anything else stays as it is."""
-    return {str(key): each for key, each in values.items()} if is_pandas_series(values) else values
+    if is_pandas_series(values) and values.index.is_unique:
+        return {str(key): each for key, each in values.items()}
+    return values
 
 
 def _for_each_column(values: Any, labels: Labels, n_columns: int, parameter: str) -> Any:
     """A dict or a Series as a list by position, with False for the columns that it leaves out."""
     values = by_label(values)
+    if is_pandas_series(values):
+        raise ValueError(f"{parameter} is a Series that repeats a label. Label it by the columns.")
     if not isinstance(values, Mapping):
         return values
-    keys, numbers = list(values), list(map(str, range(n_columns)))
+    numbers = list(map(str, range(n_columns)))
     names = numbers if labels is None else list(map(str, labels))
-    if keys == numbers and not set(keys) <= set(names):  # a Series that was given no labels
-        return list(values.values())
+    if set(values) == set(numbers) != set(names):  # a Series that only numbers the columns
+        names = numbers
     places, out = {name: at for at, name in enumerate(names)}, [False] * n_columns
     for key, value in values.items():
         if key not in places:
@@ -77,10 +81,11 @@ def read_categorical(features: Any, labels: Labels, n_columns: int) -> set[int] 
     """The columns that `categorical_features` lists; None if it leaves that to the dtypes."""
     if features is None or (isinstance(features, str) and features == "from_dtype"):
         return None if features else set()
-    if isinstance(cells := by_label(features), Mapping):
-        features = list(cells.values())
-        if all(map(is_flag, features)):  # a mask, where other values would be the columns' names
-            features = _for_each_column(cells, labels, n_columns, "categorical_features")
+    if is_pandas_series(features) or isinstance(features, Mapping):
+        cells = [each for _, each in features.items()]
+        is_mask = all(map(is_flag, cells))  # other values would be the columns' names
+        parameter = "categorical_features"
+        features = _for_each_column(features, labels, n_columns, parameter) if is_mask else cells
     if np.ndim(features) != 1:
         raise ValueError(
             "categorical_features must be 'from_dtype', None, or a list of column names, of "

@@ -27,9 +27,7 @@ class Source:
 
     @classmethod
     def of(cls, values: Any) -> Source:
-        if isinstance(values, nw.Series) and "pandas." in str(
-            getattr(values.to_native(), "type", 0)
-        ):
+        if isinstance(values, nw.Series) and _was_made_by_pandas(values.to_native()):
             values = _back_to_pandas(values.to_native().combine_chunks())
         if isinstance(values, nw.Series):
             dtype = values.dtype
@@ -51,18 +49,19 @@ class Source:
     def typed_times(self) -> tuple[NDArray[np.float64], str] | None:
         """The seconds and the clock, if the dtype is one of times that NumPy can hold."""
         series = self.values
-        if isinstance(series, np.ndarray):
-            array, known = series, series[series == series] if series.dtype.kind in "mM" else []
-        elif isinstance(series, nw.Series) or series.dtype.kind in "mM":
+        if not isinstance(series, nw.Series) and series.dtype.kind not in "mM":
+            return None
+        array = series
+        if not isinstance(series, np.ndarray):
             series = nw.from_native(series, series_only=True)
             if series.dtype not in (nw.Datetime, nw.Date, nw.Duration):
                 return None
-            array, known = series.to_numpy(), series.drop_nulls().head(1).to_list()
-        else:
+            array = series.to_numpy()
+        if array.dtype.kind not in "mM" or np.isnat(array).all():
             return None
-        if array.dtype.kind not in "mM" or not len(known):
-            return None
-        return seconds_of_array(array), read_cell(known[0])[1]
+        has_zone = getattr(series.dtype, "time_zone", None)
+        first = series.drop_nulls().item(0) if has_zone else array[0]
+        return seconds_of_array(array), read_cell(first)[1]
 
     def text(self) -> Text:
         """The distinct cells, and each row's place among them."""
@@ -111,6 +110,11 @@ class Source:
             codes = np.fromiter(map(places.__getitem__, rows), np.intp, len(rows))
         cells = [None if type(cell) is not str and is_missing(cell) else cell for cell in cells]
         return Text(codes, cells, in_order)
+
+
+def _was_made_by_pandas(column: Any) -> bool:
+    """Whether it is an Arrow column whose type is, or holds, one of pandas' extension types."""
+    return "extension<pandas." in str(getattr(column, "type", None))
 
 
 def _back_to_pandas(array: Any) -> Any:

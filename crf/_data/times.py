@@ -6,7 +6,7 @@ day. For dates, which count from 1970, it is `LOCAL` or else the name of their t
 
 from __future__ import annotations
 
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,7 +17,8 @@ DURATION, LOCAL = "duration", "local"
 # The parts of a date. The day of the year follows the seasons, and month by day finds holidays.
 CALENDAR = ("hour", "weekday", "month", "day", "day_of_year")
 DAY = 86_400
-_YEARS_2_TO_9998 = (-6.21e10, 2.533e11)  # Python's own dates end soon after
+_PYTHONS_DATES = np.array([-62_135_596_800, 253_402_300_799])  # the years 1 to 9999
+_IN_ANY_ZONE = _PYTHONS_DATES + np.array([16, -16]) * 3600
 
 Seconds = NDArray[np.float64]
 
@@ -64,25 +65,25 @@ def as_cell(seconds: float, clock: str) -> datetime | timedelta | None:
         return None
     if clock == DURATION:
         return timedelta(seconds=seconds)
-    moment = datetime(1970, 1, 1) + timedelta(seconds=float(np.clip(seconds, *_YEARS_2_TO_9998)))
-    return moment if clock == LOCAL else moment.replace(tzinfo=UTC).astimezone(_zone(clock))
+    if clock == LOCAL:
+        return datetime(1970, 1, 1) + timedelta(0, float(np.clip(seconds, *_PYTHONS_DATES)))
+    return _in_zone(float(np.clip(seconds, *_IN_ANY_ZONE)), clock)
 
 
-def _zone(clock: str) -> tzinfo | None:
-    return datetime.strptime(clock, "%z").tzinfo if clock[0] in "+-" else ZoneInfo(clock)
+def _in_zone(seconds: float, clock: str) -> datetime:
+    zone = datetime.strptime(clock, "%z").tzinfo if clock[0] in "+-" else ZoneInfo(clock)
+    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(0, seconds)).astimezone(zone)
 
 
 def wall_clock(seconds: Seconds, clock: str) -> Seconds:
     """The seconds as the clocks of the zone show them."""
     if clock in (LOCAL, DURATION):
         return seconds
-    zone, known = _zone(clock), np.nan_to_num(seconds).clip(*_YEARS_2_TO_9998)
+    known = np.nan_to_num(seconds)
 
     def offsets(moments: Seconds) -> Seconds:
-        cells = ((datetime(1970, 1, 1, tzinfo=UTC) + timedelta(0, each)) for each in moments)
-        return np.array([each.astimezone(zone).utcoffset() for each in cells], "m8[s]").astype(
-            float
-        )
+        cells = (_in_zone(each, clock) for each in moments.clip(*_IN_ANY_ZONE).tolist())
+        return np.array([each.utcoffset() for each in cells], "m8[s]").astype(float)
 
     # The zone is asked once for each day, and for each row only on a day that changes the clocks.
     days, at = np.unique(known // DAY * DAY, return_inverse=True)

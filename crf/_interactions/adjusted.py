@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 from .design import Design, Matrix, beyond_margins
 from .full import have_one_variance
 from .regression import PRIOR, Contrast, Regression
-from .variance import ScoreVariance
+from .variance import ScoreVariance, blend
 
 _CELL_PRIOR = 10.0  # wide, so that only a pure cell feels it
 _UNKNOWABLE = 1e-4  # a departure that the design misses by more is confounded with a main effect
@@ -64,7 +64,7 @@ def _variances(
     if variance.clusters:  # Satterthwaite's, from what each cluster is expected to add
         parts = (variance.by_cluster(fit.design)[1] @ influence.T) ** 2
         n_clusters = parts.sum(axis=0) ** 2 / (np.sum(parts**2, axis=0) + 1e-300)
-        blended = (observed + 2 * dispersion * expected) / 3
+        blended = blend(dispersion * expected, observed)
         return np.maximum(observed, blended), np.maximum(n_clusters - 1, 1)
     counts = np.bincount(cells, contrast.frequency)
     is_small = (

@@ -34,17 +34,21 @@ class Factor:
     scores: NDArray[np.float32] | None  # for a trend; None without an order or a third level
     is_binned: bool
     is_discrete: bool  # its main effect is a value for each level
+    n_units: float = np.inf  # independent observations of a number
 
     @classmethod
     def of(cls, study: Study, columns: Columns, column: int) -> Factor:
         if column in study.table.text:
             return cls._of_text(study, column)
-        values, n_rows = study.table.column(column), study.frequency.sum()
-        distinct, codes = np.unique(values, return_inverse=True)
+        distinct, codes = np.unique(study.table.column(column), return_inverse=True)
         counts = np.bincount(codes, study.frequency)[: np.sum(distinct == distinct)]
         if not len(counts):
             return cls(codes, np.zeros(1, np.intp), None, False, True)
-        is_even = len(counts) <= _MOST_VALUES and counts.min() == counts.max() > 1
+        units = np.bincount(codes, study.frequency)
+        if study.groups is not None:  # a value that a whole group shares was observed only once
+            units = np.bincount(np.unique(study.groups * len(distinct) + codes) % len(distinct))
+        n_rows, units = units.sum(), units[: len(counts)]
+        is_even = len(counts) <= _MOST_VALUES and units.min() == units.max() > 1
         is_discrete = is_even or len(counts) <= max(min(_FEW_VALUES, n_rows / 3), 2)
         is_binned = not is_discrete and len(counts) > min(_MOST_VALUES, np.sqrt(n_rows) / 2)
         bins = np.arange(len(counts))
@@ -55,7 +59,7 @@ class Factor:
         codes = np.append(bins, bins[-1] + 1)[codes]  # missing values come last
         coarse = np.append(coarse, coarse[-1] + 1)[: codes.max() + 1]
         scores = columns.scores[column] if len(counts) > 2 else None
-        return cls(codes, coarse, scores, is_binned, is_discrete)
+        return cls(codes, coarse, scores, is_binned, is_discrete, float(n_rows))
 
     @classmethod
     def _of_text(cls, study: Study, column: int) -> Factor:
@@ -112,12 +116,13 @@ def main_design(
     chosen = np.argsort(-strengths, kind="stable")[:_MOST_COLUMNS]
     chosen = chosen[(strengths[chosen] > 0) | (len(strengths) <= _MOST_COLUMNS)].tolist()
     n_curves = sum(not factors[column].is_discrete for column in chosen)
-    allowed = np.minimum(informative_rows / _ROWS_PER_SPLINE, _MOST_SPLINES) // max(n_curves, 1)
 
     room, whole = min(0.75 * frequency.sum(), _MOST_COEFFICIENTS), set()
     parts = [Design.of_codes(np.zeros(len(frequency), np.intp))]
     for column in chosen:
-        factor, n_splines = factors[column], int(min(allowed[column], _SPLINES_IN_A_COLUMN))
+        factor = factors[column]
+        allowed = min(informative_rows[column], factor.n_units) / _ROWS_PER_SPLINE
+        n_splines = int(min(min(allowed, _MOST_SPLINES) / max(n_curves, 1), _SPLINES_IN_A_COLUMN))
         if factor.is_discrete or factor.scores is None:
             own = [Design.of_codes(factor.codes)]
         else:

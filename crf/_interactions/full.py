@@ -93,7 +93,11 @@ class FullTest:
         return _with_dispersion(whole, refitted, patterns)
 
     def _between_clusters(self, found: list[Statistics]) -> float:
-        """Hotelling's test of the clusters' sums, or the chi-square test for several contrasts."""
+        """Hotelling's test of the clusters' sums, or the chi-square test for several contrasts.
+
+        The observed variance fails in a cell of few clusters, and the blend where slopes differ
+        between clusters. So the smaller statistic counts.
+        """
         statistic, df = sum(min(each.observed, each.blended) for each in found), _total_df(found)
         if len(found) > 1:
             return chi_square_score(statistic, df)

@@ -28,7 +28,7 @@ from .factors import Factors, main_design
 from .offsets import fit_offsets
 from .patterns import Patterns
 from .regression import Contrast, Regression
-from .series import run_length
+from .series import find_runs
 
 # Beside a number. With more, the splines overfit labels, and pure noise raises over 5% of alarms.
 _WORTH_OF_A_LABEL = 0.4
@@ -42,10 +42,11 @@ def fit_nulls(study: Study) -> list[Null]:
     is_new = np.append(True, np.diff(null.places) != 0)  # equal rows side by side count once
     errors = np.array([fit.errors * (fit.sizes > 0) for fit in null.fits])
     times = {*study.table.clocks, *null.parts}
-    length = run_length(null.study, null.places[is_new], errors, null.columns.scores, times)
-    if length == 1:
+    runs = find_runs(null.study, null.places[is_new], errors, null.columns.scores, times)
+    if runs is None:
         return [null]
-    return [null, Null(replace(study, groups=(np.cumsum(is_new) - 1) // length), length)]
+    in_runs = replace(study, groups=runs[np.cumsum(is_new) - 1])
+    return [null, Null(in_runs, int(np.bincount(runs).max()))]
 
 
 class Null:
@@ -83,6 +84,9 @@ class Null:
     def forms(self, column: int) -> list[int]:
         """The column and, for a date, the parts of its calendar."""
         return [column, *(at for at, (source, _) in self.parts.items() if source == column)]
+
+    def source(self, form: int) -> int:
+        return self.parts[form][0] if form in self.parts else form
 
     def patterns(self, a: int, b: int) -> Patterns:
         """Those in which a pair is tested for interaction."""

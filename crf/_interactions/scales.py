@@ -23,6 +23,7 @@ LOG_SCALE, ORDINAL_SCALE = "the log scale", "the ordinal scale"
 
 # Amounts are given this mean, so that they vary more than counts would, whatever their units.
 _LARGE_MEAN = 1e6
+_MOST_NEGATIVE = 0.1  # of the total. Refunds and noise may be negative, as long as no mean is.
 _ROUNDS = 3  # of fitting the cuts and the effects in turn; more change little, and cost a fit each
 
 
@@ -63,7 +64,7 @@ def better_scales(null: Null) -> Iterator[tuple[str, Regression]]:
         assert study.scale is not None
         return bool(own.sizes @ (study.scale.standard(means) - own.contrast.y) ** 2 < own.deviance)
 
-    if study.scale and values[0] >= 0:
+    if study.scale and own.sizes @ np.maximum(-y, 0) < _MOST_NEGATIVE * own.sizes @ y:
         unit = np.average(y, weights=own.sizes) / _LARGE_MEAN
         start = np.full(len(y), np.log(_LARGE_MEAN))
         fit = Regression(replace(contrast, loss=Poisson(), y=y / unit, offsets=start), null.design)

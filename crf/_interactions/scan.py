@@ -69,7 +69,7 @@ class Findings:
 
     kept: Scores
     counts: NDArray[np.int64]
-    explained_by: list[int | str | None] = field(default_factory=list)  # for the first pairs
+    explained_by: list[Any] = field(default_factory=list)  # of the first pairs: columns, or a scale
 
     @property
     def n_tests(self) -> int:
@@ -95,11 +95,9 @@ class Findings:
     def columns(self, names: list[str | int]) -> dict[str, NDArray[Any]]:
         kept, scores = self.kept, self.kept.scores
         explained_by = np.empty(len(kept), object)
-        for at, place in enumerate(self.explained_by):
-            if isinstance(place, str):
-                explained_by[at] = place
-            elif place is not None:
-                explained_by[at] = names[kept.a[place]], names[kept.b[place]]
+        for at, cause in enumerate(self.explained_by):
+            is_pair = isinstance(cause, tuple)
+            explained_by[at] = tuple(names[column] for column in cause) if is_pair else cause
         p_values = 10.0**-scores
         return {
             "score": scores,

@@ -22,7 +22,7 @@ from scipy.linalg import block_diag
 from .design import Design, Matrix, whiten
 from .patterns import Patterns
 from .regression import Regression
-from .variance import ScoreVariance
+from .variance import ScoreVariance, blend
 
 
 @dataclass
@@ -63,7 +63,7 @@ class ScoreTest:
             variances.append(own - half - half.T)  # Z*'VZ*, multiplied out
         observed, expected = variances
         dispersion = self.variance.dispersion if fit.contrast.loss.has_dispersion else 1
-        variances.append((observed + 2 * dispersion * expected) / 3)
+        variances.append(blend(dispersion * expected, observed))
 
         def orthonormal(columns: Matrix, beyond: Matrix) -> Matrix:
             """A basis of these patterns without those `beyond`, whose information is 1 each."""

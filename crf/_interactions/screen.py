@@ -8,6 +8,9 @@ product of the two columns gets a test with one, and the better of the two count
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -65,3 +68,31 @@ class Screen:
             sums[2, coarse] = trends.sum(axis=0)[coarse]
             sums[3, coarse] = np.count_nonzero(trends, axis=0)[coarse]
         return sums
+
+
+class DatedScreen(Screen):
+    """A date is screened in each of its `forms`, and the best counts, by Bonferroni's rule."""
+
+    def __init__(self, forms: Callable[[int], list[int]], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._forms = forms
+
+    def _expand(self, columns: Positions) -> tuple[Positions, NDArray[np.intp]]:
+        """All forms of these columns, and how many each has."""
+        forms = list(map(self._forms, columns.tolist()))
+        return np.concatenate(forms).astype(np.int32), np.array(list(map(len, forms)))
+
+    def prepare(self, left: Positions) -> PairTest:
+        return super().prepare(self._expand(left)[0])
+
+    def block(
+        self, prepared: PairTest, left: Positions, right: Positions, wanted: NDArray[np.bool_]
+    ) -> Scores:
+        (a, n_a), (b, n_b) = self._expand(left), self._expand(right)
+        found = super().block(prepared, a, b, np.ones((len(a), len(b)), bool))
+        best = np.reshape([found.scores, found.effects], (2, len(a), len(b)))
+        for axis, counts in (1, n_a), (2, n_b):
+            best = np.maximum.reduceat(best, np.cumsum(counts) - counts, axis)
+        scores = np.maximum(best[0] - np.log10(np.outer(n_a, n_b)), 0)
+        i, j = np.nonzero(wanted)
+        return Scores(left[i], right[j], scores[wanted], best[1][wanted])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,15 @@ from .._data.targets import Target
 from .._parallel import run_in_threads
 from .cells import Residuals
 from .design import Design, beyond_margins
-from .explaining import find_explanations
+from .explaining import Pair, find_explanations
 from .full import FullTest
 from .null import fit_nulls
 from .regression import Regression
 from .scan import SIGNIFICANT, Findings, Strip, scan
 from .scores import Scores
-from .screen import Screen
+from .screen import DatedScreen, Screen
 from .tails import shared_score
-from .variance import ScoreVariance
+from .variance import ScoreVariance, blend
 
 MAX_CLASSES = 32
 MOST_FULL_TESTS = 1000  # each costs about as much as a thousand pairs of the screen
@@ -40,24 +40,43 @@ class InteractionTest:
         # Runs are a guess. A pair must also pass without them, so that a wrong one finds nothing.
         self._tests = [(null, FullTest(null.fits)) for null in nulls]
         self.null, self.full = self._tests[-1]
-        null, self._best_forms = self.null, dict[tuple[int, int], tuple[int, int]]()
+        null = self.null
         self.columns, self.n_rows = null.columns, round(null.n_rows)
         self.informative_rows = round(null.informative_rows)
 
     def test_pair(self, a: int, b: int) -> tuple[float, float]:
         """The score and the effect. A date is tested in each of its forms, which share the rate."""
-        found = {}
-        for forms in product(self.null.forms(a), self.null.forms(b)):
-            results = [full.run(null.patterns(*forms), []) for null, full in self._tests]
-            found[forms] = min(each.score for each in results), results[0].effect
-        self._best_forms[a, b] = best = max(found, key=found.__getitem__)
-        self._best_forms[b, a] = best[1], best[0]
-        score, effect = found[best]
+        found = [self._test_forms(*each) for each in product(*map(self.null.forms, (a, b)))]
+        score, effect = max(found)
         return shared_score(score, 1 / len(found)), effect
 
+    def _test_forms(self, a: int, b: int) -> tuple[float, float]:
+        results = [full.run(null.patterns(a, b), []) for null, full in self._tests]
+        return min(each.score for each in results), results[0].effect
+
     def best_forms(self, a: int, b: int) -> tuple[int, int]:
-        """The columns of the null model's table in which a tested pair interacts most."""
-        return self._best_forms.get((a, b), (a, b))
+        """The columns of the null model's table in which a pair interacts most."""
+        forms = list(product(self.null.forms(a), self.null.forms(b)))
+        return max(forms, key=lambda each: self._test_forms(*each)) if len(forms) > 1 else (a, b)
+
+    def _explain(self, forms: list[Pair], bar: float) -> list[Pair | str | None]:
+        """For each significant pair, the user's columns or the scale that account for it.
+
+        Two parts of one date, such as its hour and its weekday, may account for a pair too.
+        """
+        null = self.null
+        within = [
+            p for at in null.study.table.date_columns for p in combinations(null.forms(at), 2)
+        ]
+        scores = {pair: self._test_forms(*pair)[0] for pair in within} if forms else {}
+        within = sorted(
+            (p for p in scores if scores[p] > bar), key=scores.__getitem__, reverse=True
+        )
+        found = find_explanations(null, self.full, within + forms, bar)[len(within) :]
+        return [
+            (null.source(each[0]), null.source(each[1])) if isinstance(each, tuple) else each
+            for each in found
+        ]
 
     def notes(self) -> dict[str, int]:
         return {"informative_rows": self.informative_rows, "run_length": self.null.run_length}
@@ -79,7 +98,8 @@ class InteractionTest:
         null, scale = self.null, self.null.study.scale
         variances = [each.variance for each in self.full.score_tests]
         parts, units = zip(*map(_screen_residuals, variances), strict=True)
-        screen = Screen(self.columns.bins, list(parts), self.columns, null.clustering)
+        arguments = self.columns.bins, list(parts), self.columns, null.clustering
+        screen = DatedScreen(null.forms, *arguments) if null.parts else Screen(*arguments)
         n_kept = max(top, MOST_FULL_TESTS) if top and not is_listed else None
         found = scan(screen, strips, n_kept, n_jobs, verbose, always)
         kept = found.kept
@@ -93,12 +113,11 @@ class InteractionTest:
         found.keep(top, always)
         kept, bar = found.kept, np.log10(max(found.n_tests, 1) / SIGNIFICANT)
         clear = kept.take(np.flatnonzero(kept.scores[:MOST_FULL_TESTS] > bar))
-        for at in range(len(clear)):
-            clear.a[at], clear.b[at] = self.best_forms(clear.a[at], clear.b[at])
-        found.explained_by = find_explanations(null, self.full, clear, bar)
+        forms = list(map(self.best_forms, clear.a.tolist(), clear.b.tolist()))
+        found.explained_by = self._explain(forms, bar)
         if scale is None:  # classes: one Newton step understates large log-odds
             for at in range(min(len(clear), _MOST_STRETCHED)):
-                kept.effects[at] *= self._stretch(clear.a[at], clear.b[at])
+                kept.effects[at] *= self._stretch(*forms[at])
         elif scale.loss.is_linear:
             kept.effects *= scale.spread
         return found
@@ -133,9 +152,8 @@ def _screen_residuals(variance: ScoreVariance) -> tuple[Residuals, float]:
     """What the screen needs of a fit, and the unit that its effects are then in."""
     fit = variance.fit
     if not fit.contrast.loss.has_dispersion:
-        blend = (2 * variance.expected + variance.observed) / 3
         hessians = None if fit.contrast.is_simple_sample else fit.hessians
-        return Residuals(fit.residuals, blend, hessians), 1.0
+        return Residuals(fit.residuals, blend(variance.expected, variance.observed), hessians), 1.0
     unit = np.sqrt(variance.dispersion) + 1e-100
     return Residuals(fit.residuals / unit, variance.observed / unit**2, fit.hessians), unit
 

@@ -25,6 +25,11 @@ _LEAST_LEFT = 0.1  # of 1 - h. A residual that the fit has all but erased would 
 _ROWS_PER_COEFFICIENT = 100  # with more, the mean leverage serves every row, and saves time
 
 
+def blend(expected: Matrix, observed: Matrix) -> Matrix:
+    """With this variance, a score statistic agrees with the deviance to the third order."""
+    return (2 * expected + observed) / 3
+
+
 class ScoreVariance:
     """`observed` and `expected` are each row's own part of the two variances."""
 
@@ -32,21 +37,21 @@ class ScoreVariance:
         self.fit, contrast = fit, fit.contrast
         self.expected = fit.hessians * contrast.weights
         if contrast.loss.has_log_link:
-            # This blend of mean and count tracks the deviance. By the mean alone, one event in a
-            # cell that expects next to none would be overwhelming evidence.
-            self.expected = fit.sizes * contrast.weights * (2 * fit.variances + contrast.y) / 3
+            # By the mean alone, one event where next to none is expected would be overwhelming.
+            self.expected = fit.sizes * contrast.weights * blend(fit.variances, np.abs(contrast.y))
         self.observed = fit.sizes * contrast.weights * fit.squares * _row_gains(fit)
         self.dispersion = float(self.observed.sum() / self.expected.sum())
         self.clusters = None if contrast.groups is None else Design.of_codes(contrast.groups)
         if self.clusters:
             self.n_clusters = int(np.count_nonzero(self.clusters.sums(fit.sizes)))
             deviations = np.sqrt(self.expected * contrast.frequency)
-            self._by_row = [_unbiased_residuals(fit, self.clusters), deviations]
+            residuals = _unbiased_residuals(fit, self.clusters)
+            self._by_row = [residuals, deviations]
             self._of_null = self.clusters.cross(fit.design, self._by_row)
             # Products of different rows of one cluster: as they are, and if they were all equal.
-            found, most = (np.sum(self.clusters.sums(each) ** 2) for each in self._by_row)
-            most = self.dispersion * (most - self.expected.sum()) + 1e-300
-            self.correlation = float(np.clip((found - self.observed.sum()) / most, 0, 1))
+            products = np.sum(self.clusters.sums(residuals) ** 2) - self.observed.sum()
+            if_equal = np.sum(self.clusters.sums(deviations) ** 2) - self.expected.sum()
+            self.correlation = np.clip(products / (self.dispersion * if_equal + 1e-300), 0, 1)
 
     def cross(self, left: Design, right: Design) -> list[Matrix]:
         """Between two designs' scores: the information, and the observed and expected covariance.
@@ -56,9 +61,10 @@ class ScoreVariance:
         hessians = self.fit.hessians
         if self.clusters:
             information, apart = left.cross(right, [hessians, self.expected])
-            (sums, equal), (other_sums, other_equal) = map(self.by_cluster, (left, right))
-            expected = (1 - self.correlation) * apart + self.correlation * equal.T @ other_equal
-            return [information, sums.T @ other_sums, expected]
+            sums = zip(self.by_cluster(left), self.by_cluster(right), strict=True)
+            observed, together = (of_left.T @ of_right for of_left, of_right in sums)
+            expected = (1 - self.correlation) * apart + self.correlation * together
+            return [information, observed, expected]
         if self.fit.contrast.is_simple_sample and not self.fit.contrast.loss.has_log_link:
             information, observed = left.cross(right, [hessians, self.observed])
             return [information, observed, information]

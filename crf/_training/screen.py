@@ -76,7 +76,7 @@ def screen_pairs(
     # One column may have several terms, but each part of a date counts as a column of its own.
     for _, parts in data.encoding.calendar_features():
         own = np.flatnonzero(np.isin(terms.features, parts))
-        sources[own] = -1 - own
+        sources[own] = data.table.shape[1] + own  # numbers that no column has
     for a, b in zip(kept.a.tolist(), kept.b.tolist(), strict=True):
         columns = frozenset(sources[[a, b]].tolist())
         if len(columns) == 2 and columns not in tables and features[a] and features[b]:

@@ -55,10 +55,9 @@ def read_columns(graph: Graph, layout: Layout, encoding: Encoding) -> Columns:
 def needs_strings(levels: dict[int, Levels]) -> bool:
     """Whether some category is no number, or is the same number as another, as "01" and "1" are."""
     for each in levels.values():
-        meanings = list(map(meaning, each.spellings))
-        if len(set(meanings)) < len(meanings):
+        if not all(isinstance(meaning(spelt), int | float | None) for spelt in each.spellings):
             return True
-        if not all(isinstance(one, int | float | None) for one in meanings):
+        if len(np.unique(input_numbers(each))) <= len(each):
             return True
     return False
 
@@ -77,8 +76,13 @@ def _unused(word: str, levels: Levels) -> str:
 
 def input_numbers(levels: Levels) -> list[float]:
     """The same in an input of doubles."""
-    cells: list[Any] = [s if meaning(s) and "." in str(s) else meaning(s) for s in levels.spellings]
-    return [np.nan if cell is None else float(cell) for cell in cells] + [np.inf]
+    numbers = []
+    for spelt in levels.spellings:
+        meant: Any = meaning(spelt)
+        if isinstance(meant, float):  # its meaning has only the digits of a float32
+            meant = spelt
+        numbers.append(np.nan if meant is None else float(meant))
+    return [*numbers, np.inf]
 
 
 def _read_matrix(graph: Graph, layout: Layout, levels: dict[int, Levels]) -> Columns:

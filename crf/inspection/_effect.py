@@ -162,7 +162,8 @@ def _levels(null: Null, column: int) -> tuple[NDArray[np.intp], NDArray[np.objec
         if column in null.parts:
             write = partial(write_part, null.parts[column][1])
         else:
-            write = partial(write_time, study.table.clocks[column])
+            spread = float(np.nanstd(study.table.column(column)))
+            write = partial(write_time, study.table.clocks[column], spread)
         levels = [
             write_span(write, each.left, each.right) if hasattr(each, "left") else write(each)
             for each in levels

@@ -19,13 +19,14 @@ from .._data.targets import Outcome
 from .._data.times import DAY, DURATION, wall_clock
 from .._training.settings import Settings
 from ._common import PLAIN, axes, colours, legend, wrap
-from ._units import matrix_axes, write_time
+from ._units import matrix_axes
 from ._view import View
 
 _MOST_POINTS = 2000
 _MOST_LEVELS = 20
 _MOST_LEGEND_CLASSES = 20
 _STUMPS = 50
+_MOST_DAYS = 500_000  # from 1970. Beyond lie marks such as 9999-12-31, which no axis can show.
 
 
 @dataclass
@@ -173,7 +174,7 @@ def _label_times(axis: Any, clock: str) -> None:
     from matplotlib import dates
 
     if clock == DURATION:
-        axis.set_major_formatter(lambda seconds, _: write_time(clock, seconds))
+        axis.label.set_text(f"{axis.get_label_text()} (seconds)")
     else:
         axis.set_major_locator(locator := dates.AutoDateLocator())
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
@@ -181,7 +182,8 @@ def _label_times(axis: Any, clock: str) -> None:
 
 def _coordinates(table: Table, column: int) -> tuple[NDArray[Any], list[str] | None]:
     if column in table.date_columns:  # in days, as matplotlib counts them
-        return wall_clock(table.column(column), table.clocks[column]) / DAY, None
+        days = wall_clock(table.column(column), table.clocks[column]) / DAY
+        return np.where(np.abs(days) < _MOST_DAYS, days, np.nan), None
     if column not in table.text:
         return table.column(column), None
     text = table.text[column]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._additive.model import PairTable
 from .._additive.terms import Terms
 from .._extras import needs_extra
 from .._model.model import Model
@@ -24,11 +25,10 @@ def table_effect(view: View, pair: Any) -> pd.DataFrame:
     """The table of this pair or, for None, the strongest."""
     model, effects = view.model, view.model.additive
     sources = effects.terms.sources(model.encoding) if effects else np.zeros(0, int)
-    tables = {
-        tuple(view.names[sources[term]] for term in each.terms): each
-        for each in (effects.tables if effects else [])
-        if len(set(sources[list(each.terms)])) == 2
-    }
+    tables: dict[tuple[Any, ...], PairTable] = {}
+    for each in effects.tables if effects else []:  # strongest first; a date may have several
+        if len(set(own := sources[list(each.terms)].tolist())) == 2:
+            tables.setdefault(tuple(view.names[column] for column in own), each)
     names = next((each for each in tables if pair is None or set(each) == set(pair)), None)
     if names is None or effects is None or model.stacking is None:
         raise ValueError(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.scale import TAIL
-from .._data.times import CALENDAR, DURATION, as_cell
+from .._data.times import CALENDAR, DURATION, LOCAL, as_cell, wall_clock
 from .._model.model import Model
 
 
@@ -44,7 +44,7 @@ def matrix_axes(model: Model) -> list[Axis]:
         origin, step = (centre / unit, 1 / gain / unit) if unit else (math.inf, 1)
         out.append(Axis(str(model.name(column)), origin, step))
         if clock := model.layout.clocks.get(column):
-            out[-1].write, out[-1].is_time = partial(write_time, clock), True
+            out[-1].write, out[-1].is_time = partial(write_time, clock, step), True
     for slot, gain in zip(encoding.missing_slots, encoding.missing_factors, strict=True):
         name = out[slot].name
         out.append(
@@ -66,11 +66,13 @@ def matrix_axes(model: Model) -> list[Axis]:
     return out
 
 
-def write_time(clock: str, seconds: float) -> str:
-    """To the second, if it is a date, and by the clocks of its zone."""
+def write_time(clock: str, spread: float, seconds: float) -> str:
+    """By the clocks of a date's zone, and to the second unless the column's `spread` is small."""
+    seconds = round(seconds, 0 if spread > 100 else 6)
     if clock == DURATION:
         return ("-" if seconds < 0 else "") + str(timedelta(seconds=abs(seconds)))
-    return str(as_cell(round(seconds), clock))[:19].removesuffix(" 00:00:00")
+    local = as_cell(wall_clock(np.array([seconds], float), clock)[0], LOCAL)
+    return str(local).removesuffix(" 00:00:00")
 
 
 def write_part(part: int, value: float) -> str:
@@ -78,7 +80,9 @@ def write_part(part: int, value: float) -> str:
         return "{:02}:{:02}".format(*divmod(round(60 * value), 60))
     if CALENDAR[part] == "weekday":
         return day_abbr[round(value)]
-    return month_abbr[round(value)] if CALENDAR[part] == "month" else f"day {round(value)}"
+    if CALENDAR[part] == "month":
+        return month_abbr[round(value)]
+    return f"day {round(value)} of {'month' if CALENDAR[part] == 'day' else 'year'}"
 
 
 def write_span(write: Callable[[float], str], low: float, high: float) -> str:

@@ -113,6 +113,8 @@ def test_a_series_is_read_by_its_labels_before_and_after_storing(rng, labels):
         assert_array_equal(unlabelled.predict(X.rename(columns="x{}".format)), expected)
     with pytest.raises(ValueError, match="monotonic_cst has 'z'"):
         regressor(monotonic_cst=pd.Series({"z": 1})).fit(X, y)
+    with pytest.raises(ValueError, match="repeats a label"):
+        regressor(monotonic_cst=pd.Series([1, -1, 0], [labels[0]] * 3)).fit(X, y)
 
 
 def test_an_arrow_table_with_intervals_is_read_as_pandas_reads_it(rng):

@@ -129,6 +129,7 @@ FORMATS = [
     *("%b %d, %Y", "%A, %B %d, %Y", "%dth %B %Y", "%B %dth, %Y %H:%M", "%Y-%m-%dT%H:%M:%S+01:00"),
     *("%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S UTC %Y", "%d%b%Y:%H:%M:%S", "%Y%m%dT%H%M%S"),
     *("%b-%y", "%d-%b", "%Y-%m", "%Y-W%V", "%Y-%b-%d", "%H:%M", "%I:%M%p", "%d. %m. %Y"),
+    *("%Y%m%d %H:%M", "%H:%M %d/%m/%Y", "%m-%Y", "%YM%m", "%Y_%m_%d", "%G-W%V-%u", "'%Y-%m-%d"),
 ]
 
 
@@ -183,3 +184,30 @@ def test_explanations_trees_and_pictures_show_dates(shop):
     assert "2020" in [tick.get_text() for tick in display.ax_.get_xticklabels()]
     ticks = PairEffectDisplay.from_estimator(fitted, ("sold", "offer")).ax_.get_xticklabels()
     assert [tick.get_text() for tick in ticks[:2]] == ["up to Mon", "Tue"]
+
+
+def test_the_screen_of_a_wide_table_sees_the_calendar(rng):
+    X = pd.DataFrame(rng.normal(size=(2000, 500))).add_prefix("x").assign(t=WHEN)
+    best = interaction_scores(X, X["x7"] * (WHEN.dt.weekday >= 5) + NOISE[::-1], top=1).iloc[0]
+    assert best.iloc[:2].tolist() == ["x7", "t"] and best["p_adjusted"] < 0.05
+
+
+def test_two_parts_of_a_date_explain_what_only_follows_them(rng):
+    busy = 3.0 * (WHEN.dt.hour >= 12) * (WHEN.dt.weekday >= 5)
+    X = pd.DataFrame({"t": WHEN.dt.floor("h"), "z": busy + rng.normal(size=2000)})
+    best = interaction_scores(X, busy + X["z"] + rng.normal(size=2000) / 2).iloc[0]
+    assert best["p_adjusted"] < 0.05 and best["explained_by"] == ("t", "t")
+
+
+def test_the_strongest_of_a_dates_tables_is_drawn(rng):
+    X = pd.DataFrame({"t": WHEN.dt.floor("h"), "x": rng.choice([-1, 1], 2000)})
+    y = X["x"] * (3.0 * (WHEN.dt.hour >= 12) + (WHEN.dt.weekday >= 5)) + NOISE / 2
+    assert "12:00" in set(PairEffectDisplay.from_estimator(regressor().fit(X, y)).effect.stack())
+
+
+def test_a_mark_such_as_the_year_9999_is_shown_as_it_is_and_left_out_of_the_plane():
+    X = pd.DataFrame({"t": WHEN.dt.as_unit("us"), "x": NOISE})
+    X.loc[:1, "t"] = datetime(9999, 12, 31), datetime.min
+    fitted = regressor().fit(X, NOISE)
+    assert explain(fitted, X[:20]).data[:2, 0].tolist() == X["t"][:2].tolist()
+    PairPlaneDisplay.from_estimator(fitted, X, NOISE, ("t", "x")).figure_.canvas.draw()

@@ -104,6 +104,7 @@ AWKWARD = {
     "empty and missing": np.array(["", None, "a", "(missing)", "(other)"], object),
     "float32": np.array([0.1, 0.2, 1 / 3, 16_777_216, np.nan], "f4"),
     "codes": np.array(["01", "1", "1.0", "2", None], object),
+    "long codes": 2**60 + np.arange(5),
     "marks of missing": np.array(["NA", "null", 1, 2, None], object),
 }
 

@@ -32,6 +32,12 @@ def test_causes_that_multiply_keep_their_p_value_and_a_true_pair_stands(rng, uni
     assert scores["p_value"][:2].max() < 1e-10
 
 
+def test_noise_may_take_an_amount_below_zero(rng):
+    X = rng.normal(size=(2000, 4))
+    y = np.exp(1 + X[:, 0] / 2 + X[:, 1] / 2) + rng.normal(size=2000) / 2
+    assert y.min() < 0 and causes(interaction_scores(X, y)) == {("x0", "x1"): "the log scale"}
+
+
 def test_a_ranking_and_its_picture_name_the_scale(rng):
     X, y = nulls.multiplied_counts(rng, 1000, 4)
     ranking = rank_pairs(regressor().fit(X, y), X, y)

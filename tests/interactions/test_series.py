@@ -30,6 +30,13 @@ def test_a_series_of_factors_with_its_calendar_is_noticed(rng):
     assert interaction_scores(X, slow[:, 3] > 0).attrs["run_length"] > 1
 
 
+def test_a_panel_in_date_order_and_a_running_total_are_series(rng):
+    X = np.stack([nulls.autoregressive(rng, 100, 6) for _ in range(10)], axis=1).reshape(1000, 6)
+    assert interaction_scores(X[:, :5], X[:, 0] + X[:, 5]).attrs["run_length"] > 1
+    X, total = nulls.autoregressive(rng, 500, 5), np.cumsum(rng.gamma(2, size=500))
+    assert interaction_scores(X, total).attrs["run_length"] > 1
+
+
 ORDERS = [["y"], ["a", "b"], ["b", "a", "c"], ["a", "b", "y"], ["a", "x"], ["x"]]
 
 
@@ -63,7 +70,7 @@ def test_a_wrong_guess_costs_only_power(rng, monkeypatch):
     X = rng.normal(size=(2000, 8))
     y = coin(rng, X[:, 0] + X[:, 1] * X[:, 2])
     right = interaction_scores(X, y).set_index(["feature_a", "feature_b"])
-    monkeypatch.setattr("crf._interactions.null.run_length", lambda *_: 40)
+    monkeypatch.setattr("crf._interactions.null.find_runs", lambda *_: np.arange(2000) // 40)
     wrong = interaction_scores(X, y)
     assert significant(wrong) == [["x1", "x2"]] and wrong.attrs["run_length"] == 40
     scores = wrong.set_index(["feature_a", "feature_b"])["score"]

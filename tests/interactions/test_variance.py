@@ -61,6 +61,13 @@ def test_a_departures_interval_covers_with_few_clusters_in_a_cell():
     assert 182 <= hits < 200  # 95% less 2.6 standard errors
 
 
+def test_a_covariate_of_each_subject_is_no_factor_of_subjects(rng):
+    groups = np.arange(320) // 8
+    X = np.column_stack([groups % 2, groups // 2 % 2, rng.normal(size=40)[groups]])
+    y = 4 * X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=40)[groups] / 2 + rng.normal(size=320)
+    assert interaction_scores(X, y, groups=groups)["p_adjusted"][0] < 0.001
+
+
 def test_a_wide_table_of_peoples_own_columns_makes_no_finding_from_the_screen(rng):
     X, y, options = nulls.people(rng, 0, 50)
     assert interaction_scores(X, y, **options)["p_adjusted"].min() > 0.05
