@@ -2,8 +2,8 @@
 
 1. A forest grows on the inputs and on shuffled copies of some, which show what chance gives.
    An input's z is the distance of its importances above theirs, in their standard deviations.
-2. The cut c is the highest at which a forest on the inputs with z >= c predicts held-out rows
-   about as well as one on all. If there is none, or it drops little, nothing is masked.
+2. The cut c is the highest at which the inputs with z >= c predict held-out rows about as
+   well as all do. If there is none, or it drops little, nothing is masked.
 3. An input keeps all of its connections at z >= c, one at z <= c / 6, and between the two a share
    that grows with the square of z.
 """
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.base import is_regressor
+from sklearn.linear_model import RidgeCV
 
 _SHUFFLED = (32, 64)  # copies, at least and at most. More give a steadier z, and a slower forest.
 _BLOCK = 2000  # inputs to a forest. Its pairs are their square, and pairs across blocks are missed.
@@ -26,6 +27,8 @@ _TOLERANCE = 0.02  # of the held-out loss. More gains among noise, and risks inp
 # explains. More masks small tables oftener, and may take most of a faint signal.
 _MOST_AT_RISK = 0.1
 _LEAST_DROPPED = 0.2  # of the connections. A smaller mask gains nothing, and only disturbs the run.
+_FOOT = 1 / 6  # of the cut. Below it an input keeps one connection; a higher one spares less.
+_PENALTIES = np.logspace(-3, 2, 6)  # of the ridge, on inputs of length 1
 _CHECK_TREES = 20  # more judge the cuts more steadily, and cost time for each
 _ENOUGH_ROWS = 600  # to hold out; the same trade
 _FEWEST_ROWS = 60  # fewer cannot show that an input is useless
@@ -59,42 +62,57 @@ def _z_scores(values: Values, n_real: int) -> Values:
 def kept_shares(forest: Any, inputs: NDArray[Any], y: NDArray[Any], z: Values) -> Values:
     """The share of its connections that each input keeps."""
     # A constant input brings no noise, and a unit that is silent now may yet learn.
-    varies = inputs.min(axis=0) < inputs.max(axis=0)
-    if np.all(z[varies] >= _CUTS[0]) or len(y) < _FEWEST_ROWS:
-        return np.ones(len(z))
+    varies, everything = inputs.min(axis=0) < inputs.max(axis=0), np.ones(len(z))
+    if np.all(z[varies] >= _CUTS[0]) or len(y) < _FEWEST_ROWS or not np.ptp(y):
+        return everything
     checker = type(forest)(_CHECK_TREES, random_state=forest.random_state, n_jobs=forest.n_jobs)
-    with_all = _held_out_losses(checker, inputs, y)
-    of_a_constant = (
-        np.var(y) if is_regressor(forest) else 1 - np.sum((np.bincount(y) / len(y)) ** 2)
-    )
-    for cut in (each for each in _CUTS if each <= z.max()):
-        rises = _held_out_losses(checker, inputs[:, z >= cut], y) - with_all
-        by_chance = rises.std() / np.sqrt(len(rises))
-        by_chance = min(by_chance, _MOST_AT_RISK * (of_a_constant - with_all.mean()))
-        if rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance):
-            shares = np.where(varies, np.clip((6 * z / cut - 1) / 5, 0, 1) ** 2, 1)
-            if shares.mean() <= 1 - _LEAST_DROPPED:
-                return shares
-            break
-    return np.ones(len(z))
+    cut = _highest_harmless_cut(checker, inputs, y, z)
+    if cut is None:
+        return everything
+    way_up = np.clip((z / cut - _FOOT) / (1 - _FOOT), 0, 1)
+    shares = np.where(varies, way_up**2, 1)
+    return shares if 1 - shares.mean() >= _LEAST_DROPPED else everything
+
+
+def _highest_harmless_cut(
+    forest: Any, inputs: NDArray[Any], y: NDArray[Any], z: Values
+) -> int | None:
+    with_all = _held_out_losses(forest, inputs, y)
+    explained = _as_columns(forest, y).var(axis=0).sum() - with_all.mean()
+    for cut in _CUTS:
+        if cut <= z.max():
+            rises = _held_out_losses(forest, inputs[:, z >= cut], y) - with_all
+            by_chance = min(rises.std() / np.sqrt(len(rises)), _MOST_AT_RISK * explained)
+            if rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance):
+                return cut
+    return None
 
 
 def _held_out_losses(forest: Any, inputs: NDArray[Any], y: NDArray[Any]) -> Values:
     """Each row's squared error or Brier score, in as many of three folds as hold enough rows.
 
-    The log loss would hear mostly the few rows of which a small forest is wrongly sure.
+    They are a forest's or, if that does better, a ridge regression's. A network can add up many
+    faint inputs, such as the indicators of rare categories, of which a forest makes little.
     """
     folds = np.random.default_rng(forest.random_state).permutation(len(y)) % 3
-    losses = []
-    for fold in range(min(math.ceil(3 * _ENOUGH_ROWS / len(y)), 3)):
-        held_out = folds == fold
-        forest.fit(inputs[~held_out], y[~held_out])
+    truth, standard = _as_columns(forest, y), _standard(inputs)
+    guesses = np.zeros((2, *truth.shape))
+    n_folds = min(math.ceil(3 * _ENOUGH_ROWS / len(y)), 3)
+    for fold in range(n_folds):
+        new, seen = np.flatnonzero(folds == fold), folds != fold
+        forest.fit(inputs[seen], y[seen])
         if is_regressor(forest):
-            losses.append((forest.predict(inputs[held_out]) - y[held_out]) ** 2)
+            guesses[0, new, 0] = forest.predict(inputs[new])
         else:
-            is_own = y[held_out, None] == forest.classes_
-            losses.append(np.sum((forest.predict_proba(inputs[held_out]) - is_own) ** 2, axis=1))
-    return np.concatenate(losses)
+            guesses[0, new[:, None], forest.classes_] = forest.predict_proba(inputs[new])
+        ridge = RidgeCV(_PENALTIES).fit(standard[seen], truth[seen])
+        guesses[1, new] = ridge.predict(standard[new]).reshape(len(new), -1)
+    return min(np.sum((guesses - truth) ** 2, axis=2)[:, folds < n_folds], key=np.mean)
+
+
+def _as_columns(forest: Any, y: NDArray[Any]) -> Values:
+    """The number, or an indicator of each class. Classes are numbered from 0."""
+    return y[:, None].astype(np.float64) if is_regressor(forest) else np.eye(y.max() + 1)[y]
 
 
 def connection_scores(
@@ -105,13 +123,17 @@ def connection_scores(
     Connections that are `kept` now rank first, since one that moves must learn again from zero.
     Then come the outputs most correlated with the input, which spares a trained network.
     """
-    closeness = np.abs(_standard(inputs).T @ _standard(outputs)) + 2 * kept
+    correlations = np.abs(_standard(inputs).T @ _standard(outputs))
+    closeness = np.where(kept, 2 + correlations, correlations)
     ranks = rankdata(-closeness, "ordinal", axis=1)
     return np.log(np.maximum(shares * outputs.shape[1], 1)[:, None] / ranks)
 
 
 def cut_at_the_mean(scores: Values) -> Values:
-    """Rescale each side of 0 so that the mean is 0, which is where Eq. 14 cuts at kappa 0."""
+    """Rescale each side of 0 so that the mean is 0, which is where Eq. 14 cuts at kappa 0.
+
+    So the rule is importances like any other, and a larger kappa keeps the next best connections.
+    """
     if scores.min() >= 0:
         return np.zeros(scores.shape)
     scores = scores - scores[scores < 0].max() / 2  # so that rounding cannot put one on the cut

@@ -52,8 +52,9 @@ class Schedule:
         `first_trained` is the first layer to run that has trainable weights. Later ones' inputs
         are learnt.
         """
-        is_fresh = not step or not (self.history or any(np.any(~each) for each in masks.values()))
-        if is_fresh or self.recipe.importance != "auto":
+        # Keras may start at a later epoch, with masks that it loaded or with none.
+        was_chosen = step > 0 and (self.history or not all(each.all() for each in masks.values()))
+        if not was_chosen or self.recipe.importance != "auto":
             return list(masks)
         return [name for name in masks if name != first_trained]
 
@@ -113,7 +114,7 @@ class Records:
 
     @property
     def importances(self) -> Scores:
-        """Each layer's last scores by name, of shape (in, out). Empty before an update."""
+        """Each layer's last scores by name, of shape (in, out). They are not stored."""
         return dict(self._schedule.importances)
 
     @property

@@ -61,7 +61,13 @@ def small_steps(rng):
     return inputs, inputs @ np.linspace(0.5, 1.5, 30) + rng.normal(size=1500)
 
 
-@pytest.mark.parametrize("table", [digits, boards, small_steps])
+def rare_categories(rng):
+    people = rng.integers(250, size=1500)
+    inputs = np.column_stack([rng.normal(size=1500), np.eye(250)[people]])
+    return inputs, inputs @ np.r_[1, rng.normal(size=250)] + rng.normal(size=1500) / 3
+
+
+@pytest.mark.parametrize("table", [digits, boards, small_steps, rare_categories])
 def test_a_table_whose_inputs_are_all_useful_is_not_masked(rng, table):
     inputs, y = table(rng)
     outputs = np.maximum(inputs @ rng.normal(size=(inputs.shape[1], 32)), 0)

@@ -131,9 +131,20 @@ def test_the_history_shows_that_nothing_was_masked():
     assert masks.history == [{"update": 0, "layer": "0", "dropped": 0, "changed": 0}]
 
 
-def test_a_layer_that_shares_its_weight_is_refused_by_name():
+def test_inputs_are_seen_again_once_the_layer_before_is_unfrozen():
+    front = nn.BatchNorm1d(10, device=DEVICE).requires_grad_(False)
+    masks = DeterministicDropout(nn.Sequential(front, network()), random_state=0)
+    masks.update(X, Y)
+    first = masks.importances["1.0"]
+    front.requires_grad_(True)
+    masks.update(X, Y)
+    assert masks.importances["1.0"] is not first
+
+
+@pytest.mark.parametrize("tie", [lambda weight: weight, lambda weight: nn.Parameter(weight.T)])
+def test_a_layer_that_shares_its_weight_is_refused_by_name(tie):
     model = nn.Sequential(nn.Linear(10, 10), nn.ReLU(), nn.Linear(10, 10))
-    model[2].weight = model[0].weight
+    model[2].weight = tie(model[0].weight)
     with pytest.raises(ValueError, match=r"Layer '0'.*shares its weight"):
         DeterministicDropout(model)
 

@@ -83,7 +83,7 @@ def call(model: nn.Module, x: Any) -> Any:
 
 
 def running_order(model: nn.Module, x: Any) -> dict[str, nn.Module]:
-    """The dense layers, and all others with trainable weights of their own, as they start."""
+    """The dense layers, and all others with weights of their own, as they start."""
     ran: dict[str, nn.Module] = {}
 
     def note(name: str, layer: nn.Module, _: Any) -> None:
@@ -91,7 +91,7 @@ def running_order(model: nn.Module, x: Any) -> dict[str, nn.Module]:
 
     with ExitStack() as hooks:
         for name, layer in model.named_modules():
-            if isinstance(layer, nn.Linear) or is_trained(layer):
+            if isinstance(layer, nn.Linear) or list(layer.parameters(recurse=False)):
                 hooks.enter_context(layer.register_forward_pre_hook(partial(note, name)))
         call(model, x)
     return ran

@@ -67,10 +67,12 @@ def _objection(model: nn.Module, layer: Any) -> str | None:
         return "its weight is parametrized or pruned"
     if type(layer) not in MASKED and type(layer) not in MASKED.values():
         return "it is a subclass, whose own forward would be lost"
-    if sum(each is layer.weight for m in model.modules() for each in m.parameters(False)) > 1:
-        return "another layer shares its weight, and would be pruned too"
     if layer.weight.is_meta:
         return "its weight is on the meta device"
+    weights = (each for module in model.modules() for each in module.parameters(recurse=False))
+    places = [each.data_ptr() for each in weights if not nn.parameter.is_lazy(each)]
+    if places.count(layer.weight.data_ptr()) > 1:
+        return "another layer shares its weight, and would be pruned too"
     if not layer.weight.requires_grad:
         return "it is frozen, so a pruned weight could never grow back"
     if getattr(layer, "groups", 1) != 1:
