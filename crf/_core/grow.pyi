@@ -20,5 +20,5 @@ class Grower:
         y: NDArray[np.int32] | NDArray[np.float32],
         weights: NDArray[np.float32],
         baselines: NDArray[np.float32] | None,
-        seed: int,
-    ) -> tuple[bytes, bytes, bytes, bytes, bytes, bytes]: ...
+        seeds: NDArray[np.uint64],
+    ) -> tuple[bytes, ...]: ...

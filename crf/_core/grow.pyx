@@ -1,4 +1,4 @@
-"""Grow one tree, depth first (the paper's Algorithm 1)."""
+"""Grow trees, depth first (the paper's Algorithm 1)."""
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
@@ -21,6 +21,7 @@ cdef double GAIN_BY_CHANCE = 8
 # A node that waits its turn. Its segments are the last on the stack when that comes.
 cdef struct Pending:
     int32_t n_segments, depth, parent, side
+    double total  # for a number: the weighted sum of its targets
     bint below_small  # its parent was too small to give evidence for pooling
 
 
@@ -34,11 +35,13 @@ cdef class Grower:
         int64_t max_depth, min_split
         uint64_t random
         double root_weight, small_share
+        double left_total  # for a number: the weighted sum of the targets that a split sent left
+        int64_t first_node, first_leaf  # of the tree that is growing
         vector[int32_t] rows, left_rows, right_rows
         vector[Segment] segments, left_segments, right_segments
         vector[Pending] pending
         vector[Node] nodes
-        vector[int64_t] leaf_stops
+        vector[int64_t] node_start, leaf_stops
         vector[Entry] entries
         vector[float] leaf_weights, leaf_baselines
         const float* weights
@@ -59,17 +62,22 @@ cdef class Grower:
 
     def grow(
         self, const int32_t[::1] order, y, const float[::1] weights, const float[::1] baselines,
-        seed,
+        const uint64_t[::1] seeds,
     ):
-        """Grow a tree on the rows of positive weight; `order` lists all rows by their `y`.
+        """Grow a tree for each seed, on the rows of positive weight.
 
-        `y` is int32 for classes, or float32. `baselines` has a number for each row, or is None.
-        Returns the bytes of the nodes; of each leaf's last entry, weight and mean baseline; of
-        the entries (class shares or means); and of each column's decrease in impurity.
+        `order` lists all rows by their `y`, which is int32 for classes, or float32. `baselines` has
+        a number for each row, or is None. The recorder's trees are closed with a weight of 1, but
+        for the last, whose weight is left to the caller.
+
+        Returns the bytes of the nodes, and of where each tree's start; of each leaf's last entry,
+        weight and mean baseline; of the entries (class shares or means); and of each tree's
+        decrease in impurity by each column.
         """
         cdef const int32_t[::1] labels
         cdef const float[::1] targets
         cdef const int32_t* first_label = NULL
+        cdef int64_t tree
         self.targets = self.baselines = NULL
         if y.dtype.kind == "i":
             labels = y
@@ -79,13 +87,20 @@ cdef class Grower:
             self.targets = &targets[0]
         if baselines is not None:
             self.baselines = &baselines[0]
-        self.weights, self.random = &weights[0], seed
+        self.weights = &weights[0]
         with nogil:
-            self.plant(order.shape[0], &order[0], first_label)
-            while not self.pending.empty():
-                self.step()
+            self.clear()
+            for tree in range(seeds.shape[0]):
+                if tree and self.recorder is not None:
+                    self.recorder.close(1)
+                self.random = seeds[tree]
+                self.plant(order.shape[0], &order[0], first_label)
+                while not self.pending.empty():
+                    self.step()
+                self.node_start.push_back(self.nodes.size())
         return (
             as_bytes(self.nodes.data(), self.nodes.size() * sizeof(Node)),
+            as_bytes(self.node_start.data(), self.node_start.size() * sizeof(int64_t)),
             as_bytes(self.leaf_stops.data(), self.leaf_stops.size() * sizeof(int64_t)),
             as_bytes(self.leaf_weights.data(), self.leaf_weights.size() * sizeof(float)),
             as_bytes(self.leaf_baselines.data(), self.leaf_baselines.size() * sizeof(float)),
@@ -93,12 +108,9 @@ cdef class Grower:
             as_bytes(self.gains.data(), self.gains.size() * sizeof(double)),
         )
 
-    cdef int plant(self, int64_t n, const int32_t* order, const int32_t* labels) except -1 nogil:
-        cdef int64_t i
-        cdef int32_t label, at = 0
-        cdef float weight
-        cdef Segment* last
+    cdef int clear(self) except -1 nogil:
         self.nodes.clear()
+        self.node_start.assign(<size_t>1, <int64_t>0)
         self.leaf_stops.clear()
         self.leaf_weights.clear()
         self.leaf_baselines.clear()
@@ -106,7 +118,17 @@ cdef class Grower:
         self.segments.clear()
         self.pending.clear()
         self.gains.clear()
-        self.gains.resize(self.matrix.shape[1])
+        return 0
+
+    cdef int plant(self, int64_t n, const int32_t* order, const int32_t* labels) except -1 nogil:
+        """Queue the root of a new tree."""
+        cdef int64_t i
+        cdef int32_t label, at = 0
+        cdef float weight
+        cdef double root_total = 0
+        cdef Segment* last
+        self.first_node, self.first_leaf = self.nodes.size(), self.leaf_stops.size()
+        self.gains.resize(self.gains.size() + self.matrix.shape[1])
         self.rows.resize(n)
         self.left_rows.resize(n + LANES)
         self.right_rows.resize(n + LANES)
@@ -124,7 +146,9 @@ cdef class Grower:
                 last.stop = at
                 last.weight += weight
                 self.root_weight += weight
-        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, False))
+                if self.targets:
+                    root_total += <double>weight * self.targets[order[i]]
+        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, root_total, False))
         return 0
 
     cdef int step(self) except -1 nogil:
@@ -133,7 +157,8 @@ cdef class Grower:
         cdef Members node
         cdef Split split
         cdef Segment halves[2]
-        cdef int32_t c, link
+        cdef int32_t c, link, depth
+        cdef double right_total
         self.pending.pop_back()
         node.data = &self.matrix[0, 0]
         node.stride = self.matrix.shape[1]
@@ -148,6 +173,7 @@ cdef class Grower:
             node.weight += node.segments[c].weight
         node.targets = self.targets
         if node.targets:
+            node.mean = job.total / node.weight
             relabel(&node, halves)
         cdef bint is_small = node.weight < self.small_share * self.root_weight
         if not job.below_small:
@@ -159,22 +185,23 @@ cdef class Grower:
             and job.depth < self.max_depth
             and self.divide(&node, &split)
         ):
-            link = self.nodes.size()
+            link = self.nodes.size() - self.first_node
             self.nodes.push_back(split.node)
             if self.recorder is not None:
                 self.recorder.record(self.scorer, self.rules.best, node.weight / self.root_weight)
             self.credit(&node, &split)
             self.segments.resize(below)
-            self.queue(self.right_segments, Pending(0, job.depth + 1, link, 1, is_small))
-            self.queue(self.left_segments, Pending(0, job.depth + 1, link, 0, is_small))
+            depth, right_total = job.depth + 1, job.total - self.left_total
+            self.queue(self.right_segments, Pending(0, depth, link, 1, right_total, is_small))
+            self.queue(self.left_segments, Pending(0, depth, link, 0, self.left_total, is_small))
         else:
-            link = ~<int32_t>self.leaf_stops.size()
+            link = ~<int32_t>(self.leaf_stops.size() - self.first_leaf)
             self.close(&node)
             self.segments.resize(below)
         if job.depth and job.side:
-            self.nodes[job.parent].right = link
+            self.nodes[self.first_node + job.parent].right = link
         elif job.depth:
-            self.nodes[job.parent].left = link
+            self.nodes[self.first_node + job.parent].left = link
         return 0
 
     cdef int close(self, const Members* node) except -1 nogil:
@@ -182,7 +209,8 @@ cdef class Grower:
         cdef const Segment* segment
         cdef int32_t c
         if node.targets:
-            self.entries.push_back(Entry(0, node.mean))
+            # Afresh, since the totals that came down the tree have gathered some rounding.
+            self.entries.push_back(Entry(0, mean_of(node, node.targets)))
         else:
             for c in range(node.n_segments):
                 segment = &node.segments[c]
@@ -229,6 +257,10 @@ cdef class Grower:
         cdef int32_t n_left = ends.left - left, n_right = ends.right - right
         if min(n_left, n_right) < self.rules.min_leaf:
             return 0
+        if node.targets and n_left <= n_right:
+            self.left_total = total(node, left, n_left, node.targets)
+        elif node.targets:
+            self.left_total = node.mean * node.weight - total(node, right, n_right, node.targets)
         if not self.rules.signs.empty() and rising_side(
             &split, self.rules.signs.data()
         ) * self.left_excess(node) > 0:
@@ -244,14 +276,14 @@ cdef class Grower:
         cdef const Segment* last = &self.left_segments.back()
         cdef const Segment* later = &node.segments[node.n_segments - 1]
         cdef double weight = weight_of(self.left_segments)
-        cdef int32_t n_rows = last.stop - self.left_segments[0].start
         if node.targets:
-            return total(node, self.left_rows.data(), n_rows, node.targets) - weight * node.mean
+            return self.left_total - weight * node.mean
         return last.weight * (last.label == later.label) - weight * later.weight / node.weight
 
     cdef void credit(self, const Members* node, const Split* split) noexcept nogil:
         """Share the split's fall in impurity between its two features."""
         cdef double gain, left, per_row, beyond
+        cdef double* gains = &self.gains[self.gains.size() - self.matrix.shape[1]]
         if node.targets:
             left, gain = weight_of(self.left_segments), self.left_excess(node)
             gain *= gain * node.weight / (left * max(node.weight - left, 1e-9 * left))
@@ -265,8 +297,8 @@ cdef class Grower:
         if self.discounts_chance and gain > 0:
             beyond = gain / (gain + GAIN_BY_CHANCE * per_row)
             gain *= beyond * beyond
-        self.gains[split.node.a] += gain * split.part_a
-        self.gains[split.node.b] += gain * (1 - split.part_a)
+        gains[split.node.a] += gain * split.part_a
+        gains[split.node.b] += gain * (1 - split.part_a)
 
 
 cdef inline double weight_of(const vector[Segment]& segments) noexcept nogil:
@@ -329,7 +361,6 @@ cdef inline void relabel(Members* node, Segment* halves) noexcept nogil:
     cdef float highest = node.targets[rows[node.stop - 1]], value
     cdef int32_t middle, cut = node.start, stop = node.stop
     node.segments, node.n_segments = halves, 1 + (lowest < highest)
-    node.mean = mean_of(node, node.targets)
     while cut < stop:
         middle = cut + (stop - cut) // 2
         value = node.targets[rows[middle]]

@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 def shrink_means(
     nodes: NDArray[np.void],
+    node_start: NDArray[np.int64],
     starts: NDArray[np.int64],
     entries: NDArray[np.void],
     output: int,

@@ -31,45 +31,57 @@ cdef void average_upwards(const Node* nodes, int64_t n, Mean* means) noexcept no
         means[at].baseline = left.baseline + part * (right.baseline - left.baseline)
 
 
+cdef void shrink_downwards(
+    const Node* nodes, int64_t n, const Mean* means, double shrinkage, Mean* shrunk
+) noexcept nogil:
+    cdef int64_t at, side, child
+    cdef double kept
+    shrunk[0] = means[0]
+    for at in range(n):
+        if shrinkage < 0:
+            kept = means[at].weight >= -shrinkage
+        else:
+            kept = means[at].weight / (means[at].weight + shrinkage)
+        for side in range(2):
+            child = place_of(nodes[at].right if side else nodes[at].left, n)
+            shrunk[child].value = shrunk[at].value + kept * (means[child].value - means[at].value)
+            shrunk[child].baseline = shrunk[at].baseline + kept * (
+                means[child].baseline - means[at].baseline
+            )
+
+
 def shrink_means(
-    const Node[::1] nodes, const int64_t[::1] starts, const Entry[::1] entries, int32_t output,
-    const float[::1] weights, const float[::1] baselines, const double[::1] shrinkages,
-    const float[::1] floors, float[:, :, ::1] out,
+    const Node[::1] nodes, const int64_t[::1] node_start, const int64_t[::1] starts,
+    const Entry[::1] entries, int32_t output, const float[::1] weights, const float[::1] baselines,
+    const double[::1] shrinkages, const float[::1] floors, float[:, :, ::1] out,
 ):
     """Set `out[shrinkage, 0]` to the leaves' scores, and `out[shrinkage, 1]` to their baselines.
 
     A negative shrinkage prunes instead: a node lighter than it keeps none of its step, and any
     other all of it.
+
     `floors` has no value for plain means, one for their logarithm, and two for log-odds.
     """
-    cdef int64_t n = nodes.shape[0], at, i, q, side, child
-    cdef vector[Mean] means = vector[Mean](2 * n + 1), shrunk = vector[Mean](2 * n + 1)
-    cdef double kept, weight
+    cdef int64_t tree, n, first, at, i, q
+    cdef const Node* own
+    cdef vector[Mean] means, shrunk
     with nogil:
-        for at in range(n + 1):
-            means[n + at] = Mean(weights[at], 0, baselines[at])
-            for i in range(starts[at], starts[at + 1]):
-                means[n + at].value += entries[i].value * (entries[i].output == output)
-        average_upwards(&nodes[0], n, means.data())
-        shrunk[0] = means[0]
-        for q in range(shrinkages.shape[0]):
-            for at in range(n):
-                weight = means[at].weight
-                if shrinkages[q] < 0:
-                    kept = weight >= -shrinkages[q]
-                else:
-                    kept = weight / (weight + shrinkages[q])
-                for side in range(2):
-                    child = place_of(nodes[at].right if side else nodes[at].left, n)
-                    shrunk[child].value = shrunk[at].value + kept * (
-                        means[child].value - means[at].value
-                    )
-                    shrunk[child].baseline = shrunk[at].baseline + kept * (
-                        means[child].baseline - means[at].baseline
-                    )
+        for tree in range(node_start.shape[0] - 1):
+            own, n = &nodes[node_start[tree]], node_start[tree + 1] - node_start[tree]
+            first = node_start[tree] + tree  # of its leaves
+            means.resize(2 * n + 1)
+            shrunk.resize(2 * n + 1)
             for at in range(n + 1):
-                out[q, 0, at], out[q, 1, at] = shrunk[n + at].value, shrunk[n + at].baseline
-            apply_link(&out[q, 0, 0], n + 1, &floors[0], floors.shape[0])
+                means[n + at] = Mean(weights[first + at], 0, baselines[first + at])
+                for i in range(starts[first + at], starts[first + at + 1]):
+                    means[n + at].value += entries[i].value * (entries[i].output == output)
+            average_upwards(own, n, means.data())
+            for q in range(shrinkages.shape[0]):
+                shrink_downwards(own, n, means.data(), shrinkages[q], shrunk.data())
+                for at in range(n + 1):
+                    out[q, 0, first + at] = shrunk[n + at].value
+                    out[q, 1, first + at] = shrunk[n + at].baseline
+                apply_link(&out[q, 0, first], n + 1, &floors[0], floors.shape[0])
 
 
 cdef void apply_link(float* values, int64_t n, const float* floors, int n_floors) noexcept nogil:

@@ -20,7 +20,9 @@ cdef class Sampler:
         vector[int32_t] features, feature_start
         int32_t first_screened, n_screened
         vector[int64_t] taken
-        vector[Run] runs
+        vector[Run] runs, listed  # of this draw; and every pair, if they are few
+        vector[int64_t] last_draw  # for each listed pair, the number of the last draw that took it
+        int64_t n_draws
         vector[int32_t] dated  # the slots that are also paired with themselves
         int32_t n_drawn  # runs that were drawn among the pairs
         int32_t n_tried  # with any of a date; the two planes of a screened pair may follow these
@@ -28,6 +30,8 @@ cdef class Sampler:
 
     cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil
     cdef int draw(self, uint64_t* random) except -1 nogil
+    cdef int draw_listed(self, uint64_t* random) except -1 nogil
+    cdef int draw_cells(self, uint64_t* random) except -1 nogil
     cdef int add_dated(self, uint64_t* random) except -1 nogil
     cdef int add_screened(self, uint64_t* random) except -1 nogil
     cdef bint take(self, int64_t cell) noexcept nogil

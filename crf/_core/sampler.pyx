@@ -9,6 +9,8 @@ patch  some ids on neighbouring diagonals, which use few columns between them
 cimport cython
 from libc.string cimport memset
 
+import numpy as np
+
 from .common cimport random_below, random_bits
 from .vector cimport LANES
 
@@ -57,6 +59,10 @@ cdef class Sampler:
             self.patch_size = 0
         self.patch = -1
         self.taken.resize(4 << int(n_candidates // self.width).bit_length())
+        if self.n_pairs < FEWEST_PAIRS_FOR_RUNS:
+            for pair, (a, b) in enumerate(zip(*space.slots(np.arange(self.n_pairs)))):
+                self.listed.push_back(Run(pair, 1, a, b))
+            self.last_draw.resize(self.n_pairs)
 
     cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil:
         """Draw from one random patch from now on, or from all pairs again.
@@ -67,12 +73,51 @@ cdef class Sampler:
         self.patch = random_below(random, self.n_pairs) if keeps and self.patch_size else -1
 
     cdef int draw(self, uint64_t* random) except -1 nogil:
+        if self.listed.empty():
+            self.draw_cells(random)
+        else:
+            self.draw_listed(random)
+        self.n_drawn = self.runs.size()
+        if not self.dated.empty():
+            self.add_dated(random)
+        self.n_tried = self.runs.size()
+        self.screened = -1
+        cdef int64_t turn
+        if self.n_screened:
+            turn = random_below(random, max(self.n_screened, FEWEST_TURNS))
+            if turn < self.n_screened:
+                self.screened = turn
+                self.add_screened(random)
+        return 0
+
+    cdef int draw_listed(self, uint64_t* random) except -1 nogil:
+        """Floyd's algorithm, among pairs that are few enough to list."""
+        cdef uint64_t state = random[0]  # a copy, which can stay in a register
+        cdef int64_t origin = random_below(&state, self.n_pairs), last, pair
+        cdef int64_t* last_draw = self.last_draw.data()
+        self.n_draws += 1
+        self.runs.resize(self.n_candidates)
+        cdef Run* run = self.runs.data()
+        for last in range(self.n_pairs - self.n_candidates, self.n_pairs):
+            pair = random_below(&state, last + 1)
+            pair += (last - pair) * (last_draw[pair] == self.n_draws)
+            last_draw[pair] = self.n_draws
+            pair += origin
+            run[0] = self.listed[pair - self.n_pairs * (pair >= self.n_pairs)]
+            if self.has_features:
+                run.a = self.feature(run.a, &state)
+                run.b = self.feature(run.b, &state)
+            run += 1
+        random[0] = state
+        return 0
+
+    cdef int draw_cells(self, uint64_t* random) except -1 nogil:
         # Cells of `width` ids are laid round the circle of ids from a random origin,
         # which makes every pair equally likely. Floyd's algorithm picks distinct cells.
         cdef int64_t n_cells = self.patch_size if self.patch >= 0 else self.n_pairs // self.width
         cdef int64_t origin = self.patch if self.patch >= 0 else random_below(random, self.n_pairs)
         cdef int64_t wanted = self.n_candidates
-        cdef int64_t last, cell, first, turn
+        cdef int64_t last, cell, first
         self.runs.clear()
         memset(self.taken.data(), 0, self.taken.size() * sizeof(int64_t))
         for last in range(n_cells - (wanted + self.width - 1) // self.width, n_cells):
@@ -85,16 +130,6 @@ cdef class Sampler:
                 first = cell // self.patch_cells * self.n_left + cell % self.patch_cells * LANES
             self.add(origin + first, min(wanted, self.width), random)
             wanted -= self.width
-        self.n_drawn = self.runs.size()
-        if not self.dated.empty():
-            self.add_dated(random)
-        self.n_tried = self.runs.size()
-        self.screened = -1
-        if self.n_screened:
-            turn = random_below(random, max(self.n_screened, FEWEST_TURNS))
-            if turn < self.n_screened:
-                self.screened = turn
-                self.add_screened(random)
         return 0
 
     cdef int add_dated(self, uint64_t* random) except -1 nogil:

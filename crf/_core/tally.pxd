@@ -33,7 +33,7 @@ cdef class Recorder:
         bint logging, skips_used_up
         int64_t max_bytes
         readonly int64_t n_bytes
-        double node_means
+        readonly int64_t node_means  # the fixed-point sum of what was taken off the evidence
         int64_t[:, ::1] alone
         vector[Draws] draws
         vector[float] values
@@ -41,5 +41,6 @@ cdef class Recorder:
     cdef void record_screened(
         self, Scorer scorer, double per_best, float share, double node_mean
     ) noexcept nogil
+    cdef void close(self, double weight) noexcept nogil
     cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil

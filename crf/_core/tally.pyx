@@ -77,11 +77,6 @@ cdef class Sums:
             paper[4 * i + 3] += tree[i].draws
             tree[i].ratios = tree[i].trials = tree[i].draws = 0
 
-    def close_tree(self, double weight):
-        """End the tree whose draws were added directly."""
-        with nogil:
-            self.close(self.start, self.stop, weight)
-
     def replay(
         self, const Draws[::1] draws, const int64_t[::1] places, const float[::1] values,
         double weight,
@@ -146,7 +141,9 @@ cdef class Recorder:
         cdef double node_mean = 0
         if draws.share and scorer.sampler.n_candidates >= FEWEST_FOR_A_MEAN:
             node_mean = mean_evidence(scorer)
-            self.node_means += draws.share * scorer.sampler.n_candidates * node_mean
+            self.node_means += <int64_t>(
+                POOLED_ONE * draws.share * scorer.sampler.n_candidates * node_mean
+            )
         if draws.share:
             self.record_alone(scorer, draws.share * POOLED_ONE, node_mean / 2)
         if scorer.screened_place >= 0:
@@ -211,10 +208,15 @@ cdef class Recorder:
                 self.alone[run.a + k, 1] += <int64_t>(gain * a - share * node_mean)
                 self.alone[run.b + k, 1] += <int64_t>(gain * b - share * node_mean)
 
-    def take_node_means(self):
-        """The fixed-point sum of what was taken off the evidence since the last call."""
-        node_means, self.node_means = self.node_means, 0
-        return int(node_means * POOLED_ONE)
+    cdef void close(self, double weight) noexcept nogil:
+        if not self.logging:
+            self.sums.close(self.sums.start, self.sums.stop, weight)
+        self.screened.close(self.screened.start, self.screened.stop, weight)
+
+    def close_tree(self, double weight):
+        """End the tree in the sums."""
+        with nogil:
+            self.close(weight)
 
     def take_log(self):
         """The bytes of the draws and values logged since the last call."""

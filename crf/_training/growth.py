@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,9 +22,10 @@ from .._model.leaves import Leaves
 from .._model.stacking import Stacking
 from .._model.trees import NODE, Trees
 from .bootstrap import Bootstrap
-from .leaves import LeafShrinker, PlainTree, bounded_plain_leaves
+from .leaves import LeafShrinker, PlainTrees, bounded_plain_leaves
 
 _GAIN_ONE = 2.0**40
+_BATCH_ROWS = 2**20  # times trees, in one compiled call. More take memory, and fewer hold the GIL.
 
 
 class Sample(NamedTuple):
@@ -67,7 +69,7 @@ def tree_seeds(seed: int, number: int) -> list[int]:
 
 
 class Planter:
-    """Grows trees one at a time. `baselines` has each row's additive score, if leaves need it."""
+    """Grows batches of trees. `baselines` has each row's additive score, if leaves need it."""
 
     def __init__(
         self,
@@ -105,16 +107,18 @@ class Planter:
             plan.stacking is not None,
         )
 
-    def grow(self, row_weights: NDArray[np.float32], seed: int) -> PlainTree:
-        nodes, stops, weights, baselines, entries, gains = self._grower.grow(
-            self.sample.order, self.sample.y, row_weights, self.baselines, seed
+    def grow(self, row_weights: NDArray[np.float32], seeds: Sequence[int]) -> PlainTrees:
+        """A tree for each seed, all on the same rows."""
+        nodes, node_start, stops, weights, baselines, entries, gains = self._grower.grow(
+            self.sample.order, self.sample.y, row_weights, self.baselines, np.array(seeds, "u8")
         )
-        return PlainTree(
-            Trees.one(self.plan.quadrant, np.frombuffer(nodes, NODE)),
+        starts = np.frombuffer(node_start, np.int64)
+        return PlainTrees(
+            Trees(self.plan.quadrant, np.frombuffer(nodes, NODE), starts),
             Leaves.from_bytes(stops, entries),
             np.frombuffer(weights, np.float32),
             np.frombuffer(baselines, np.float32),
-            np.frombuffer(gains),
+            np.frombuffer(gains).reshape(len(seeds), -1),
         )
 
 
@@ -139,9 +143,8 @@ def grow_block(
     sums = tally.open_sums() if use_sums else None
     alone = np.zeros((matrix.shape[1], 2), np.int64)
     screened = Tally(len(plan.screened))
-    screened_sums = screened.open_sums()
     recorder = Recorder(
-        sums, screened_sums, 2**62 if tally.can_sum else MAX_BYTES, alone, not plan.quadrant
+        sums, screened.open_sums(), 2**62 if tally.can_sum else MAX_BYTES, alone, not plan.quadrant
     )
     planter = Planter(sample, aligned(baselines), plan, recorder, cancelled)
     signs = np.array(plan.signs)
@@ -150,28 +153,30 @@ def grow_block(
 
     trees, leaves, tree_weights = [], [], []
     gains = np.zeros(matrix.shape[1], np.int64)
-    for number in numbers:
-        row_seed, node_seed = tree_seeds(plan.seed, number)
-        row_weights = plan.bootstrap.row_weights(sample.y, sample.weights, sample.copies, row_seed)
+    # A bootstrap gives each tree its own rows and weight, and a log is kept tree by tree.
+    size = 1 if plan.bootstrap.n_draws or sums is None else max(_BATCH_ROWS // len(y), 1)
+    for start in range(0, len(numbers), size):
+        seeds = [tree_seeds(plan.seed, number) for number in numbers[start : start + size]]
+        row_seeds, node_seeds = zip(*seeds, strict=True)
+        rows = plan.bootstrap.row_weights(sample.y, sample.weights, sample.copies, row_seeds[0])
         logged = recorder.n_bytes
-        tree = planter.grow(row_weights, node_seed)
-        trees.append(tree.shape)
+        batch = planter.grow(rows, node_seeds)
+        trees.append(batch.shape)
         if stacking:
-            leaves.append(shrinker.leaves(tree))
+            leaves.append(shrinker.leaves(batch))
         elif len(signs):
-            leaves.append(bounded_plain_leaves(tree, y.dtype.kind == "i", signs))
+            of_classes = y.dtype.kind == "i"
+            leaves += [bounded_plain_leaves(tree, of_classes, signs) for tree in batch.one_by_one()]
         else:
-            leaves.append(tree.leaves)
-        tree_weights.append(
-            _tree_weight(tree, sample, row_weights) if plan.bootstrap.n_draws else 1.0
-        )
-        tally.node_means += recorder.take_node_means()
+            leaves.append(batch.leaves)
+        weight = _tree_weight(batch, sample, rows) if plan.bootstrap.n_draws else 1.0
+        tree_weights += [weight] * len(seeds)
+        recorder.close_tree(weight)
         if sums is None:
-            tally.add_log(*recorder.take_log(), tree_weights[-1], recorder.n_bytes - logged)
-        else:
-            sums.close_tree(tree_weights[-1])
-        screened_sums.close_tree(tree_weights[-1])
-        gains += (tree.gains * (_GAIN_ONE / max(tree.gains.sum(), 1e-200))).astype(np.int64)
+            tally.add_log(*recorder.take_log(), weight, recorder.n_bytes - logged)
+        totals = np.maximum(batch.gains.sum(axis=1, keepdims=True), 1e-200)
+        gains += (batch.gains * (_GAIN_ONE / totals)).astype(np.int64).sum(axis=0)
+    tally.node_means = recorder.node_means
     bags = np.full(len(numbers), plan.bag, np.int64)
     return Forest(
         Trees.join(trees),
@@ -185,7 +190,7 @@ def grow_block(
     )
 
 
-def _tree_weight(tree: PlainTree, sample: Sample, row_weights: NDArray[np.float32]) -> float:
+def _tree_weight(tree: PlainTrees, sample: Sample, row_weights: NDArray[np.float32]) -> float:
     """Eq. 13's weight before scaling: the inverse out-of-bag error, floored at half a row."""
     rows = np.flatnonzero(row_weights == 0).astype(np.int32)
     if not len(rows):

@@ -1,4 +1,4 @@
-"""Turn a grown tree's plain leaves into the values that a model adds up.
+"""Turn grown trees' plain leaves into the values that a model adds up.
 
 Hierarchical shrinkage (Agarwal et al., 2022) damps each step on the way from the root to a leaf.
 Where the nodes on that path have N_l rows and the means m_l, the leaf's value is
@@ -10,7 +10,7 @@ It then goes through the link: to log-odds against the whole table, or to a loga
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,14 +24,20 @@ from .._model.trees import Trees
 
 
 @dataclass
-class PlainTree:
-    """One tree as it was grown, with class shares or means in its leaves."""
+class PlainTrees:
+    """Some trees as they were grown, with class shares or means in their leaves."""
 
     shape: Trees
     leaves: Leaves
     leaf_weights: NDArray[np.float32]
     leaf_baselines: NDArray[np.float32]  # each leaf's mean of the additive model
-    gains: NDArray[np.float64]  # per encoded feature: the fall in impurity
+    gains: NDArray[np.float64]  # (trees, encoded features): the fall in impurity
+
+    def one_by_one(self) -> Iterator[PlainTrees]:
+        for at in range(len(self.shape)):
+            own = self.shape.leaf_range(at)
+            by_leaf = self.leaves.take(own), self.leaf_weights[own], self.leaf_baselines[own]
+            yield PlainTrees(self.shape.tree(at), *by_leaf, self.gains[at : at + 1])
 
     def shrunk(
         self, output: int, shrinkages: NDArray[np.float64], floors: NDArray[np.float32]
@@ -39,7 +45,8 @@ class PlainTree:
         """Of shape (shrinkages, 2, leaves): one output's scores, and the baselines."""
         out = np.empty((len(shrinkages), 2, len(self.leaf_weights)), np.float32)
         leaves = self.leaves.starts, self.leaves.entries, output, self.leaf_weights
-        shrink_means(self.shape.nodes, *leaves, self.leaf_baselines, shrinkages, floors, out)
+        shape = self.shape.nodes, self.shape.node_start
+        shrink_means(*shape, *leaves, self.leaf_baselines, shrinkages, floors, out)
         return out
 
 
@@ -66,7 +73,7 @@ class LeafShrinker:
             self.floors = np.array([stacking.floor], np.float32)
 
     def mean_values(
-        self, trees: Iterable[PlainTree], matrix: NDArray[np.float32]
+        self, batches: Iterable[PlainTrees], matrix: NDArray[np.float32]
     ) -> NDArray[np.float32]:
         """Of shape (shrinkages, values, rows): each class's score, or a score and its baseline."""
         n_classes, n_trees = len(self.stacking.priors), 0
@@ -75,40 +82,44 @@ class LeafShrinker:
             out = by_row.transpose(1, 2, 0)
         else:
             out = np.zeros((len(self.shrinkages), 2, len(matrix)), np.float32)
-        for tree in trees:
-            leaves, n_trees = tree.shape.find_leaves(matrix)[0], n_trees + 1
+        for trees in batches:
+            reached, n_trees = trees.shape.find_leaves(matrix), n_trees + len(trees.shape)
             if n_classes > 2:
-                self._of_classes(tree).add_values(leaves, by_row)
+                for tree, leaves in zip(trees.one_by_one(), reached, strict=True):
+                    self._of_classes(tree).add_values(leaves, by_row)
             else:
-                out += self._of_one_score(tree).take(leaves, axis=2)
+                values = self._of_one_score(trees)
+                for at, leaves in enumerate(reached):
+                    out += values.take(trees.shape.leaf_range(at).start + leaves, axis=2)
         return out / np.float32(n_trees)
 
-    def leaves(self, tree: PlainTree) -> Leaves:
+    def leaves(self, trees: PlainTrees) -> Leaves:
         """The leaves to store: at the first shrinkage, and times their stacking weights."""
         stacking = self.stacking
         if len(stacking.priors) > 2:
-            return Leaves.from_bytes(*self._of_classes(tree).leaves(stacking.tree_weight))
-        scores, baselines = self._of_one_score(tree)[0]
+            parts = (self._of_classes(t).leaves(stacking.tree_weight) for t in trees.one_by_one())
+            return Leaves.join([Leaves.from_bytes(*each) for each in parts])
+        scores, baselines = self._of_one_score(trees)[0]
         entries = np.empty(len(scores), ENTRY)
         entries["output"] = self.output
         entries["value"] = stacking.tree_weight * scores + stacking.baseline_weight * baselines
         return Leaves(entries, np.arange(len(entries) + 1, dtype=np.int64))
 
-    def _of_one_score(self, tree: PlainTree) -> NDArray[np.float32]:
-        out = tree.shrunk(self.output, self.shrinkages, self.floors)
-        if len(self.signs):
-            for scores in out[:, 0]:
+    def _of_one_score(self, trees: PlainTrees) -> NDArray[np.float32]:
+        out = trees.shrunk(self.output, self.shrinkages, self.floors)
+        for at, tree in enumerate(trees.one_by_one() if len(self.signs) else ()):
+            for scores in out[:, 0, trees.shape.leaf_range(at)]:
                 bound_leaves(tree.shape.nodes, tree.leaf_weights, self.signs, scores)
         return out
 
-    def _of_classes(self, tree: PlainTree) -> Shrinker:
+    def _of_classes(self, tree: PlainTrees) -> Shrinker:
         shrinker = Shrinker(self.shrinkages, self.stacking.priors)
         shrinker.load(tree.shape.nodes, tree.leaves.starts, tree.leaves.entries, tree.leaf_weights)
         return shrinker
 
 
-def bounded_plain_leaves(tree: PlainTree, of_classes: bool, signs: NDArray[np.int8]) -> Leaves:
-    """Plain leaves that obey the signs: means, or the shares of two classes."""
+def bounded_plain_leaves(tree: PlainTrees, of_classes: bool, signs: NDArray[np.int8]) -> Leaves:
+    """One tree's plain leaves, made to obey the signs: means, or the shares of two classes."""
     plain = tree.shrunk(int(of_classes), np.zeros(1), np.zeros(0, np.float32))[0, 0]
     values = plain.copy()
     bound_leaves(tree.shape.nodes, tree.leaf_weights, signs, values)

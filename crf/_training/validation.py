@@ -16,7 +16,7 @@ from .._additive.backfit import N_FOLDS, FoldedFit
 from .._data.targets import Target
 from .._parallel import run_in_threads
 from .growth import Planter, Sample, TreePlan
-from .leaves import LeafShrinker, PlainTree
+from .leaves import LeafShrinker, PlainTrees
 from .rows import SEED, TrainingSet
 
 _TREES_IN_A_HALF = 4  # more choose better, and cost time in proportion
@@ -86,14 +86,15 @@ def predict_held_out(
         copies = sample.copies[seen] if len(sample.copies) else sample.copies
         y, weights = sample.y[seen], sample.weights[seen]
 
-        def grow(seeds: list[int]) -> PlainTree:
+        def grow(seeds: NDArray[np.int64]) -> PlainTrees:
             row_weights = np.zeros(n_rows, np.float32)
-            row_weights[seen] = bootstrap.row_weights(y, weights, copies, seeds[0])
-            return planter.grow(row_weights, seeds[1])
+            row_weights[seen] = bootstrap.row_weights(y, weights, copies, int(seeds[0, 0]))
+            return planter.grow(row_weights, seeds[:, 1].tolist())
 
         rng = np.random.default_rng([SEED, 2, fold, half])
-        seeds = rng.integers(2**63, size=(_TREES_IN_A_HALF, 2)).tolist()
-        return shrinker.mean_values(map(grow, seeds), sample.matrix[rows])
+        seeds = rng.integers(2**63, size=(_TREES_IN_A_HALF, 2))
+        batches = np.split(seeds, len(seeds) if n_draws else 1)
+        return shrinker.mean_values(map(grow, batches), sample.matrix[rows])
 
     tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
     means = dict(zip(tasks, run_in_threads(grow_half, tasks, data.n_jobs), strict=True))
