@@ -64,8 +64,8 @@ def test_a_frame_with_gaps_unseen_text_and_far_values(rng, make):
         assert run(fitted, by_hand(X[:n_rows]))[0].shape == (n_rows,)
 
 
-STORED = [(name, version) for name in FORESTS for version in (1, 2, 3)]
-STORED += [(name, version) for name in RICH for version in (2, 3)] + [("fine", 3)]
+STORED = [(name, version) for name in FORESTS for version in (1, 2, 3, 4)]
+STORED += [(name, version) for name in RICH for version in (2, 3, 4)] + [("fine", 3)]
 
 
 @pytest.mark.parametrize(("name", "version"), STORED)

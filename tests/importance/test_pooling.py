@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from crf.dropout import connection_importances, dropout_mask
+from crf.dropout import dropout_mask
 from crf.inspection import rank_pairs
 
 from ..helpers import coin, forest
@@ -18,7 +18,9 @@ def test_pooled_importances_repeat_and_find_the_informative_units(rng):
     y = rng.integers(10, size=1500)
     inputs, outputs = layer(rng, 120, y), layer(rng, 100, y)
     first, second = (
-        connection_importances(inputs, outputs, y, importance="pooled", random_state=seed)
+        forest(20, pairs=(range(120), range(120, 220)), random_state=seed)
+        .fit(np.hstack([inputs, outputs]), y)
+        .pooled_pair_importances_
         for seed in range(2)
     )
     assert np.corrcoef(first.ravel(), second.ravel())[0, 1] > 0.9

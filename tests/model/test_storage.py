@@ -15,6 +15,7 @@ from crf import CompositeRandomForestClassifier
 from ..fixtures.make import (
     FORESTS,
     RICH,
+    dated_results,
     fine_results,
     forest_table,
     results,
@@ -24,11 +25,6 @@ from ..fixtures.make import (
 from ..helpers import FIXTURES, forest, mixed_frame, regressor
 
 TRUSTED = ["crf.CompositeRandomForestClassifier"]
-
-
-def literal(loaded):
-    """Fixtures hold the literal importances, which were the only ones before format 4."""
-    return copy.copy(loaded).set_params(literal_importances=True)
 
 
 def through_joblib(fitted, path, **options):
@@ -90,17 +86,17 @@ def test_format_1_opens_whole(name):
     loaded = pickle.loads(stored) if "pickle" in name else skops.io.loads(stored, trusted=TRUSTED)
     with np.load(FIXTURES / "forest-1.npz") as expected:
         assert_allclose(loaded.predict_proba(forest_table()[0]), expected["probabilities"])
-        assert_allclose(literal(loaded).pair_importances_, expected["paper"])
+        assert_allclose(loaded.pair_importances_, expected["paper"])
         assert_allclose(loaded.pooled_pair_importances_, expected["pooled"])
 
 
 @pytest.mark.parametrize("name", FORESTS)
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     X, y = FORESTS[name][0]()
     with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
-        for key, actual in results(literal(loaded), X).items():
+        for key, actual in results(loaded, X).items():
             assert_allclose(actual, expected[key], atol=1e-9)
         # Only the paper's settings keep the literal values by themselves.
         assert np.allclose(loaded.pair_importances_[:8], expected["paper"]) == (name == "paper")
@@ -113,7 +109,7 @@ def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     assert again.apply(X).shape[1] == 9
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_stored_regressor_predicts_the_same(version):
     loaded = skops.io.load(
         FIXTURES / f"regressor-{version}.skops", trusted=["crf.CompositeRandomForestRegressor"]
@@ -123,12 +119,12 @@ def test_a_stored_regressor_predicts_the_same(version):
 
 
 @pytest.mark.parametrize("name", RICH)
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_smoothed_forests_predict_the_same_and_go_on(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
         for each in loaded, pickle.loads(pickle.dumps(loaded)):
-            for key, actual in rich_results(literal(each)).items():
+            for key, actual in rich_results(each).items():
                 assert_allclose(actual, expected[key], atol=1e-9)
     X, y = rich_table()
     y = RICH[name][1](y)
@@ -136,7 +132,7 @@ def test_smoothed_forests_predict_the_same_and_go_on(name, version):
     assert loaded.set_params(warm_start=True, n_estimators=9).fit(X, y).score(X, y) > before - 0.02
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_an_unfitted_regressor_fits(version):
     loaded = pickle.loads((FIXTURES / f"unfitted-regressor-{version}.pickle").read_bytes())
     assert loaded.fit(*rich_table()).score(*rich_table()) > 0.7
@@ -219,8 +215,9 @@ def float_arrays(value):
             yield from float_arrays(each)
 
 
-def test_nan_in_any_stored_array_is_refused():
-    stored = pickle.loads((FIXTURES / "fine-3.pickle").read_bytes())
+@pytest.mark.parametrize("name", ["fine-3", "dated-4"])
+def test_nan_in_any_stored_array_is_refused(name):
+    stored = pickle.loads((FIXTURES / f"{name}.pickle").read_bytes())
     state = copy.deepcopy(stored.__getstate__())
     arrays = list(float_arrays(state["_model"]))
     assert len(arrays) > 20
@@ -231,10 +228,19 @@ def test_nan_in_any_stored_array_is_refused():
         array.flat[0] = kept
 
 
-def test_a_stored_forest_with_tables_constraints_and_quantiles_gives_the_same():
-    loaded = pickle.loads((FIXTURES / "fine-3.pickle").read_bytes())
+def test_a_stored_forest_with_a_date_screened_pairs_and_exposures_gives_the_same():
+    loaded = pickle.loads((FIXTURES / "dated-4.pickle").read_bytes())
+    assert loaded._model.screened and loaded._model.errors[1].log_odds
+    with np.load(FIXTURES / "dated-4.npz") as expected:
+        for key, actual in dated_results(loaded).items():
+            assert_allclose(actual, expected[key])
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_stored_forest_with_tables_constraints_and_quantiles_gives_the_same(version):
+    loaded = pickle.loads((FIXTURES / f"fine-{version}.pickle").read_bytes())
     assert loaded._model.additive.tables
-    with np.load(FIXTURES / "fine-3.npz") as expected:
+    with np.load(FIXTURES / f"fine-{version}.npz") as expected:
         for key, actual in fine_results(loaded).items():
             assert_allclose(actual, expected[key])
 
