@@ -7,6 +7,8 @@ from sklearn.datasets import load_digits
 
 import crf
 from crf.dropout import connection_importances, dropout_mask
+from crf.dropout._recipe import _SHALLOW
+from crf.dropout._rule import above_chance
 from crf.dropout._sample import collect
 
 from ..helpers import run_python
@@ -87,6 +89,15 @@ def test_inputs_that_matter_only_together_are_kept(rng, target, together):
     y = {"classes": y > 0, "fractions": y, "whole numbers": np.round(100 * y)}[target]
     mask = dropout_mask(connection_importances(inputs, outputs, y, random_state=0), kappa=0)
     assert mask[:3].all() and mask[3:].mean() < 0.25
+
+
+def test_inputs_that_tell_the_class_and_never_win_a_node_beat_chance_in_their_pairs(rng):
+    inputs = rng.normal(size=(1500, 40))
+    y = rng.logistic(size=1500) < 3 * inputs[:, 0]
+    inputs[:, 1:11] += inputs[:, :1] / 2
+    shallow = crf.CompositeRandomForestClassifier(random_state=0, **_SHALLOW)
+    z = above_chance(shallow, inputs, y)
+    assert z[1:11].min() > 3 > np.abs(z[11:]).mean()
 
 
 def test_all_forms_of_labels_agree(layer):

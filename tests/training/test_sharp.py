@@ -55,9 +55,8 @@ def test_two_seeds_rank_the_pairs_alike(rng):
 
 
 def test_unshrunk_leaves_do_not_win_at_the_cost_of_a_much_larger_loss(rng):
-    """Most rows follow a rule exactly. The others are noise, which plain leaves would follow."""
-    X = rng.uniform(size=(3000, 3))
-    is_noisy = X[:, 0] > 0.9
-    signal = np.where(is_noisy, 0, np.floor(30 * X[:, 0]))
-    fitted = regressor(50).fit(X, signal + 100 * is_noisy * rng.normal(size=3000))
-    assert np.std(fitted.predict(X[is_noisy])) < 50
+    """Most rows follow a rule closely. The others are noise, which plain leaves would follow."""
+    X = rng.uniform(size=(3000, 4))
+    is_noisy, signal = X[:, 3] < 0.1, 1.0 * (X[:, 0] > 0.5) * (X[:, 1] > 0.5)
+    fitted = regressor(30).fit(X, signal + np.where(is_noisy, 3, 0.01) * rng.normal(size=3000))
+    assert np.std((fitted.predict(X) - signal)[is_noisy]) < 1
