@@ -42,6 +42,8 @@ class Cutter {
     // Of the impurity, which a cut between classes must remove at least. Exact cuts of less plain
     // rules cost the clean suite 0.3 points, since all trees then cut alike.
     static constexpr double LEAST_REMOVED = 0.9;
+    // The first of so many parts of the rows mostly shows that no cut will. A smaller one seldom can.
+    static constexpr int TURNS = 4;
 
     // Some rows' weight, and their weighted distance from the node's mean.
     struct Sum {
@@ -53,6 +55,11 @@ class Cutter {
             return weight < least || right < least ? -1 : excess * excess * whole / (weight * right);
         }
     };
+    struct Cut {
+        double gain;
+        int way, bin;
+    };
+
     struct Item {
         float at;
         int32_t index;
@@ -60,7 +67,8 @@ class Cutter {
 
     Line ways[WAYS];
     float origin[WAYS], per_bin[WAYS];
-    Sum below[WAYS][BINS];  // the rows up to and including each bin
+    float first_bin = 0, last_bin = BINS - 1;  // as constants, they would be compiled to branches
+    Sum in_bin[WAYS][BINS], below[WAYS][BINS];  // each bin's rows; and those up to and including it
     std::vector<Item> items;
 
     static float along(const Line& way, const float* row) {
@@ -75,7 +83,7 @@ class Cutter {
     }
     int bin(int way, float at) const {
         const float place = (at - origin[way]) * per_bin[way];
-        return int(std::min(BINS - 1.f, std::max(0.f, place)));
+        return int(std::min(last_bin, std::max(first_bin, place)));
     }
 
     void aim(int way, const Line& line, float centre, float variance) {
@@ -96,16 +104,41 @@ class Cutter {
         aim(AXES, line, centre, u * u * p.var_a + v * v * p.var_b + 2 * u * v * p.cov);
     }
 
-    void count(const Members& node) {
-        std::fill(&below[0][0], &below[0][0] + WAYS * BINS, Sum{});
-        for (int32_t i = node.start; i < node.stop; i++) {
+    // Add every TURNS-th row to the bins, from the `turn`-th on.
+    void count(const Members& node, int turn) {
+        for (int64_t i = node.start + turn; i < node.stop; i += TURNS) {
             const float* row = node.data + node.rows[i] * node.stride;
+            int bins[WAYS];
+            for (int way = 0; way < AXES; way++) bins[way] = bin(way, row[ways[way].a]);
+            bins[AXES] = bin(AXES, along(ways[AXES], row));
             const Sum own = sum_of(node, i);
-            for (int way = 0; way < WAYS; way++)
-                below[way][bin(way, way < AXES ? row[ways[way].a] : along(ways[way], row))] += own;
+            for (int way = 0; way < WAYS; way++) in_bin[way][bins[way]] += own;
         }
-        for (int way = 0; way < WAYS; way++)
-            for (int k = 1; k < BINS; k++) below[way][k] += below[way][k - 1];
+    }
+
+    // Of the rows that were counted: the best cut, as its way and its last bin on the left.
+    Cut best_cut() {
+        Cut best{-1, 0, 0};
+        for (int way = 0; way < WAYS; way++) {
+            below[way][0] = in_bin[way][0];
+            for (int k = 1; k < BINS; k++) (below[way][k] = below[way][k - 1]) += in_bin[way][k];
+            const Sum all = below[way][BINS - 1];
+            const double mean = all.excess / all.weight;
+            for (int k = 0; k + 1 < BINS; k++) {
+                const Sum left{below[way][k].weight, below[way][k].excess - mean * below[way][k].weight};
+                if (const double gain = left.gain(all.weight); gain > best.gain) best = {gain, way, k};
+            }
+        }
+        return best;
+    }
+
+    // Whether a cut leaves too much impurity between two classes, in the rows counted so far.
+    // More rows can only add to it.
+    bool is_hopeless(const Members& node, const Cut& cut) const {
+        const Sum all = below[0][BINS - 1];
+        const double second = all.excess + all.weight * second_share(node);
+        const double left_over = second * (1 - second / all.weight) - std::max(cut.gain, 0.0);
+        return left_over > (1 - LEAST_REMOVED) * node.segments[0].weight * second_share(node);
     }
 
     // The best threshold among the rows of bins `first` to `last`.
@@ -149,18 +182,18 @@ class Cutter {
     // The purest cut along the planes' axes or the normal of `line`. Negative purity: none.
     Line search(const Members& node, const Plane* planes, const Line& line) {
         aim(planes, line);
-        count(node);
-        int way = 0, first = 0;
-        double best = -1;
-        for (int w = 0; w < WAYS; w++)
-            for (int k = 0; k + 1 < BINS; k++)
-                if (const double gain = below[w][k].gain(node.weight); gain > best)
-                    best = gain, way = w, first = k;
-        if (!node.targets && best < LEAST_REMOVED * node.segments[0].weight * second_share(node))
-            best = -1;
-        Line found = ways[way];
-        found.purity = best < 0 ? -1 : 1;
-        if (best < 0) return found;
+        std::fill(&in_bin[0][0], &in_bin[0][0] + WAYS * BINS, Sum{});
+        Line found = line;
+        found.purity = -1;
+        count(node, 0);
+        if (!node.targets && is_hopeless(node, best_cut())) return found;
+        for (int turn = 1; turn < TURNS; turn++) count(node, turn);
+        const Cut best = best_cut();
+        if (best.gain < 0 || (!node.targets && is_hopeless(node, best))) return found;
+
+        const int way = best.way, first = best.bin;
+        found = ways[way];
+        found.purity = 1;
         int last = first + 1;  // the next bin that has rows
         while (last + 1 < BINS && below[way][last].weight == below[way][first].weight) last++;
         const float u = found.normal_a, v = found.normal_b;
