@@ -58,8 +58,10 @@ cdef class Rules:
             self.best, self.winner = self.scorer.along_pattern, screened
             # The first cut of an XOR gains nothing, so any runner-up's line would be purer.
             self.runner_up = -1
-        elif screened >= 0 and winner != screened:
-            self.runner_up = screened  # known to matter, so its lines are worth a try
+        elif screened >= 0 and winner != screened and self.scorer.cloud.n_clusters == 2:
+            # It is known to matter, so its lines are worth a try. Among more classes it may
+            # matter to only a few, and the largest trace does better.
+            self.runner_up = screened
         self.n_proposals = 0
         self.searches = self.exact_cuts
         self.tried.clear()

@@ -1,4 +1,4 @@
-"""Hierarchical shrinkage (Agarwal et al., 2022) of one tree's leaves, for three or more classes.
+"""Hierarchical shrinkage (Agarwal et al., 2022) of trees' leaves, for three or more classes.
 
 A leaf's value is the root's mean, plus each step on its path times N / (N + shrinkage), where N is
 the weight of the step's parent. That is a blend of the means along the path, so a node adds only
@@ -34,8 +34,8 @@ cdef class Shrinker:
         vector[float] per_floor, values, spare
         # Places are the nodes, and then the leaves. Each has a weight, and sums by class.
         vector[double] weights, blend, kept
-        vector[int64_t] starts, stops
-        vector[Entry] sums
+        vector[int64_t] starts, stops, leaf_stops
+        vector[Entry] sums, entries
         vector[Visit] visits
         readonly size_t n_shrinkages, n_values
 
@@ -159,24 +159,25 @@ cdef class Shrinker:
                         row = after[row]
                 leaf = self.next_leaf()
 
-    def leaves(self, float gain):
-        """The bytes of each leaf's stop, and of the entries, at the first shrinkage."""
-        cdef vector[int64_t] stops
-        cdef vector[Entry] entries
+    def keep_leaves(self, float gain):
+        """Keep the tree's leaves at the first shrinkage, after those of the trees before."""
         cdef size_t k, before
         with nogil:
             while self.next_leaf() >= 0:
                 self.evaluate(0)
-                before = entries.size()
+                before = self.entries.size()
                 for k in range(self.n_classes):
                     if self.values[k]:
-                        entries.push_back(Entry(k, gain * self.values[k]))
-                if entries.size() == before:  # prediction counts on an entry in every leaf
-                    entries.push_back(Entry(0, 0))
-                stops.push_back(entries.size())
+                        self.entries.push_back(Entry(k, gain * self.values[k]))
+                if self.entries.size() == before:  # prediction counts on an entry in every leaf
+                    self.entries.push_back(Entry(0, 0))
+                self.leaf_stops.push_back(self.entries.size())
+
+    def leaves(self):
+        """The bytes of each kept leaf's stop, and of the entries."""
         return (
-            as_bytes(stops.data(), stops.size() * sizeof(int64_t)),
-            as_bytes(entries.data(), entries.size() * sizeof(Entry)),
+            as_bytes(self.leaf_stops.data(), self.leaf_stops.size() * sizeof(int64_t)),
+            as_bytes(self.entries.data(), self.entries.size() * sizeof(Entry)),
         )
 
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,8 +86,8 @@ class LeafShrinker:
         for trees in batches:
             reached, n_trees = trees.shape.find_leaves(matrix), n_trees + len(trees.shape)
             if n_classes > 2:
-                for tree, leaves in zip(trees.one_by_one(), reached, strict=True):
-                    self._of_classes(tree).add_values(leaves, by_row)
+                for shrinker, leaves in zip(self._of_classes(trees), reached, strict=True):
+                    shrinker.add_values(leaves, by_row)
             else:
                 values = self._of_one_score(trees)
                 for at, leaves in enumerate(reached):
@@ -97,8 +98,9 @@ class LeafShrinker:
         """The leaves to store: at the first shrinkage, and times their stacking weights."""
         stacking = self.stacking
         if len(stacking.priors) > 2:
-            parts = (self._of_classes(t).leaves(stacking.tree_weight) for t in trees.one_by_one())
-            return Leaves.join([Leaves.from_bytes(*each) for each in parts])
+            for shrinker in self._of_classes(trees):
+                shrinker.keep_leaves(stacking.tree_weight)
+            return Leaves.from_bytes(*shrinker.leaves())
         scores, baselines = self._of_one_score(trees)[0]
         entries = np.empty(len(scores), ENTRY)
         entries["output"] = self.output
@@ -112,10 +114,13 @@ class LeafShrinker:
                 bound_leaves(tree.shape.nodes, tree.leaf_weights, self.signs, scores)
         return out
 
-    def _of_classes(self, tree: PlainTrees) -> Shrinker:
-        shrinker = Shrinker(self.shrinkages, self.stacking.priors)
-        shrinker.load(tree.shape.nodes, tree.leaves.starts, tree.leaves.entries, tree.leaf_weights)
-        return shrinker
+    def _of_classes(self, trees: PlainTrees) -> Iterator[Shrinker]:
+        """One shrinker, loaded with each tree in turn."""
+        shrinker, leaves = Shrinker(self.shrinkages, self.stacking.priors), trees.leaves
+        for at, (start, stop) in enumerate(pairwise(trees.shape.node_start.tolist())):
+            starts, weights = leaves.starts[start + at :], trees.leaf_weights[start + at :]
+            shrinker.load(trees.shape.nodes[start:stop], starts, leaves.entries, weights)
+            yield shrinker
 
 
 def bounded_plain_leaves(tree: PlainTrees, of_classes: bool, signs: NDArray[np.int8]) -> Leaves:
