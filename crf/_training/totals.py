@@ -16,6 +16,9 @@ from .leaves import move_mean
 from .rows import TrainingSet
 
 _CLOSE_ENOUGH = 1e-5  # of the target's standard deviation, or of its mean under a log link
+# Leaves are left unshrunk for the sake of small or exact targets, which any shift would spoil. More
+# spares them oftener, and lets the total stray.
+_CLOSE_IF_UNSHRUNK = 1e-3
 _LONGEST_SHIFT = 60.0  # on the link's scale
 
 
@@ -36,7 +39,8 @@ def match_total(model: Model, data: TrainingSet) -> None:
         means = scale.loss.means(scores + shift) if model.stacking else scores
         return float(np.sum(weights * np.clip(means, low, high))) - wanted
 
-    if abs(excess(0)) < _CLOSE_ENOUGH:  # exact leaves stay exact
+    is_unshrunk = model.stacking and model.stacking.smallest_split and scale.loss.is_linear
+    if abs(excess(0)) < (_CLOSE_IF_UNSHRUNK if is_unshrunk else _CLOSE_ENOUGH):
         return
     if model.stacking is None:
         values = model.forest.leaves.entries["value"]

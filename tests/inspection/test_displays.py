@@ -113,7 +113,7 @@ def test_history():
 def test_exported_rules_predict_as_the_tree_does(blobs, split):
     X, y = blobs[0] * np.logspace(-3, 4, 8) + np.linspace(-1e5, 1e5, 8), blobs[1]
     X[:, 7] = 2
-    fitted = forest(1, split=split).fit(X, y)
+    fitted = forest(1, split=split, main_effects=False).fit(X, y)
     source = re.sub(r"class (\d) .*", r"label = \1", export_text(fitted, max_depth=None, digits=7))
     for row, expected in zip(X, fitted.predict(X), strict=True):
         scope = {f"x{column}": value for column, value in enumerate(row)}
