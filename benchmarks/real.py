@@ -1,7 +1,7 @@
 """Accuracy and speed on the real-table suite, beside CatBoost, LightGBM and two forests.
 
-Every model runs at its defaults on one thread. Results are written as they come, and a run
-that is started again with the same --out goes on where it stopped.
+Every model runs on one thread, and at its defaults but for "careful CatBoost". Results are written
+as they come, and a run that is started again with the same --out goes on where it stopped.
 """
 
 from __future__ import annotations
@@ -10,7 +10,8 @@ import argparse
 import json
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ import crf
 
 from . import real_tables, tables
 
-MODELS = ["crf", "CatBoost", "LightGBM", "RandomForest", "ExtraTrees", "Constant"]
-OPTIONAL_PEERS = ["ChimeraBoost"]  # pip install chimeraboost
+MODELS = ["crf", "CatBoost", "careful CatBoost", "LightGBM", "RandomForest", "ExtraTrees"]
+OPTIONAL_PEERS = ["Constant", "ChimeraBoost"]  # the second needs: pip install chimeraboost
 # Each takes one part out of the default model.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-smoothing": {"smoothing": 0},
@@ -40,6 +41,28 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 _SETTINGS = ABLATIONS | {"crf": {}, "crf, two threads": {"n_jobs": 2}}
 
 
+class MeanOfFolds:
+    """The mean of five boosted models. Each is stopped early on the fold that it did not see."""
+
+    def __init__(self, make: Callable[[], Any], classes: bool, seed: int) -> None:
+        self.make = make
+        self.folds = (StratifiedKFold if classes else KFold)(5, shuffle=True, random_state=seed)
+
+    def fit(self, X: pd.DataFrame, y: Any) -> None:
+        self.models = [
+            self.make().fit(
+                X.iloc[seen], y[seen], eval_set=(X.iloc[held], y[held]), early_stopping_rounds=50
+            )
+            for seen, held in self.folds.split(y, y)
+        ]
+
+    def predict(self, X: pd.DataFrame) -> Any:
+        return np.mean([each.predict(X) for each in self.models], axis=0)
+
+    def predict_proba(self, X: pd.DataFrame) -> Any:
+        return np.mean([each.predict_proba(X) for each in self.models], axis=0)
+
+
 def prepare(model: str, X: pd.DataFrame, classes: bool, seed: int) -> tuple[Any, pd.DataFrame]:
     """A model, and the table in the form that it needs. Only crf's reading is timed."""
     kind = "Classifier" if classes else "Regressor"
@@ -50,11 +73,13 @@ def prepare(model: str, X: pd.DataFrame, classes: bool, seed: int) -> tuple[Any,
         return getattr(dummy, f"Dummy{kind}")(), X
     X = X.set_axis([f"x{column}" for column in range(X.shape[1])], axis=1)
     text = X.select_dtypes(exclude=["number", "bool"]).columns.tolist()
-    if model == "CatBoost":
+    if model in ("CatBoost", "careful CatBoost"):
         import catboost
 
         quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
-        made = getattr(catboost, f"CatBoost{kind}")(cat_features=text, random_seed=seed, **quiet)
+        boosted = getattr(catboost, f"CatBoost{kind}")
+        make = partial(boosted, cat_features=text, random_seed=seed, **quiet)
+        made = make() if model == "CatBoost" else MeanOfFolds(make, classes, seed)
         return made, X.assign(**{name: X[name].fillna("?").astype(str) for name in text})
     if model == "ChimeraBoost":
         import chimeraboost
