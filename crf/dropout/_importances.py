@@ -100,8 +100,12 @@ def estimate(
     seed: int,
     n_jobs: int | None,
     kept: NDArray[np.bool_] | bool = True,
+    are_learnt: bool = False,
 ) -> NDArray[np.float64]:
-    """The importances by this recipe. `kept` is the layer's present mask."""
+    """The importances by this recipe. `kept` is the layer's present mask.
+
+    The inputs `are_learnt` if a layer before this one is being trained.
+    """
     n_in, n_out = inputs.shape[1], outputs.shape[1]
     if callable(recipe.importance):
         importances = np.asarray(recipe.importance(inputs, outputs, y), dtype=np.float64)
@@ -119,7 +123,7 @@ def estimate(
         return forest.fit(np.hstack([inputs, outputs]), y).pair_importances_
     z = above_chance(forest, inputs, y)
     if recipe.sparsity is None:
-        shares = kept_shares(forest, inputs, y, z)
+        shares = kept_shares(forest, inputs, y, z, are_learnt)
         return cut_at_the_mean(connection_scores(shares, inputs, outputs, kept))
     # The user has chosen how much to drop, so the inputs share out the rest. By z itself, one
     # strong input would leave too few connections for all the others.

@@ -22,6 +22,8 @@ from sklearn.linear_model import RidgeCV
 _SHUFFLED = (32, 64)  # copies, at least and at most. More give a steadier z, and a slower forest.
 _BLOCK = 2000  # inputs to a forest. Its pairs are their square, and pairs across blocks are missed.
 _CUTS = (12, 6, 3, 1)  # the first that passes is taken; higher ones gain more among noise
+# A learnt input that is faint now may yet become useful, but only through its connections.
+_CUTS_IF_LEARNT = (3, 1)
 _TOLERANCE = 0.02  # of the held-out loss. More gains among noise, and risks inputs of subtle use.
 # On few rows, a rise of one standard error counts as none, up to this share of what the forest
 # explains. More masks small tables oftener, and may take most of a faint signal.
@@ -59,33 +61,30 @@ def _z_scores(values: Values, n_real: int) -> Values:
     return (real - chance.mean()) / (chance.std() + 1e-9)
 
 
-def kept_shares(forest: Any, inputs: NDArray[Any], y: NDArray[Any], z: Values) -> Values:
+def kept_shares(
+    forest: Any, inputs: NDArray[Any], y: NDArray[Any], z: Values, are_learnt: bool = False
+) -> Values:
     """The share of its connections that each input keeps."""
     # A constant input brings no noise, and a unit that is silent now may yet learn.
-    varies, everything = inputs.min(axis=0) < inputs.max(axis=0), np.ones(len(z))
-    if np.all(z[varies] >= _CUTS[0]) or len(y) < _FEWEST_ROWS or not np.ptp(y):
-        return everything
+    varies = inputs.min(axis=0) < inputs.max(axis=0)
+    shares_at = {}
+    for cut in _CUTS_IF_LEARNT if are_learnt else _CUTS:
+        way_up = np.clip((z / cut - _FOOT) / (1 - _FOOT), 0, 1)
+        shares = np.where(varies, way_up**2, 1)
+        if cut <= z.max() and 1 - shares.mean() >= _LEAST_DROPPED:
+            shares_at[cut] = shares
+    if not shares_at or len(y) < _FEWEST_ROWS or not np.ptp(y):
+        return np.ones(len(z))
+
     checker = type(forest)(_CHECK_TREES, random_state=forest.random_state, n_jobs=forest.n_jobs)
-    cut = _highest_harmless_cut(checker, inputs, y, z)
-    if cut is None:
-        return everything
-    way_up = np.clip((z / cut - _FOOT) / (1 - _FOOT), 0, 1)
-    shares = np.where(varies, way_up**2, 1)
-    return shares if 1 - shares.mean() >= _LEAST_DROPPED else everything
-
-
-def _highest_harmless_cut(
-    forest: Any, inputs: NDArray[Any], y: NDArray[Any], z: Values
-) -> int | None:
-    with_all = _held_out_losses(forest, inputs, y)
-    explained = _as_columns(forest, y).var(axis=0).sum() - with_all.mean()
-    for cut in _CUTS:
-        if cut <= z.max():
-            rises = _held_out_losses(forest, inputs[:, z >= cut], y) - with_all
-            by_chance = min(rises.std() / np.sqrt(len(rises)), _MOST_AT_RISK * explained)
-            if rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance):
-                return cut
-    return None
+    with_all = _held_out_losses(checker, inputs, y)
+    explained = _as_columns(checker, y).var(axis=0).sum() - with_all.mean()
+    for cut, shares in shares_at.items():
+        rises = _held_out_losses(checker, inputs[:, z >= cut], y) - with_all
+        by_chance = min(rises.std() / np.sqrt(len(rises)), _MOST_AT_RISK * explained)
+        if rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance):
+            return shares
+    return np.ones(len(z))
 
 
 def _held_out_losses(forest: Any, inputs: NDArray[Any], y: NDArray[Any]) -> Values:

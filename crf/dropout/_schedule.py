@@ -59,7 +59,12 @@ class Schedule:
         return [name for name in masks if name != first_trained]
 
     def choose(
-        self, seen: Seen, old: Masks, predict: Predict, rng: np.random.Generator
+        self,
+        seen: Seen,
+        old: Masks,
+        first_trained: str | None,
+        predict: Predict,
+        rng: np.random.Generator,
     ) -> tuple[Masks, Scores]:
         """New masks and their importances. It changes nothing, and warns if they would do harm."""
         y = np.concatenate([labels for _, labels in seen.probes])
@@ -69,9 +74,9 @@ class Schedule:
         for name, layer in seen.activations.items():
             try:
                 check_finite(*layer)
-                seed = int(rng.integers(2**31))
+                seed, are_learnt = int(rng.integers(2**31)), name != first_trained
                 scores[name] = estimate(
-                    *layer, seen.y, is_number, recipe, seed, self.n_jobs, old[name]
+                    *layer, seen.y, is_number, recipe, seed, self.n_jobs, old[name], are_learnt
                 )
                 if recipe.sparsity is None:
                     masks[name] = dropout_mask(scores[name], recipe.kappa)

@@ -123,6 +123,23 @@ def test_a_learnt_input_that_becomes_useful_gets_its_connections_back():
         assert np.flatnonzero(masks.masks["3"].all(axis=1)).tolist() == [place]
 
 
+def test_a_faint_input_keeps_more_connections_where_it_is_learnt():
+    torch.manual_seed(0)
+    x = torch.randn(2000, 40)
+    x[:, 1:11] += 0.3 * x[:, :1]  # faint copies of the one cause
+    y = (2 * x[:, 0] + torch.randn(2000) > 0).long()
+    kept = []
+    for is_trained in False, True:
+        front = nn.BatchNorm1d(40).requires_grad_(is_trained)
+        model = nn.Sequential(front, nn.Linear(40, 32), nn.ReLU(), nn.Linear(32, 2))
+        masks = DeterministicDropout(model, random_state=0)
+        masks.update(x, y)
+        kept.append(masks.masks["1"].mean(axis=1))
+    fixed, learnt = kept
+    assert np.all(learnt >= fixed) and learnt.sum() > fixed.sum()
+    assert learnt[11:].mean() < 0.25  # noise is still cut
+
+
 def test_the_history_shows_that_nothing_was_masked():
     torch.manual_seed(0)
     x, model = torch.randn(1000, 6), nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 1))

@@ -98,13 +98,16 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
             )
         masks = old = self.masks
         trained = (name for name, layer in self._order.items() if layer.trainable_weights)
-        if due := schedule.due(epoch, old, next(trained, None)):
+        first_trained = next(trained, None)
+        if due := schedule.due(epoch, old, first_trained):
             rng = schedule.generator(epoch)
             names = find_layers(model, self._activations)
             named = dict(zip(names, self._activations.values(), strict=True))
             capture = Capture(model, {name: layers[name] for name in due}, named)
             seen = collect(self._batches(rng), capture.run, schedule.recipe.max_rows, rng)
-            masks, schedule.importances = schedule.choose(seen, old, partial(predict, model), rng)
+            masks, schedule.importances = schedule.choose(
+                seen, old, first_trained, partial(predict, model), rng
+            )
         schedule.record(epoch, old, masks)
         for name, mask in masks.items():
             layers[name].holder.values.assign(mask * np.float32(schedule.gain(mask)))

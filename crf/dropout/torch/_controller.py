@@ -162,12 +162,13 @@ class DeterministicDropout(Records):
             layers = choose_layers(model, names, schedule.recipe, self._order)
             old = {name: read_mask(layer) for name, layer in layers.items()}
             trained = (name for name, layer in self._order.items() if is_trained(layer))
-            due = schedule.due(self._step, old, next(trained, None))
+            first_trained = next(trained, None)
+            due = schedule.due(self._step, old, first_trained)
             if not due:
                 return old, schedule.importances
             capture = Capture(model, {name: layers[name] for name in due}, self._activations)
             seen = collect(batches, capture.run, schedule.recipe.max_rows, rng)
-            return schedule.choose(seen, old, partial(predict, model), rng)
+            return schedule.choose(seen, old, first_trained, partial(predict, model), rng)
 
     def _batches(
         self, X: Any, y: Any, transfer: Callable[[Any], Any], rng: np.random.Generator
