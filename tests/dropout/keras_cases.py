@@ -257,7 +257,7 @@ def test_data_sets_keep_rows_with_their_labels():
     for data in shuffled, Batches():
         inputs, _, y = captured(add_masks(network()), "a", data, None, max_rows=100)
         assert len(y) == 100
-        assert_array_equal((inputs[:, :2] > 0).sum(axis=1), y)
+        assert_array_equal(np.digitize(inputs[:, 0] + inputs[:, 1], [-0.7, 0.7]), y)
     for endless in shuffled.repeat(), iter(shuffled):
         with pytest.raises(ValueError, match="finite"):
             DeterministicDropout(endless)
