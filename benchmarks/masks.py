@@ -31,8 +31,12 @@ def repeatability(folder: Path, seed: int) -> None:
         for k, data in enumerate([X, X, noisy])
     ]
     rows = {}
-    for name in "pooled_pair_importances_", "pair_importances_":
-        one, other, halved = (getattr(forest, name) for forest in forests)
+    for name in "pooled_pair_importances_", "pair_importances_", "literal":
+        if name == "literal":
+            literal = (forest.set_params(literal_importances=True) for forest in forests)
+            one, other, halved = (forest.pair_importances_ for forest in literal)
+        else:
+            one, other, halved = (getattr(forest, name) for forest in forests)
         dropped = ~dropout_mask(halved)
         rows[name] = {
             "correlation": np.corrcoef(one.ravel(), other.ravel())[0, 1],

@@ -45,9 +45,18 @@ class PlainTrees:
     ) -> NDArray[np.float32]:
         """Of shape (shrinkages, 2, leaves): one output's scores, and the baselines."""
         out = np.empty((len(shrinkages), 2, len(self.leaf_weights)), np.float32)
-        leaves = self.leaves.starts, self.leaves.entries, output, self.leaf_weights
-        shape = self.shape.nodes, self.shape.node_start
-        shrink_means(*shape, *leaves, self.leaf_baselines, shrinkages, floors, out)
+        shrink_means(
+            self.shape.nodes,
+            self.shape.node_start,
+            self.leaves.starts,
+            self.leaves.entries,
+            output,
+            self.leaf_weights,
+            self.leaf_baselines,
+            shrinkages,
+            floors,
+            out,
+        )
         return out
 
 
