@@ -91,8 +91,9 @@ def tables(runs: pd.DataFrame) -> str:
         if own.empty:
             parts.append("Not run.")
         scale = ["epochs", "decay_every"] + ["train_rows"] * (name != "sizes")
-        for (epochs, decay, *rows), part in own.groupby(scale, dropna=False):
-            size = "".join(f"--train-rows {n:.0f} " for n in rows if pd.notna(n))
+        for (epochs, decay, *_), part in own.groupby(scale, dropna=False):
+            most = part["train_rows"].max()
+            size = f"--train-rows {most:.0f} " if pd.notna(most) else ""
             seeds = " ".join(map(str, sorted(set(part["seed"]))))
             parts.append(f"`{name} --epochs {epochs} --decay-every {decay} {size}--seeds {seeds}`")
             parts.append(table(name, part))
