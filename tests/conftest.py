@@ -2,6 +2,7 @@ import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # or one of scikit-learn's checks skips itself
 os.environ["MPLBACKEND"] = "agg"
+os.environ["OMP_NUM_THREADS"] = "1"  # or each worker's BLAS would spin on the other's core
 
 import matplotlib.pyplot as plt
 import numpy as np
