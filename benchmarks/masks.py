@@ -18,6 +18,12 @@ from . import activations, real_tables, tables
 from .measure import cost, seconds
 from .real import prepare
 
+_IMPORTANCES = {
+    "pooled": ("pooled_pair_importances_", False),
+    "default": ("pair_importances_", False),
+    "literal": ("pair_importances_", True),
+}
+
 
 def repeatability(folder: Path, seed: int) -> None:
     X, y = activations.workload(folder)
@@ -31,12 +37,11 @@ def repeatability(folder: Path, seed: int) -> None:
         for k, data in enumerate([X, X, noisy])
     ]
     rows = {}
-    for name in "pooled_pair_importances_", "pair_importances_", "literal":
-        if name == "literal":
-            literal = (forest.set_params(literal_importances=True) for forest in forests)
-            one, other, halved = (forest.pair_importances_ for forest in literal)
-        else:
-            one, other, halved = (getattr(forest, name) for forest in forests)
+    for name, (attribute, is_literal) in _IMPORTANCES.items():
+        one, other, halved = (
+            getattr(forest.set_params(literal_importances=is_literal), attribute)
+            for forest in forests
+        )
         dropped = ~dropout_mask(halved)
         rows[name] = {
             "correlation": np.corrcoef(one.ravel(), other.ravel())[0, 1],

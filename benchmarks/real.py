@@ -27,8 +27,8 @@ import crf
 
 from . import real_tables, tables
 
-MODELS = ["crf", "CatBoost", "careful CatBoost", "LightGBM", "RandomForest", "ExtraTrees"]
-OPTIONAL_PEERS = ["Constant", "ChimeraBoost"]  # the second needs: pip install chimeraboost
+MODELS = ["crf", "CatBoost", "LightGBM", "RandomForest", "ExtraTrees", "Constant"]
+OPTIONAL_PEERS = ["careful CatBoost", "ChimeraBoost"]  # the second needs: pip install chimeraboost
 # Each takes one part out of the default model.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-smoothing": {"smoothing": 0},
