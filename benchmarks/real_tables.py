@@ -104,8 +104,32 @@ REGRESSION = {
 }
 # The defaults were chosen on every second table. The others only confirm them.
 DESIGN = [*list(CLASSIFICATION)[::2], *list(REGRESSION)[::2]]
+# These are only timed. No setting or code was tuned on them.
+TIMED_CLASSIFICATION = {
+    "credit": Source("r", "modeldata/credit_data", "Status"),
+    "lending": Source("r", "modeldata/lending_club", "Class"),
+    "remote": Source("r", "modeldata/stackoverflow", "Remote"),
+    "elections": Source("r", "carData/BEPS", "vote"),
+    "caravan": Source("r", "ISLR/Caravan", "Purchase"),
+    "segment": Source("keel", "segment"),
+    "optdigits": Source("keel", "optdigits"),
+    "twonorm": Source("keel", "twonorm"),
+    "splice": Source("keel", "splice"),
+    "vehicle": Source("keel", "vehicle"),
+}
+TIMED_REGRESSION = {
+    "schooling": Source("r", "AER/CollegeDistance", "education"),
+    "computers": Source("r", "Ecdat/Computers", "price"),
+    "colleges": Source("r", "ISLR/College", "Apps"),
+    "assets": Source("r", "wooldridge/k401ksubs", "nettfa"),
+    "food": Source("r", "Ecdat/BudgetFood", "wfood"),
+    "cars": Source("r", "modeldata/car_prices", "Price"),
+    "young men": Source("r", "Ecdat/Males", "wage", ("nr",)),
+    "houses": Source("r", "ggplot2/txhousing", "median"),
+}
 
 
 def load(name: str, most_rows: int = MOST_ROWS) -> tuple[pd.DataFrame, Any]:
     """A table and its target, with at most `most_rows` random rows."""
-    return (CLASSIFICATION | REGRESSION)[name].load(name in CLASSIFICATION, most_rows)
+    classes = CLASSIFICATION | TIMED_CLASSIFICATION
+    return (classes | REGRESSION | TIMED_REGRESSION)[name].load(name in classes, most_rows)

@@ -89,6 +89,20 @@ def noisy(n_rows: int, seed: int) -> tuple[Any, Any]:
     return X, rng.logistic(size=n_rows) < log_odds
 
 
+def mixed(n_rows: int, seed: int) -> tuple[pd.DataFrame, Any]:
+    """20 normal columns and four of text, with a signal like that of `noisy`, but no noise yet."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 20))
+    signal = X[:, :5] @ [0.8, -0.6, 0.5, 0.3, -0.2] + np.sin(2 * X[:, 5])
+    signal += 0.8 * X[:, 6] * X[:, 7] + 0.7 * np.sign(X[:, 8] * X[:, 0])
+    table = pd.DataFrame(X).add_prefix("x")
+    for n_levels in 3, 10, 50, 500:
+        codes = rng.integers(n_levels, size=n_rows)
+        table[f"text{n_levels}"] = pd.Series([f"level {k}" for k in range(n_levels)]).array[codes]
+        signal += 0.4 * np.random.default_rng(n_levels).normal(size=n_levels)[codes]
+    return table, signal
+
+
 def folds(y: Any, seed: int = 0) -> Iterator[tuple[Any, Any]]:
     """Shuffled stratified 3-fold; three times over below 1,100 rows."""
     repeats = 3 if len(y) < 1100 else 1

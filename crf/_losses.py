@@ -7,7 +7,6 @@ observation, and the Hessian is the variance.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -61,10 +60,9 @@ class Loss:
         means = self.means(scores)
         return means - self.observed(y), self.variances(means)
 
-    def derivatives_in_turn(self, y: Floats, scores: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """Those of one score after another. The caller may change each before it asks for more."""
-        gradients, hessians = self.derivatives(y, scores)
-        yield gradients[0], hessians[0]
+    def odds(self, scores: Floats) -> Floats:
+        """With several scores, each one's chance is its share of their total odds."""
+        return np.exp(np.clip(scores, -_MOST_SCORE, _MOST_SCORE))
 
     def hessian(self, scores: Floats, features: Floats, weights: Floats) -> Floats:
         """The second derivatives in the coefficients of `features`: (features, scores, rows)."""
@@ -131,20 +129,6 @@ class Multinomial(Loss):
         totals = np.bincount(y, weights, self.n_classes)
         return self.link(totals[-self.n_scores :] / totals.sum())
 
-    def derivatives_in_turn(self, y: Floats, scores: Floats) -> Iterator[tuple[Floats, Floats]]:
-        # A running total, or the cost would grow as the square of the classes.
-        def odds(output: int) -> Floats:
-            return np.exp(np.clip(scores[output], -_MOST_SCORE, _MOST_SCORE / 2))
-
-        total = np.zeros(scores.shape[1:])
-        for output in range(self.n_scores):
-            total += odds(output)
-        for output in range(self.n_scores):
-            before = odds(output)
-            means = (before / np.maximum(total, before)).astype(scores.dtype)
-            yield means - (y == output), self.variances(means)
-            total += odds(output).astype(np.float64) - before
-
     def hessian(self, scores: Floats, features: Floats, weights: Floats) -> Floats:
         means = self.means(scores)
         centred = features - np.einsum("fkn,kn->fn", features, means)[:, None]
@@ -160,7 +144,6 @@ class Multinomial(Loss):
 class Binomial(Multinomial):
     """Two classes need one score: the second's log-odds."""
 
-    derivatives_in_turn = Loss.derivatives_in_turn
     hessian = Loss.hessian
 
     @property
@@ -175,7 +158,7 @@ class Binomial(Multinomial):
 
     def losses(self, y: Floats, scores: Floats) -> Floats:
         against = (1 - 2 * y).astype(scores.dtype) * scores[0]
-        return np.log1p(np.exp(-np.minimum(np.abs(against), _MOST_SCORE))) + np.maximum(against, 0)
+        return np.log(1 + np.exp(-np.minimum(np.abs(against), _MOST_SCORE))) + against.clip(0)
 
     def outputs(self, scores: Floats) -> Floats:
         # Each step of this form is monotonic in floating point, which constraints rely on.

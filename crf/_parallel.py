@@ -6,7 +6,8 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 BAR_STEPS = 20
 _MOST_LOSSES = 3
+_FEWEST_CELLS = 10_000  # in a task; threads would spend more on passing the GIL than they save
 
 Result = TypeVar("Result")
 
@@ -68,14 +70,24 @@ def run_in_threads(
 ) -> list[Result]:
     """`work(task, cancelled)` for each task. Ctrl-C or an error sets the flag."""
     cancelled = np.zeros(1, np.uint8)
-    n_threads = min(count_threads(n_jobs), len(tasks))
+    n_threads = 1 if n_jobs == 1 else min(count_threads(n_jobs), len(tasks))
     if n_threads <= 1:
         return [work(task, cancelled) for task in tasks]
+    # Not joblib, which looks for results only every 10 ms: longer than many of these jobs take.
+    pool = ThreadPoolExecutor(n_threads)
     try:
-        parallel = Parallel(n_threads, backend="threading", batch_size=1)
-        return parallel(delayed(work)(task, cancelled) for task in tasks)
+        return list(pool.map(work, tasks, repeat(cancelled)))
     finally:
         cancelled[0] = 1
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_in_threads(
+    work: Callable[[Any], Result], tasks: Sequence[Any], size: int, n_jobs: int | None
+) -> list[Result]:
+    """`work(task)` for each short task. Threads are used if that reads many cells: its `size`."""
+    is_worth_it = size >= _FEWEST_CELLS
+    return run_in_threads(lambda task, _: work(task), tasks, n_jobs if is_worth_it else 1)
 
 
 def show_progress(done: int, total: int, unit: str) -> None:
@@ -91,8 +103,4 @@ def for_row_blocks(
     n_workers = 1 if n_rows < 2048 else count_threads(n_jobs)
     step = min(most, -(-n_rows // n_workers))
     blocks = [slice(start, start + step) for start in range(0, n_rows, step)]
-    if n_workers == 1:
-        for block in blocks:
-            work(block)
-    else:
-        Parallel(n_workers, backend="threading")(map(delayed(work), blocks))
+    run_in_threads(lambda block, _: work(block), blocks, n_workers)

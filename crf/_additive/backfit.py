@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from scipy.optimize import isotonic_regression
 from .._core import curves
 from .._data.targets import Target
 from .._losses import Floats, Loss
+from .._parallel import map_in_threads
 from .terms import Terms
 
 N_FOLDS = curves.N_FOLDS
@@ -71,34 +73,50 @@ def backfit(
     weights: NDArray[np.float32],
     folds: NDArray[np.int32],
     n_sweeps: int = SWEEPS,
-    own_dispersion: Callable[[Target, Floats, Floats], Floats] | None = None,
+    own_dispersion: Callable[[Target, Floats, Floats], float] | None = None,
+    n_jobs: int | None = 1,
 ) -> FoldedFit:
     """`codes` is (terms, rows). A row whose fold is -1 takes part in all four fits."""
-    loss, y, n_rows = target.loss, target.values[:, None], len(target)
+    loss, n_scores, n_rows = target.loss, target.loss.n_scores, len(target)
+    y = np.repeat(target.values[:, None], N_FOLDS, axis=1)
     by_fold = weights[:, None] * (folds[:, None] != np.arange(N_FOLDS))  # 0 where it is left out
+    seen = np.arange(n_rows) * N_FOLDS + (folds + 1) % N_FOLDS  # each row, in a fit that has it
     is_dispersed = loss.has_dispersion or target.groups is not None or np.ptp(weights) > 0
-    measure = own_dispersion or dispersion
+    measure, knots = own_dispersion or dispersion, terms.standard_knots()
     start = loss.baseline(target.values, weights).astype(np.float32)[:, None, None]
-    scores = np.zeros((loss.n_scores, n_rows, N_FOLDS), np.float32) + start
+    scores = np.zeros((n_scores, n_rows, N_FOLDS), np.float32) + start
+    odds = loss.odds(scores) if n_scores > 1 else np.zeros(0)
     # For each score: the terms' values, and then the same without their straight lines.
-    values = np.zeros((loss.n_scores, 2, terms.starts[-1], N_FOLDS))
-    slopes, intercepts = np.zeros((loss.n_scores, len(terms), N_FOLDS)), np.zeros(loss.n_scores)
+    values = np.zeros((n_scores, 2, terms.starts[-1], N_FOLDS))
+    slopes, intercepts = np.zeros((n_scores, len(terms), N_FOLDS)), np.zeros(n_scores)
     variances = np.full((len(terms), 2), _FIRST_VARIANCE)  # of the line's prior, and the rest's
-    knots, derivatives = terms.standard_knots(), np.empty((n_rows, 2, N_FOLDS), np.float32)
+    moments = np.zeros((n_scores, len(terms), 4))
+
+    def sweep(k: int, total_odds: Floats) -> None:
+        """Take a step in each term of one score."""
+        if n_scores == 1:
+            gradients, hessians = (each[0] for each in loss.derivatives(y, scores))
+        else:
+            chances = odds[k] / total_odds
+            gradients, hessians = chances - (y == k), loss.variances(chances)
+        scale = 1.0
+        if is_dispersed or own_dispersion:
+            scale = measure(target, weights * gradients.take(seen), weights * hessians.take(seen))
+        fitted = values[k], slopes[k], variances, moments[k], scores[k]
+        by_row = gradients, hessians, by_fold, scale, loss.is_linear
+        intercepts[k] += curves.sweep(codes, terms.starts, knots, *fitted, *by_row)
+        if n_scores > 1:
+            odds[k] = loss.odds(scores[k])
+
+    rng = np.random.default_rng(0)
     for _ in range(n_sweeps):
-        moments = np.zeros((len(terms), 4))
-        for k, (gradients, hessians) in enumerate(loss.derivatives_in_turn(y, scores)):
-            row_weights = by_fold
-            if is_dispersed or own_dispersion:
-                row_weights = by_fold / measure(target, by_fold * gradients, by_fold * hessians)
-            gradients, hessians = step_derivatives(loss, gradients, hessians, row_weights)
-            step = -_totals(gradients) / (_totals(hessians) + 1)  # the intercept's comes first
-            scores[k] += step
-            intercepts[k] += step.mean()
-            derivatives[:, 0], derivatives[:, 1] = gradients + hessians * step, hessians
-            arrays = values[k], slopes[k], variances, moments, derivatives, scores[k]
-            curves.sweep(codes, terms.starts, knots, *arrays)
-        variances = _prior_variances(moments)
+        moments[:] = 0
+        # Half of the classes step side by side. Two that compete for the same rows overshoot if
+        # they step together, so each sweep has other halves.
+        for half in np.array_split(rng.permutation(n_scores), min(n_scores, 2)):
+            step = partial(sweep, total_odds=odds.sum(axis=0))
+            map_in_threads(step, half.tolist(), n_rows, n_jobs)
+        variances = _prior_variances(moments.sum(axis=0))
     scores -= start
     return FoldedFit(values[:, 0], intercepts, scores, folds, start[:, 0, 0])
 
@@ -115,17 +133,14 @@ def step_derivatives(
     return weights * gradients, weights * hessians
 
 
-def dispersion(target: Target, gradients: Floats, hessians: Floats) -> NDArray[np.float32]:
-    """By how much the weighted gradients vary more than their Hessians say, in each fold.
+def dispersion(target: Target, gradients: Floats, hessians: Floats) -> float:
+    """By how much the rows' weighted gradients vary more than their Hessians say.
 
     It is the noise of a number, and the cost of unequal weights and of rows that are alike.
     """
-    ratio = _totals(gradients**2) / (_totals(hessians) + 1e-9)
-    if target.groups is not None:
-        ratio = ratio * [design_effect(target.groups, each) for each in gradients.T]
-    if target.loss.has_dispersion:
-        return np.asarray(ratio + 1e-4, np.float32)
-    return np.asarray(ratio.clip(1), np.float32)
+    ratio = float(np.sum(gradients**2) / (np.sum(hessians) + 1e-9))
+    ratio *= design_effect(target.groups, gradients)
+    return ratio + 1e-4 if target.loss.has_dispersion else max(ratio, 1.0)
 
 
 def design_effect(groups: NDArray[np.intp] | None, residuals: Floats) -> float:
@@ -156,7 +171,3 @@ def _prior_variances(moments: NDArray[np.float64]) -> NDArray[np.float64]:
     squares, df = moments[:, ::2], moments[:, 1::2]
     common = (squares.sum(axis=0) + 1e-3) / (df.sum(axis=0) + 0.1)
     return (squares + common) / (df + 1)
-
-
-def _totals(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.einsum("ij->j", values)  # many times faster than sum() down so narrow an array

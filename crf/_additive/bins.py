@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .._core import curves
 from .._data.table import Table
 from .._encoding.matrix import Encoding
-from .._parallel import run_in_threads
+from .._parallel import map_in_threads
 from .terms import Terms
 
 _KNOTS = (6, 32)  # the fewest and the most at quantiles
@@ -32,6 +32,7 @@ class Binned:
     terms: Terms
     codes: NDArray[np.uint16]  # (terms, rows)
     n_values: NDArray[np.intp]  # per term: its different values or categories
+    counts: list[NDArray[np.intp]]  # per term: the rows of each code
     matrix: NDArray[np.float32]  # that they were made from
 
     @classmethod
@@ -51,7 +52,7 @@ class Binned:
         levels = np.concatenate([[0], levels, [1]])
         indicators = encoding.missing_indicators()
 
-        def place_knots(some: NDArray[np.intp], _: object) -> list[tuple[NDArray[np.float32], int]]:
+        def place_knots(some: NDArray[np.intp]) -> list[tuple[NDArray[np.float32], int]]:
             block = np.ascontiguousarray(matrix.take(some, axis=1).T)
             found = []
             for feature, values in zip(some.tolist(), block, strict=True):
@@ -62,7 +63,8 @@ class Binned:
 
         step = max(1, _BLOCK_CELLS // len(matrix))
         blocks = [features[start : start + step] for start in range(0, len(features), step)]
-        found = [each for block in run_in_threads(place_knots, blocks, n_jobs) for each in block]
+        by_block = map_in_threads(place_knots, blocks, len(matrix) * step, n_jobs)
+        found = [each for block in by_block for each in block]
         varies = np.array([n_values > 1 for _, n_values in found], bool)
         found = [each for each in found if each[1] > 1]
         sizes = [min(len(each.values), _MOST_CATEGORIES) for each in encoding.categories]
@@ -72,7 +74,9 @@ class Binned:
             np.cumsum([0, *(len(knots) for knots, _ in found), *sizes], dtype=np.int64),
         )
         n_values = np.array([n_values for _, n_values in found] + sizes, np.intp)
-        return cls(terms, terms.codes(encoding, table, matrix), n_values, matrix)
+        codes = terms.codes(encoding, table, matrix, n_jobs)
+        counts = map_in_threads(np.bincount, list(codes), len(matrix), n_jobs)
+        return cls(terms, codes, n_values, counts, matrix)
 
     def merged(self, term: int, n_bins: int) -> NDArray[np.uint8]:
         """Each code's bin, among at most `n_bins`.
@@ -80,7 +84,7 @@ class Binned:
         A number's bins are as even as ties allow. Categories are numbered from the commonest, and
         the rarer ones share the last bin.
         """
-        counts = np.bincount(self.codes[term])
+        counts = self.counts[term]
         if self.terms.is_text(term):
             return np.minimum(np.arange(len(counts)), n_bins - 1).astype(np.uint8)
         return curves.even_bins(counts, n_bins)
@@ -90,7 +94,7 @@ class Binned:
         if self.terms.is_text(term):
             return np.arange(merged[-1], dtype=np.float32)
         ordered = np.sort(self.matrix[:, self.terms.features[term]])
-        n_below = np.cumsum(np.bincount(merged.take(self.codes[term])))[:-1]
+        n_below = np.cumsum(np.bincount(merged, self.counts[term]))[:-1].astype(np.intp)
         below, above = ordered[n_below - 1], ordered[n_below]
         middles = (below + above) / 2
         return np.where(middles < above, middles, below)  # the middle may round up

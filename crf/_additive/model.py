@@ -28,9 +28,9 @@ class PairTable:
 
     def bins(
         self, terms: Terms, categories: list[Categories], table: Table, matrix: NDArray[np.float32]
-    ) -> tuple[NDArray[np.intp], ...]:
+    ) -> tuple[NDArray[np.int32], ...]:
         return tuple(
-            np.searchsorted(edges, terms.values(term, categories, table, matrix))
+            curves.count_below(edges, terms.values(term, categories, table, matrix))
             for term, edges in zip(self.terms, self.edges, strict=True)
         )
 

@@ -10,11 +10,14 @@ from how far the cells' G**2 / H exceed chance. Tables are added greedily, as in
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.tables import measure_tables
 from .._data.targets import Target
+from .._parallel import count_threads, map_in_threads
 from .backfit import N_FOLDS, FoldedFit, dispersion, step_derivatives
 from .bins import Binned
 from .model import PairTable
@@ -38,6 +41,7 @@ def fit_tables(
     target: Target,
     weights: NDArray[np.float32],
     pairs: NDArray[np.intp],
+    n_jobs: int | None,
 ) -> list[PairTable]:
     """Add tables to `fit`, strongest first, while each helps the rows that it did not see.
 
@@ -54,7 +58,7 @@ def fit_tables(
     stage, n_misses = _Stage(fit, target, weights), 0
     tables: list[PairTable] = []
     while len(places) and len(tables) < _MOST_TABLES and n_misses < _MOST_MISSES:
-        excess, chance, gains, excess_per_variance = stage.measure(bins, sizes, places).T
+        excess, chance, gains, excess_per_variance = stage.measure(bins, sizes, places, n_jobs).T
         likely = (excess > _SURE * np.sqrt(chance)) & (gains > _LEAST_GAIN * stage.deviance)
         order = np.argsort(-gains, kind="stable")
         order = order[likely[order]][:_SHORTLIST]
@@ -111,21 +115,30 @@ class _Stage:
         target, scores = self.target, self._out_of_fold(self.fit.scores)
         derivatives = target.loss.derivatives(target.values, scores)
         gradients, hessians = step_derivatives(target.loss, *derivatives, self.weights)
-        scale = float(dispersion(target, gradients.T, hessians.T).mean())
+        scale = float(np.mean(list(map(partial(dispersion, target), gradients, hessians))))
         self.loss, self.deviance = loss, 2 * loss / scale
         gradients, hessians = gradients / scale, hessians / scale
         by_row = [gradients, hessians, gradients**2, np.ones_like(gradients)]
         self.rows = np.stack(by_row, 2, dtype=np.float32)
 
     def measure(
-        self, bins: NDArray[np.uint8], sizes: NDArray[np.int32], pairs: NDArray[np.int32]
+        self,
+        bins: NDArray[np.uint8],
+        sizes: NDArray[np.int32],
+        pairs: NDArray[np.int32],
+        n_jobs: int | None,
     ) -> NDArray[np.float64]:
         """Of shape (pairs, 4), as `measure_tables` describes it."""
-        out = np.zeros((len(pairs), 4))
         most_doubtful = np.argsort(-self.rows[:, :, 1].sum(axis=1), kind="stable")
-        for score in most_doubtful[:_MEASURED_SCORES]:
-            measure_tables(bins, sizes, pairs, self.rows[score], out)
-        return out
+
+        def measure_some(some: NDArray[np.int32]) -> NDArray[np.float64]:
+            out = np.zeros((len(some), 4))
+            for score in most_doubtful[:_MEASURED_SCORES]:
+                measure_tables(bins, sizes, some, self.rows[score], out)
+            return out
+
+        parts = np.array_split(pairs, count_threads(n_jobs))
+        return np.vstack(map_in_threads(measure_some, parts, len(self.target), n_jobs))
 
     def add(
         self, cells: NDArray[np.intp], n_cells: int, variance: float

@@ -12,6 +12,7 @@ from .._core import curves
 from .._data.table import Table
 from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
+from .._parallel import for_row_blocks
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Terms:
     ) -> NDArray[np.float32]:
         """Each row's value in a curve's column, or the number of its category."""
         if not self.is_text(term):
-            return matrix[:, self.features[term]]
+            return matrix[:, self.features[term]].copy()
         each = categories[term - len(self.features)]
         return each.levels.codes(table.text[each.column]).astype(np.float32)
 
@@ -63,11 +64,15 @@ class Terms:
             yield term, np.minimum(each.levels.codes(table.text[each.column]), last)
 
     def codes(
-        self, encoding: Encoding, table: Table, matrix: NDArray[np.float32]
+        self, encoding: Encoding, table: Table, matrix: NDArray[np.float32], n_jobs: int | None = 1
     ) -> NDArray[np.uint16]:
         """Of shape (terms, rows): a row's category, or its place among the knots."""
         out = np.empty((len(self), len(matrix)), np.uint16)
-        curves.code_rows(matrix, self.features, self.starts, self.knots, out)
+
+        def code(rows: slice) -> None:
+            curves.code_rows(matrix[rows], self.features, self.starts, self.knots, out[:, rows])
+
+        for_row_blocks(code, len(matrix), len(matrix), n_jobs)
         for term, codes in self.text_codes(encoding.categories, table):
             out[term] = codes
         return out

@@ -3,31 +3,13 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from .vector cimport Node
+from .vector cimport Members, Node, Segment
 
 
 # What a leaf adds to one output; the layout of ENTRY in crf/_model/leaves.py.
 cdef struct Entry:
     int32_t output
     float value
-
-
-cdef extern from "cut.h" namespace "crf" nogil:
-    ctypedef struct Segment:
-        int32_t start, stop, label
-        double weight
-
-    ctypedef struct Members:
-        const float* data
-        int64_t stride
-        const int32_t* rows
-        const float* weights
-        bint unweighted
-        const Segment* segments
-        int32_t n_segments, start, stop
-        double weight
-        const float* targets
-        double mean
 
 
 cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:

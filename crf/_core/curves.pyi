@@ -12,9 +12,14 @@ def sweep(
     lines: NDArray[np.float64],
     variances: NDArray[np.float64],
     moments: NDArray[np.float64],
-    derivatives: NDArray[np.float32],
     scores: NDArray[np.float32],
-) -> None: ...
+    gradients: NDArray[np.float32],
+    hessians: NDArray[np.float32],
+    weights: NDArray[np.float32],
+    dispersion: float,
+    is_linear: bool,
+) -> float: ...
+def count_below(edges: NDArray[np.float32], values: NDArray[np.float32]) -> NDArray[np.int32]: ...
 def code_rows(
     matrix: NDArray[np.float32],
     columns: NDArray[np.int32],

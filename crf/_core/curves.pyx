@@ -20,8 +20,16 @@ cdef extern from "backfit.h" namespace "crf" nogil:
         const double* variances
         double* moments
 
+    ctypedef struct Rows:
+        float* scores
+        float* gradients
+        float* hessians
+        int64_t n
+
     cdef cppclass Backfitter:
-        void update(const Term&, float*, float*, int64_t) except +
+        double begin(const Rows&, const float*, float, bint)
+        void update(const Term&) except +
+        void end()
 
 
 N_FOLDS = FOLDS
@@ -34,16 +42,21 @@ cdef enum:
 def sweep(
     const uint16_t[:, ::1] codes, const int64_t[::1] starts, const double[::1] knots,
     double[:, :, ::1] values, double[:, ::1] lines, const double[:, ::1] variances,
-    double[:, ::1] moments, float[:, :, ::1] derivatives, float[:, ::1] scores,
+    double[:, ::1] moments, float[:, ::1] scores, float[:, ::1] gradients, float[:, ::1] hessians,
+    const float[:, ::1] weights, float dispersion, bint is_linear,
 ):
-    """Update each term once, for one output. kernel/backfit.h explains the arrays.
+    """Update the intercept and then each term, for one output. Gives the intercept's step.
 
-    The terms that `knots` covers are curves. `values` holds the terms, and then their remainders.
+    kernel/backfit.h explains the arrays. The terms that `knots` covers are curves. `values` holds
+    the terms, and then their remainders. The gradients and Hessians are used up.
     """
     cdef Backfitter fitter
     cdef Term term
+    cdef Rows rows = Rows(&scores[0, 0], &gradients[0, 0], &hessians[0, 0], scores.shape[0])
     cdef int64_t j
+    cdef double intercept
     with nogil:
+        intercept = fitter.begin(rows, &weights[0, 0], dispersion, is_linear)
         # From the last, so that the indicator of missing values comes before its number. Those
         # rows stand at the median, and the curve would otherwise grow a spike there for them.
         for j in range(codes.shape[0] - 1, -1, -1):
@@ -53,39 +66,75 @@ def sweep(
             term.values, term.remainder = &values[0, starts[j], 0], &values[1, starts[j], 0]
             term.line, term.variances = &lines[j, 0], &variances[j, 0]
             term.moments = &moments[j, 0]
-            fitter.update(term, &derivatives[0, 0, 0], &scores[0, 0], codes.shape[1])
+            fitter.update(term)
+        fitter.end()
+    return intercept
 
 
-cdef inline int64_t interval(const float* knots, int64_t size, float value) noexcept nogil:
-    """Counting is faster than searching, with so few knots."""
-    cdef int32_t count = 0
-    cdef int64_t k
-    for k in range(1, size - 1):
-        count += value >= knots[k]
-    return count
+cdef inline void count_block(
+    const float* edges, int64_t n_edges, const float* values, int64_t n, int32_t* counts
+) noexcept nogil:
+    """A binary search for many values in step, with no branch on them, so that none waits."""
+    cdef int32_t half, left = n_edges + 1
+    cdef int64_t i
+    for i in range(n):
+        counts[i] = 0
+    while left > 1:
+        half = left >> 1
+        for i in range(n):
+            counts[i] += half & -<int32_t>(edges[counts[i] + half - 1] < values[i])
+        left -= half
 
 
-cdef inline float fraction(const float* ends, float value) noexcept nogil:
-    """How far `value` lies from `ends[0]` to `ends[1]`. A curve is level beyond its knots."""
-    return min(max((value - ends[0]) / (ends[1] - ends[0]), <float>0), <float>1)
+def count_below(const float[::1] edges, const float[::1] values):
+    """The number of edges below each value: `searchsorted`, but several times as fast."""
+    out = np.empty(values.shape[0], np.int32)
+    cdef int32_t[::1] counts = out
+    with nogil:
+        count_block(&edges[0], edges.shape[0], &values[0], values.shape[0], &counts[0])
+    return out
+
+
+# Where some rows lie on one curve: the interval, and how far through it, from 0 to 1.
+cdef struct Places:
+    int32_t intervals[BLOCK_ROWS]
+    float fractions[BLOCK_ROWS]
+
+
+cdef inline void locate(
+    const float* column, int64_t stride, int64_t n, const float* knots, int64_t size, Places* out
+) noexcept nogil:
+    """A curve is level beyond its knots."""
+    cdef float values[BLOCK_ROWS]
+    cdef float widths[BLOCK_ROWS]
+    cdef int64_t i
+    for i in range(n):
+        values[i] = column[i * stride]
+    count_block(knots + 1, size - 2, values, n, out.intervals)
+    for i in range(n):
+        values[i] -= knots[out.intervals[i]]
+        widths[i] = knots[out.intervals[i] + 1] - knots[out.intervals[i]]
+    for i in range(n):
+        out.fractions[i] = min(max(values[i] / widths[i], <float>0), <float>1)
 
 
 def code_rows(
     const float[:, ::1] matrix, const int32_t[::1] columns, const int64_t[::1] starts,
-    const float[::1] knots, uint16_t[:, ::1] out,
+    const float[::1] knots, uint16_t[:, :] out,
 ):
     """Set `out[curve, row]` to the row's place among the curve's knots."""
-    cdef int64_t block, i, j, k
-    cdef const float* own
-    cdef float value
+    cdef int64_t block, first, n, i, j, size, step, stride = matrix.shape[1]
+    cdef Places at
     with nogil:
         for block in range((matrix.shape[0] + BLOCK_ROWS - 1) // BLOCK_ROWS):
+            first = block * BLOCK_ROWS
+            n = min(matrix.shape[0] - first, BLOCK_ROWS)
             for j in range(columns.shape[0]):
-                own = &knots[starts[j]]
-                for i in range(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, matrix.shape[0])):
-                    value = matrix[i, columns[j]]
-                    k = interval(own, starts[j + 1] - starts[j], value)
-                    out[j, i] = k * STEPS + <int>(fraction(own + k, value) * STEPS + 0.5)
+                size = starts[j + 1] - starts[j]
+                locate(&matrix[first, columns[j]], stride, n, &knots[starts[j]], size, &at)
+                for i in range(n):
+                    step = <int>(at.fractions[i] * STEPS + 0.5)
+                    out[j, first + i] = at.intervals[i] * STEPS + step
 
 
 def even_bins(const Py_ssize_t[::1] counts, int n_bins):
@@ -117,15 +166,18 @@ def add_curves(
     const float[::1] knots, const double[:, ::1] values, double[:, :] out,
 ):
     """Add every curve's values, which are (knots, outputs), to `out[row]`."""
-    cdef int64_t block, i, j, k, c
-    cdef float value
-    cdef double part
+    cdef int64_t block, first, n, i, j, k, c, size, stride = matrix.shape[1]
+    cdef Places at
     with nogil:
         for block in range((matrix.shape[0] + BLOCK_ROWS - 1) // BLOCK_ROWS):
+            first = block * BLOCK_ROWS
+            n = min(matrix.shape[0] - first, BLOCK_ROWS)
             for j in range(columns.shape[0]):
-                for i in range(block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, matrix.shape[0])):
-                    value = matrix[i, columns[j]]
-                    k = starts[j] + interval(&knots[starts[j]], starts[j + 1] - starts[j], value)
-                    part = fraction(&knots[k], value)
-                    for c in range(values.shape[1]):
-                        out[i, c] += values[k, c] + part * (values[k + 1, c] - values[k, c])
+                size = starts[j + 1] - starts[j]
+                locate(&matrix[first, columns[j]], stride, n, &knots[starts[j]], size, &at)
+                for c in range(values.shape[1]):
+                    for i in range(n):
+                        k = starts[j] + at.intervals[i]
+                        out[first + i, c] += values[k, c] + at.fractions[i] * (
+                            values[k + 1, c] - values[k, c]
+                        )

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,9 +12,8 @@ class Grower:
         matrix: NDArray[np.float32],
         rules: Rules,
         recorder: Recorder | None,
-        max_depth: int,
-        min_split: int,
-        discounts: bool,
+        strata: NDArray[np.int64],
+        plan: Any,
     ) -> None: ...
     def grow(
         self,

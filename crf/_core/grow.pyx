@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from .common cimport Entry, Members, Segment, as_bytes, purity, rising_side
+from .common cimport Entry, Members, Segment, as_bytes, purity, random_below, rising_side
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
-from .vector cimport LANES, Ground, Node, Parted
+from .vector cimport LANES, MOST_QUICK_ROWS, Ground, Node, Parted
 
 from .tally import SMALLEST_POOLED_SHARE
 
@@ -34,7 +34,8 @@ cdef class Grower:
         Recorder recorder
         int64_t max_depth, min_split
         uint64_t random
-        double root_weight, small_share
+        double root_weight, small_share, quick_share
+        const int64_t[:, ::1] strata
         double left_total  # for a number: the weighted sum of the targets that a split sent left
         int64_t first_node, first_leaf  # of the tree that is growing
         vector[int32_t] rows, left_rows, right_rows
@@ -50,15 +51,20 @@ cdef class Grower:
         const float* baselines
         vector[double] gains
 
-    def __init__(self, matrix, Rules rules, Recorder recorder, max_depth, min_split, discounts):
-        self.discounts_chance = discounts
+    def __init__(self, matrix, Rules rules, Recorder recorder, strata, plan):
+        """`strata` has a row for each class, or one for a number: where its rows stop in their
+        order, and of how many neighbours there a tree takes one.
+        """
+        self.strata = strata
+        self.quick_share = plan.quick_share
+        self.discounts_chance = plan.stacking is not None
         self.matrix = matrix
         self.rules = rules
         self.scorer = rules.scorer
         self.recorder = recorder
-        self.max_depth = max_depth
+        self.max_depth = plan.max_depth
         self.small_share = SMALLEST_POOLED_SHARE if self.scorer.max_rows else 0
-        self.min_split = max(min_split, 2 * rules.min_leaf)
+        self.min_split = max(plan.min_split, 2 * rules.min_leaf)
 
     def grow(
         self, const int32_t[::1] order, y, const float[::1] weights, const float[::1] baselines,
@@ -74,15 +80,10 @@ cdef class Grower:
         weight and mean baseline; of the entries (class shares or means); and of each tree's
         decrease in impurity by each column.
         """
-        cdef const int32_t[::1] labels
         cdef const float[::1] targets
-        cdef const int32_t* first_label = NULL
         cdef int64_t tree
         self.targets = self.baselines = NULL
-        if y.dtype.kind == "i":
-            labels = y
-            first_label = &labels[0]
-        else:
+        if y.dtype.kind == "f":
             targets = y
             self.targets = &targets[0]
         if baselines is not None:
@@ -94,7 +95,7 @@ cdef class Grower:
                 if tree and self.recorder is not None:
                     self.recorder.close(1)
                 self.random = seeds[tree]
-                self.plant(order.shape[0], &order[0], first_label)
+                self.plant(order.shape[0], &order[0])
                 while not self.pending.empty():
                     self.step()
                 self.node_start.push_back(self.nodes.size())
@@ -120,34 +121,36 @@ cdef class Grower:
         self.gains.clear()
         return 0
 
-    cdef int plant(self, int64_t n, const int32_t* order, const int32_t* labels) except -1 nogil:
+    cdef int plant(self, int64_t n, const int32_t* order) except -1 nogil:
         """Queue the root of a new tree."""
-        cdef int64_t i
+        cdef int64_t i, start = 0, stop, step
         cdef int32_t label, at = 0
         cdef float weight
         cdef double root_total = 0
-        cdef Segment* last
+        cdef Segment segment
         self.first_node, self.first_leaf = self.nodes.size(), self.leaf_stops.size()
         self.gains.resize(self.gains.size() + self.matrix.shape[1])
         self.rows.resize(n)
         self.left_rows.resize(n + LANES)
         self.right_rows.resize(n + LANES)
         self.root_weight, self.unweighted = 0, True
-        for i in range(n):
-            weight = self.weights[order[i]]
-            if weight > 0:
-                self.unweighted &= weight == 1
-                label = labels[order[i]] if labels else 0
-                if self.segments.empty() or self.segments.back().label != label:
-                    self.segments.push_back(Segment(at, at, label, 0))
-                self.rows[at] = order[i]
-                at += 1
-                last = &self.segments.back()
-                last.stop = at
-                last.weight += weight
-                self.root_weight += weight
-                if self.targets:
-                    root_total += <double>weight * self.targets[order[i]]
+        for label in range(self.strata.shape[0]):
+            stop, step = self.strata[label, 0], self.strata[label, 1]
+            segment = Segment(at, at, label, 0)
+            while start < stop:
+                i = start + (random_below(&self.random, step) if step > 1 else 0)
+                start += step
+                if i < stop and self.weights[order[i]] > 0:
+                    self.rows[at], weight = order[i], self.weights[order[i]]
+                    at += 1
+                    self.unweighted &= weight == 1
+                    segment.weight += weight
+                    self.root_weight += weight
+                    if self.targets:
+                        root_total += <double>weight * self.targets[order[i]]
+            start, segment.stop = stop, at
+            if segment.stop > segment.start:
+                self.segments.push_back(segment)
         self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, root_total, False))
         return 0
 
@@ -156,7 +159,6 @@ cdef class Grower:
         cdef size_t below = self.segments.size() - job.n_segments
         cdef Members node
         cdef Split split
-        cdef Segment halves[2]
         cdef int32_t c, link, depth
         cdef double right_total
         self.pending.pop_back()
@@ -174,22 +176,18 @@ cdef class Grower:
         node.targets = self.targets
         if node.targets:
             node.mean = job.total / node.weight
-            relabel(&node, halves)
         cdef bint is_small = node.weight < self.small_share * self.root_weight
         if not job.below_small:
             self.scorer.sampler.keep_to_patch(is_small, &self.random)
 
         if (
-            node.n_segments > 1
-            and node.stop - node.start >= self.min_split
+            node.stop - node.start >= self.min_split
+            and is_mixed(&node)
             and job.depth < self.max_depth
             and self.divide(&node, &split)
         ):
             link = self.nodes.size() - self.first_node
             self.nodes.push_back(split.node)
-            if self.recorder is not None:
-                self.recorder.record(self.scorer, self.rules.best, node.weight / self.root_weight)
-            self.credit(&node, &split)
             self.segments.resize(below)
             depth, right_total = job.depth + 1, job.total - self.left_total
             self.queue(self.right_segments, Pending(0, depth, link, 1, right_total, is_small))
@@ -229,10 +227,30 @@ cdef class Grower:
         return 0
 
     cdef int divide(self, const Members* node, Split* split) except -1 nogil:
-        self.scorer.score(node, &self.random)
+        """Find a split, and move the rows to its sides; 0 if there is none."""
+        cdef double share = node.weight / self.root_weight
+        # Small nodes are most of a tree, and show little of which pairs matter. So they are not
+        # scored, and take no part in Eq. 12.
+        if (
+            share < self.quick_share
+            and node.stop - node.start <= MOST_QUICK_ROWS
+            and self.rules.quickly(node, &self.random, split)
+            and self.partition(node, split.node)
+        ):
+            self.credit(node, split, variance_of(node) if node.targets else 0)
+            return 1
+
+        cdef Members scored = node[0]
+        cdef Segment halves[2]
+        if node.targets:
+            relabel(&scored, halves)
+        self.scorer.score(&scored, &self.random)
         self.rules.rank()
-        while self.rules.propose(node, &self.random, split):
+        while self.rules.propose(&scored, &self.random, split):
             if self.partition(node, split.node):
+                if self.recorder is not None:
+                    self.recorder.record(self.scorer, self.rules.best, share)
+                self.credit(node, split, self.scorer.target_variance)
                 return 1
         return 0
 
@@ -280,14 +298,14 @@ cdef class Grower:
             return self.left_total - weight * node.mean
         return last.weight * (last.label == later.label) - weight * later.weight / node.weight
 
-    cdef void credit(self, const Members* node, const Split* split) noexcept nogil:
-        """Share the split's fall in impurity between its two features."""
+    cdef void credit(self, const Members* node, const Split* split, double variance) noexcept nogil:
+        """Share the split's fall in impurity between its features. `variance` is a number's."""
         cdef double gain, left, per_row, beyond
         cdef double* gains = &self.gains[self.gains.size() - self.matrix.shape[1]]
         if node.targets:
             left, gain = weight_of(self.left_segments), self.left_excess(node)
             gain *= gain * node.weight / (left * max(node.weight - left, 1e-9 * left))
-            per_row = self.scorer.target_variance
+            per_row = variance
         else:
             per_row = purity(node.segments, node.n_segments)
             gain = purity(self.left_segments.data(), self.left_segments.size())
@@ -327,6 +345,23 @@ cdef inline double mean_of(const Members* node, const float* values) noexcept no
     return total(node, node.rows + node.start, node.stop - node.start, values) / node.weight
 
 
+cdef inline bint is_mixed(const Members* node) noexcept nogil:
+    """Whether the rows' targets differ. They are sorted, so only the ends need be compared."""
+    if node.targets:
+        return node.targets[node.rows[node.start]] < node.targets[node.rows[node.stop - 1]]
+    return node.n_segments > 1
+
+
+cdef inline double variance_of(const Members* node) noexcept nogil:
+    """The mean square of the rows' distances from the node's mean."""
+    cdef float out = 0, mean = node.mean, distance
+    cdef int32_t i
+    for i in range(node.start, node.stop):
+        distance = node.targets[node.rows[i]] - mean
+        out += distance * distance
+    return out / (node.stop - node.start)
+
+
 cdef inline double weigh(
     const Members* node, const int32_t* first, const int32_t* last
 ) noexcept nogil:
@@ -360,7 +395,7 @@ cdef inline void relabel(Members* node, Segment* halves) noexcept nogil:
     cdef float lowest = node.targets[rows[node.start]]
     cdef float highest = node.targets[rows[node.stop - 1]], value
     cdef int32_t middle, cut = node.start, stop = node.stop
-    node.segments, node.n_segments = halves, 1 + (lowest < highest)
+    node.segments, node.n_segments = halves, 2
     while cut < stop:
         middle = cut + (stop - cut) // 2
         value = node.targets[rows[middle]]

@@ -22,7 +22,7 @@ cdef class Rules:
         bint quadrant, exact_cuts, searches
         Cutter cutter
         vector[int8_t] signs  # of the constraint on each column of the matrix; empty with none
-        int64_t min_leaf
+        int64_t min_leaf, n_quick_draws
         float best  # the winner's separability
         float best_trace
         int64_t winner, runner_up, n_proposals, first_column
@@ -30,6 +30,7 @@ cdef class Rules:
         vector[float] values
         vector[int32_t] columns
 
+    cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
     cdef int rank(self) except -1 nogil
     cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
     cdef int64_t next_best(self) except -2 nogil
@@ -37,5 +38,5 @@ cdef class Rules:
     cdef int by_line(
         self, const Members* node, int64_t place, int64_t other, uint64_t* random, Split* split
     ) except -1 nogil
-    cdef void obey_signs(self, Line* line) noexcept nogil
+    cdef void tidy(self, Line* line) noexcept nogil
     cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil

@@ -5,9 +5,11 @@ from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport find, nth_element
 
+import math
+
 from .common cimport purity, random_below, random_bits, random_fraction
 from .sampler cimport Run
-from .vector cimport LANES, BlockScores
+from .vector cimport LANES, MOST_QUICK_ROWS, BlockScores
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
@@ -29,6 +31,36 @@ cdef class Rules:
         self.columns = columns
         self.exact_cuts = exact_cuts
         self.signs = signs
+        # One draw has 2 * LANES columns. A wide table needs more, to meet those that matter.
+        self.n_quick_draws = math.ceil(math.sqrt(scorer.sampler.n_candidates / (2.0 * LANES)))
+
+    cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
+        """The purest of some lines, each in a random pair's plane; false if none is allowed."""
+        cdef int32_t columns[2 * LANES]
+        cdef const float* rows[MOST_QUICK_ROWS]
+        cdef float packed[2 * LANES * MOST_QUICK_ROWS]
+        cdef int32_t i, n_rows = node.stop - node.start, chosen = 0
+        cdef Line line, best
+        for i in range(n_rows):
+            rows[i] = node.data + node.rows[node.start + i] * node.stride
+        best.purity = -1
+        for _ in range(self.n_quick_draws):
+            if node.n_segments > 2:  # the lines aim at the class of a random row
+                i, chosen = node.start + random_below(random, n_rows), 0
+                while node.segments[chosen].stop <= i:
+                    chosen += 1
+            self.scorer.sampler.draw_quickly(random, columns)
+            self.scorer.kernel.gather(rows, n_rows, columns, packed)
+            line = self.scorer.kernel.quick_line(
+                node, packed, columns, chosen, random_bits(random), self.min_leaf
+            )
+            if line.purity > best.purity:
+                best = line
+        if best.purity < 0:
+            return 0
+        self.tidy(&best)
+        take_line(best, split)
+        return 1
 
     cdef int rank(self) except -1 nogil:
         """Find the winner (Eq. 10), and a runner-up: the screened pair, or the largest trace."""
@@ -136,8 +168,7 @@ cdef class Rules:
         )
         cdef Line found
         cdef int64_t n_rows = node.stop - node.start
-        line.normal_a, line.normal_b = shortened(line.normal_a), shortened(line.normal_b)
-        self.obey_signs(&line)
+        self.tidy(&line)
         if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and node.n_segments == 2 and (
             self.best_trace >= SHARP_TRACE * (1 - purity(node.segments, 2) / node.weight)
         ):
@@ -146,14 +177,12 @@ cdef class Rules:
             found = self.cutter.search(node[0], planes, line)
             if found.purity >= 0:
                 line = found
-        split.node.a, split.node.b = line.a, line.b
-        split.node.point_a, split.node.point_b = line.point_a, line.point_b
-        split.node.normal_a, split.node.normal_b = line.normal_a, line.normal_b
-        split.part_a = line.part_a
+        take_line(line, split)
         return line.purity >= 0
 
-    cdef void obey_signs(self, Line* line) noexcept nogil:
-        """Turn a line onto its nearer axis, if its two constraints want opposite sides higher."""
+    cdef void tidy(self, Line* line) noexcept nogil:
+        """Round a line's normal, and turn it onto the nearer axis if its constraints conflict."""
+        line.normal_a, line.normal_b = shortened(line.normal_a), shortened(line.normal_b)
         if self.signs.empty() or (
             self.signs[line.a] * self.signs[line.b] * <double>line.normal_a * line.normal_b >= 0
         ):
@@ -191,6 +220,13 @@ cdef class Rules:
         split.node.normal_a, split.node.normal_b = 1, 0
         split.part_a = 1
         return 1
+
+
+cdef inline void take_line(const Line& line, Split* split) noexcept nogil:
+    split.node.a, split.node.b = line.a, line.b
+    split.node.point_a, split.node.point_b = line.point_a, line.point_b
+    split.node.normal_a, split.node.normal_b = line.normal_a, line.normal_b
+    split.part_a = line.part_a
 
 
 cdef inline float shortened(float value) noexcept nogil:

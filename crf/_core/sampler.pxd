@@ -34,6 +34,7 @@ cdef class Sampler:
     cdef int draw_cells(self, uint64_t* random) except -1 nogil
     cdef int add_dated(self, uint64_t* random) except -1 nogil
     cdef int add_screened(self, uint64_t* random) except -1 nogil
+    cdef void draw_quickly(self, uint64_t* random, int32_t* columns) noexcept nogil
     cdef bint take(self, int64_t cell) noexcept nogil
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil
     cdef int32_t feature(self, int32_t slot, uint64_t* random) noexcept nogil

@@ -153,6 +153,24 @@ cdef class Sampler:
         self.runs.push_back(run)
         return 0
 
+    cdef void draw_quickly(self, uint64_t* random, int32_t* columns) noexcept nogil:
+        """Give the features of LANES neighbouring left slots, and then of as many right ones."""
+        cdef uint64_t bits = random_bits(random)
+        cdef int32_t left = (bits >> 32) * self.n_left >> 32
+        cdef int32_t right = (bits & 0xFFFFFFFFULL) * self.n_right >> 32
+        cdef int32_t k, slot, count
+        cdef const int32_t* starts = self.feature_start.data()
+        for k in range(LANES):
+            columns[k], columns[LANES + k] = left, self.right_start + right
+            left = left + 1 if left + 1 < self.n_left else 0
+            right = right + 1 if right + 1 < self.n_right else 0
+        if self.has_features:
+            for k in range(2 * LANES):
+                bits *= 0xD1342543DE82EF95ULL  # a Lehmer generator, whose upper bits are random
+                slot = columns[k]
+                count = starts[slot + 1] - starts[slot]
+                columns[k] = self.features[starts[slot] + ((bits >> 32) * count >> 32)]
+
     cdef bint take(self, int64_t cell) noexcept nogil:
         """Enter a cell in the hash set of this draw; false if it was there."""
         cdef size_t mask = self.taken.size() - 1

@@ -2,14 +2,17 @@
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
-from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
 from .common cimport Entry
 from .scorer cimport choose_kernel
-from .vector cimport MOST_WALKERS, Ground, Kernel, Node, Parted, Walkers, prefetch
+from .vector cimport (
+    LANES, MOST_WALKERS, SQUAD, Ground, Kernel, Node, Parted, Sides, Squad, Walkers, list_rows,
+    prefetch,
+)
 
 cdef enum:
+    FEWEST_IN_A_SQUAD = 5  # on average; the rows of thinner squads pass a node sooner as a crowd
     FEWEST_IN_A_CROWD = 12
     DEEPEST_CROWD = 64  # bounds the recursion
     WIDE = 256  # columns; too few such rows fit in the cache to form crowds
@@ -17,7 +20,11 @@ cdef enum:
 
 @cython.final
 cdef class Walk:
-    """Rows go down in crowds, a node at a time; once few are together, each walks alone."""
+    """Rows go down a tree together, a node at a time, in the quickest way for their number.
+
+    While a node has many of the rows, they march in squads of neighbours. Then they go as a crowd,
+    which is a list of rows. Once few are together, each walks alone.
+    """
     cdef:
         const Kernel* kernel
         const Node[::1] nodes
@@ -29,6 +36,8 @@ cdef class Walk:
         int32_t* leaves
         vector[int32_t] crowds
         vector[float] by_column  # the matrix transposed, or empty
+        int64_t column_step
+        vector[Squad] squads
 
     def __init__(self, trees, matrix, rows, kernel):
         self.kernel = choose_kernel(kernel)
@@ -37,18 +46,21 @@ cdef class Walk:
         self.ground.quadrant = trees.quadrant
         self.matrix = matrix
         self.rows = rows
-        self.crowds.resize(2 * self.rows.shape[0])
+        self.crowds.resize(2 * self.rows.shape[0] + LANES)
 
     cdef int transpose(self) except -1 nogil:
         """A crowd reads two columns of many rows, which this puts side by side."""
         cdef int64_t n = self.matrix.shape[0], start, i, j
-        if n * self.matrix.shape[1] > INT32_MAX:
+        if (n + SQUAD) * self.matrix.shape[1] > INT32_MAX:
             return 0
-        self.by_column.resize(n * self.matrix.shape[1])
+        self.column_step = (n + SQUAD - 1) // SQUAD * SQUAD
+        self.by_column.resize(self.column_step * self.matrix.shape[1])
+        if n == self.rows.shape[0] and not self.ground.quadrant:
+            self.squads.resize((DEEPEST_CROWD + 2) * (self.column_step // SQUAD))
         for start in range(0, n, 16):
             for j in range(self.matrix.shape[1]):
                 for i in range(start, min(start + 16, n)):
-                    self.by_column[j * n + i] = self.matrix[i, j]
+                    self.by_column[j * self.column_step + i] = self.matrix[i, j]
         return 0
 
     cdef void descend(self, int64_t tree, int32_t* leaves) noexcept nogil:
@@ -58,9 +70,38 @@ cdef class Walk:
         self.ground.data = &self.matrix[0, 0]
         self.ground.stride = self.matrix.shape[1]
         self.leaves = leaves
-        memcpy(self.crowds.data(), &self.rows[0], n * sizeof(int32_t))
-        self.lead(0 if self.node_start[tree + 1] > start else ~0, 0, self.crowds.data(), n)
+        cdef int32_t root = 0 if self.node_start[tree + 1] > start else ~0
+        cdef int64_t i
+        if self.squads.empty():
+            memcpy(self.crowds.data(), &self.rows[0], n * sizeof(int32_t))
+            self.lead(root, 0, self.crowds.data(), n)
+        else:
+            for i in range(self.column_step // SQUAD):
+                self.squads[i] = Squad(i * SQUAD, (1ULL << min(n - i * SQUAD, SQUAD)) - 1)
+            self.march(root, 0, self.squads.data(), self.column_step // SQUAD, n)
         self.set_off()
+
+    cdef void march(
+        self, int32_t at, int depth, Squad* squads, int64_t n_squads, int64_t n_rows
+    ) noexcept nogil:
+        """Squads are overwritten, and so is the room after them."""
+        if at < 0 or n_rows < max(FEWEST_IN_A_SQUAD * n_squads, 1) or depth == DEEPEST_CROWD:
+            list_rows(squads, n_squads, self.crowds.data())
+            self.lead(at, depth, self.crowds.data(), n_rows)
+            return
+        cdef const Node* node = &self.ground.nodes[at]
+        cdef Squad* right = squads + n_squads
+        cdef Sides ends = self.kernel.part_squads(
+            node,
+            &self.by_column[node.a * self.column_step],
+            &self.by_column[node.b * self.column_step],
+            squads,
+            n_squads,
+            Sides(squads, right, 0),
+        )
+        # The right side lies after the left, so it goes first and leaves its room free.
+        self.march(node.right, depth + 1, right, ends.right - right, ends.n_right)
+        self.march(node.left, depth + 1, squads, ends.left - squads, n_rows - ends.n_right)
 
     cdef void lead(self, int32_t at, int depth, int32_t* rows, int64_t n) noexcept nogil:
         cdef int32_t* spare = self.crowds.data() + self.rows.shape[0]
@@ -78,8 +119,8 @@ cdef class Walk:
             node = ground.nodes[at]
             if not self.by_column.empty():
                 ground.data, ground.stride = self.by_column.data(), 1
-                node.a *= self.matrix.shape[0]
-                node.b *= self.matrix.shape[0]
+                node.a *= self.column_step
+                node.b *= self.column_step
             ends = self.kernel.part(ground, &node, rows, n, Parted(rows, spare))
             memcpy(ends.left, spare, (ends.right - spare) * sizeof(int32_t))
             self.lead(node.left, depth + 1, rows, ends.left - rows)
@@ -132,20 +173,14 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
     cdef bint by_row = n_trees >= FEWEST_IN_A_CROWD and walk.nodes.shape[0] <= INT32_MAX and (
         walk.matrix.shape[1] >= WIDE or rows.shape[0] < FEWEST_IN_A_CROWD
     )
-    cdef vector[int64_t] order
     cdef const int64_t* starts
     cdef Entry entry
     cdef int64_t tree, i, row, n_leaves
     # Each earlier tree has one more leaf than it has nodes. Both orders give the same sums.
     with nogil:
         if by_row:
-            # Rows that meet in the first tree take like paths in the others, which stay cached.
-            walk.descend(0, leaves.data())
             for i in range(rows.shape[0]):
-                order.push_back(<int64_t>leaves[rows[i]] << 32 | rows[i])
-            sort(order.begin(), order.end())
-            for i in range(rows.shape[0]):
-                row = order[i] & 0x7FFFFFFF
+                row = rows[i]
                 walk.fan_out(row, leaves.data())
                 for tree in range(n_trees):
                     vote(

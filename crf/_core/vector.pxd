@@ -5,7 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 cdef extern from "kernel.h" namespace "crf" nogil:
     enum:
         LANES
+        MOST_QUICK_ROWS
         MOST_WALKERS
+        SQUAD
         WORDS_PER_LEVEL
 
     ctypedef struct Node:
@@ -23,9 +25,34 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         int32_t* left
         int32_t* right
 
+    ctypedef struct Squad:
+        int32_t first
+        uint32_t members
+
+    ctypedef struct Sides:
+        Squad* left
+        Squad* right
+        int32_t n_right
+
     ctypedef struct Walkers:
         int32_t n
         int32_t[MOST_WALKERS + LANES] who, root, at
+
+    ctypedef struct Segment:
+        int32_t start, stop, label
+        double weight
+
+    ctypedef struct Members:
+        const float* data
+        int64_t stride
+        const int32_t* rows
+        const float* weights
+        bint unweighted
+        const Segment* segments
+        int32_t n_segments, start, stop
+        double weight
+        const float* targets
+        double mean
 
     ctypedef struct Cluster:
         int32_t start, stop
@@ -94,11 +121,18 @@ cdef extern from "kernel.h" namespace "crf" nogil:
             const Cloud*, const Block*, int32_t, ShapeScratch*, BlockScores*
         ) noexcept nogil
         Line best_line(const Cloud*, const Plane*, uint64_t, float, float) noexcept nogil
+        Line quick_line(
+            const Members*, const float*, const int32_t*, int32_t, uint64_t, float
+        ) noexcept nogil
         Parted part(Ground, const Node*, const int32_t*, int32_t, Parted) noexcept nogil
+        Sides part_squads(
+            const Node*, const float*, const float*, const Squad*, int32_t, Sides
+        ) noexcept nogil
         void walk(Ground, Walkers*, int32_t*) noexcept nogil
         void sum_rows(const float*, int32_t, const uint16_t*, int32_t, double*) noexcept nogil
         int64_t share(const Game*, const Play*, int64_t) except + nogil
 
+    void list_rows(const Squad*, int32_t, int32_t*) noexcept
     void prefetch(const void* address) noexcept
     const Kernel* portable_kernel()
     const Kernel* avx2_kernel()

@@ -31,8 +31,8 @@ Numbers = NDArray[np.intp]
 
 def find_copies(table: Table, y: NDArray[Any]) -> Numbers | None:
     """A number for each row, from 0, that only its copies share; None if no row has any."""
-    hashes = row_hashes(table, _FIRST_COLUMNS)
-    if len(np.unique(hashes)) == len(hashes):
+    hashes = np.sort(row_hashes(table, _FIRST_COLUMNS))
+    if np.all(hashes[1:] != hashes[:-1]):
         return None
     hashes = row_hashes(table)
     _, firsts, sets, sizes = np.unique(hashes, True, True, True)
@@ -40,13 +40,13 @@ def find_copies(table: Table, y: NDArray[Any]) -> Numbers | None:
         return None
     # A block of blank rows stands out by its size. The rows of a join, or oversampled ones, do not.
     is_a_kind = sizes > 2 * np.sort(np.append(sizes, np.zeros(_PEERS)))[-_PEERS]
-    if any(2 * len(np.unique(text.codes)) >= len(sizes) for text in table.text.values()):
+    if any(2 * np.count_nonzero(np.bincount(t.codes)) >= len(sizes) for t in table.text.values()):
         # A column names the sets, such as towns. Those with several targets are no copies.
         is_a_kind |= np.bincount(sets, y != y[firsts[sets]]) > 0
     is_a_kind &= sizes > _FEW_ROWS
     leaders = np.where(is_a_kind[sets], np.arange(len(y)), firsts[sets])
-    distinct, numbers = np.unique(leaders, return_inverse=True)
-    return numbers if len(distinct) < len(y) else None
+    is_leader = leaders == np.arange(len(y))
+    return None if is_leader.all() else (np.cumsum(is_leader) - 1)[leaders]
 
 
 def _twins_by_chance(table: Table, distinct: Numbers) -> float:
@@ -55,6 +55,8 @@ def _twins_by_chance(table: Table, distinct: Numbers) -> float:
     twins = float(len(distinct))
     for cells in _cells(table, rows, min(_SAMPLE[1], table.shape[1])).T:
         twins *= np.sum((np.unique(cells, return_counts=True)[1] / len(rows)) ** 2)
+        if twins <= _CHANCE_TWINS:  # further columns can only lower it
+            break
     return twins
 
 

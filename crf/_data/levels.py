@@ -29,10 +29,12 @@ class Levels:
     @classmethod
     def learn(cls, text: Text) -> Levels:
         """Commonest first. Ties go by row, so that names play no part."""
-        codes, first_rows, counts = np.unique(text.codes, return_index=True, return_counts=True)
+        counts = np.bincount(text.codes)
+        first_rows = np.full(len(counts), len(text.codes))
+        np.minimum.at(first_rows, text.codes, np.arange(len(text.codes)))
         totals: dict[str | None, int] = {}
-        for at in np.argsort(first_rows).tolist():
-            spelt = spelling(text.values[codes[at]])
+        for at in np.argsort(first_rows)[: np.count_nonzero(counts)].tolist():
+            spelt = spelling(text.values[at])
             totals[spelt] = totals.get(spelt, 0) + int(counts[at])
         common = sorted((key for key in totals if totals[key] > 1), key=lambda key: -totals[key])
         if not text.is_ordered:

@@ -73,9 +73,20 @@ class Target:
             values = np.bincount(members, values) / np.bincount(members)
         shuffled = rng.permutation(len(values))
         folds = np.empty(len(values), np.int32)
-        in_order = shuffled[np.argsort(values[shuffled], kind="stable")]
+        in_order = shuffled[stable_order(values[shuffled])]
         folds[in_order] = np.arange(len(values)) % n_folds
         return folds if members is None else folds[members]
+
+
+def stable_order(values: NDArray[Any]) -> NDArray[np.int32]:
+    """A stable `argsort` of the values as float32.
+
+    NumPy sorts plain integers ten times as fast. So each row becomes one, with bits that rise with
+    its value in the upper half, and its number in the lower.
+    """
+    bits = (values.astype(np.float32) + 0).view(np.int32).astype(np.int64)  # + 0 turns -0 into 0
+    rising = np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)
+    return np.sort(rising << 32 | np.arange(len(values))).astype(np.int32)
 
 
 @dataclass(frozen=True)

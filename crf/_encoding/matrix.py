@@ -20,6 +20,7 @@ from .._core.scorer import KERNEL_LANES
 from .._data.levels import Levels
 from .._data.table import Table, as_floats
 from .._data.targets import Target
+from .._parallel import for_row_blocks, map_in_threads
 from .calendars import Calendar
 from .categories import Categories, TargetEncoder
 from .scales import column_scales
@@ -51,20 +52,17 @@ class Encoding:
         weights: NDArray[np.float32],
         standardize: bool,
         signs: list[int],
+        n_jobs: int | None = 1,
     ) -> Encoding:
         shares = table.missing_shares()[order]
         missing_slots = np.flatnonzero((shares > 0) & (shares < 1)).astype(np.int32)
-        categories = [
-            Categories.learn(
-                column,
-                levels[column],
-                table.text[column],
-                target,
-                weights,
-                bool(signs and signs[column]),
-            )
-            for column in sorted(set(table.text).intersection(order.tolist()))
-        ]
+
+        def learn_text(column: int) -> Categories:
+            text, only_order = table.text[column], bool(signs and signs[column])
+            return Categories.learn(column, levels[column], text, target, weights, only_order)
+
+        text_columns = sorted(set(table.text).intersection(order.tolist()))
+        categories = map_in_threads(learn_text, text_columns, len(target), n_jobs)
         scales = column_scales(table, order, standardize)
         # A constrained date has only its time, since no calendar could keep the constraint.
         dates = [at for at in table.date_columns if at in order and not (signs and signs[at])]
@@ -157,41 +155,48 @@ class Encoding:
         }
         return replace(table, text=table.text | text) if text else table
 
-    def matrix(self, table: Table, padding: int = 0) -> NDArray[np.float32]:
-        n_slots, width = len(self.order), len(self.sources)
-        out = np.empty((table.shape[0], width + padding), np.float32)
-        out[:, width:] = 0
-        step = max(1, _CHUNK_CELLS // table.shape[1])
-        for start in range(0, len(out), step):
-            values = as_floats(table.numbers[start : start + step])
-            rows = out[start : start + step]
-            infinite = scale_rows(values, self.order, self.scales, rows)
-            if infinite >= 0:
-                raise table.infinite(infinite)
-            if len(self.missing_slots):
-                missing = np.isnan(values[:, self.order[self.missing_slots]])
-                rows[:, n_slots : n_slots + len(self.missing_slots)] = (
-                    missing * self.missing_factors
-                )
+    def matrix(self, table: Table, padding: int = 0, n_jobs: int | None = 1) -> NDArray[np.float32]:
+        out = np.empty((table.shape[0], len(self.sources) + padding), np.float32)
+        step = max(1, _CHUNK_CELLS // max(table.shape[1], out.shape[1]))
+        for_row_blocks(lambda rows: self._fill(table.take(rows), out[rows]), len(out), step, n_jobs)
+        return out
+
+    def _fill(self, table: Table, out: NDArray[np.float32]) -> None:
+        """Encode some rows, which are few enough to stay in the cache."""
+        n_slots, values = len(self.order), as_floats(table.numbers)
+        infinite = scale_rows(values, self.order, self.scales, out)
+        if infinite >= 0:
+            raise table.infinite(infinite)
+        if len(self.missing_slots):
+            missing = np.isnan(values[:, self.order[self.missing_slots]])
+            out[:, n_slots : n_slots + len(self.missing_slots)] = missing * self.missing_factors
         for each, start in self.text_features():
             out[:, start : start + len(each.factors)] = each.encode(table.text[each.column])
         for calendar, parts in self.calendar_features():
             out[:, parts.start : parts.stop] = calendar.encode(table)
-        return out
+        out[:, len(self.sources) :] = 0
 
     def training_matrix(
-        self, table: Table, target: Target, weights: NDArray[np.float32], folds: NDArray[np.int32]
+        self,
+        table: Table,
+        target: Target,
+        weights: NDArray[np.float32],
+        folds: NDArray[np.int32],
+        n_jobs: int | None = 1,
     ) -> NDArray[np.float32]:
         """Like `matrix`, but a row's target encodings come from other folds, so nothing leaks."""
-        out = self.matrix(table, _PADDING if len(self.order) >= _FEWEST_PADDED_SLOTS else 0)
-        learnt = [(each, start) for each, start in self.text_features() if len(each.priors)]
-        if not learnt or len(target) < 2:
-            return out
-        for each, start in learnt:
-            codes = each.levels.codes(table.text[each.column])
+        text = {each.column: each.levels.coded(table.text[each.column]) for each in self.categories}
+        padding = _PADDING if len(self.order) >= _FEWEST_PADDED_SLOTS else 0
+        out = self.matrix(replace(table, text=table.text | text), padding, n_jobs)
+
+        def cross_fit(task: tuple[Categories, int]) -> None:
+            each, start = task
             for at, direction in enumerate(each.directions):
-                encoder = TargetEncoder(codes, target.along(direction), weights)
+                encoder = TargetEncoder(text[each.column].codes, target.along(direction), weights)
                 feature = each.n_fixed + at
                 values = encoder.values(len(each.values), each.priors[at], folds)
                 out[:, start + feature] = values * each.factors[feature]
+
+        if len(target) > 1:
+            map_in_threads(cross_fit, list(self.text_features()), len(out), n_jobs)
         return out

@@ -104,14 +104,14 @@ class _Fitter:
         self.starts = terms.starts
         self.scores = self.effects.scores[:, :, 0].astype(np.float64) + self.effects.start[:, None]
 
-    def _dispersion(self, target: Target, gradients: Floats, hessians: Floats) -> Floats:
+    def _dispersion(self, target: Target, gradients: Floats, hessians: Floats) -> float:
         """A row's copies are independent, and its cluster is not, however large."""
-        apart = gradients / np.sqrt(self.study.frequency, dtype=np.float32)[:, None]
+        apart = gradients / np.sqrt(self.study.frequency, dtype=np.float32)
         ratio = dispersion(target, apart, hessians)
         if self.study.groups is None:
             return ratio
-        sums = np.bincount(self.study.groups, gradients[:, 0])
-        return np.maximum(ratio, np.float32(sums @ sums / (hessians[:, 0].sum() + 1e-9)))
+        sums = np.bincount(self.study.groups, gradients)
+        return max(ratio, float(sums @ sums / (hessians.sum() + 1e-9)))
 
     def strengths(self) -> NDArray[np.float64]:
         out = np.zeros(len(self.columns.is_text))

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from .._core import traverse
 from .._core.scorer import forced_kernel
+from .._data.targets import stable_order
 from .soundness import are_starts, require, within
 from .trees import Rows, Trees, all_rows, join_records, join_starts
 
 # The struct of crf/_core/common.pxd.
 ENTRY = np.dtype([("output", "i4"), ("value", "f4")])
+_FEWEST_TO_SORT = 256  # rows; on fewer, sorting costs more than it saves
 
 
 @dataclass
@@ -44,7 +46,13 @@ class Leaves:
         self, trees: Trees, matrix: NDArray[np.float32], out: NDArray[np.float64], rows: Rows = None
     ) -> None:
         """Add to `out[row]` the values of the leaves that the row reaches."""
-        traverse.add_votes(trees, self, matrix, all_rows(matrix, rows), out, forced_kernel())
+        if rows is not None or len(matrix) < _FEWEST_TO_SORT:
+            traverse.add_votes(trees, self, matrix, all_rows(matrix, rows), out, forced_kernel())
+            return
+        # Rows that meet in the first tree take like paths in the others, and so travel together.
+        order, sums = stable_order(trees.tree(0).find_leaves(matrix)[0]), np.zeros_like(out)
+        self.add(trees, matrix.take(order, axis=0), sums, all_rows(matrix, None))
+        out[order] += sums
 
     def labels(self) -> NDArray[np.int32]:
         """The heaviest class of every leaf; the first, if several tie."""

@@ -16,6 +16,7 @@ from .._additive.terms import Terms
 from .._core.scorer import PATTERN_UNIT
 from .._data.table import Table
 from .._encoding.matrix import Encoding
+from .._parallel import map_in_threads
 
 
 @dataclass
@@ -31,12 +32,17 @@ class ScreenedPairs:
         table: Table,
         matrix: NDArray[np.float32],
         folds: NDArray[np.int32],
+        n_jobs: int | None,
     ) -> NDArray[np.int8]:
         """Of shape (pairs, rows). A row's value comes from the other folds, so chance adds none."""
         out = np.empty((len(self.tables), len(matrix)), np.int8)
-        for at, each in enumerate(self.tables):
+
+        def fill(at: int) -> None:
+            each = self.tables[at]
             steps = np.round(each.values / PATTERN_UNIT).clip(-127, 127).astype(np.int8)
             out[at] = steps[*each.bins(self.terms, encoding.categories, table, matrix), folds]
+
+        map_in_threads(fill, range(len(out)), len(matrix), n_jobs)
         return out
 
     def features(self, encoding: Encoding) -> list[tuple[list[int], list[int]]]:

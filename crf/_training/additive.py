@@ -32,7 +32,7 @@ def fit_main_effects(data: TrainingSet) -> FoldedFit | None:
     if silent:
         codes = codes.copy()
         codes[silent] = 0
-    fit = backfit(terms, codes, target, data.weights, data.folds)
+    fit = backfit(terms, codes, target, data.weights, data.folds, n_jobs=data.n_jobs)
     for term in silent:
         values = fit.values[:, terms.starts[term] : terms.starts[term + 1]]
         values[:] = values[:, :1].copy()
@@ -53,7 +53,8 @@ def add_pair_tables(
     if with_tables and data.target.loss.n_scores <= _MOST_SCORES_FOR_TABLES:
         pairs = _candidates(data, fit, screened, sides)
         if len(pairs):
-            model.tables = fit_tables(fit, data.binned, data.target, data.weights, pairs)
+            target, weights = data.target, data.weights
+            model.tables = fit_tables(fit, data.binned, target, weights, pairs, data.n_jobs)
     return model
 
 

@@ -7,14 +7,17 @@ from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._additive.model import AdditiveModel
 from .._importance.tally import Tally
 from .._model.forest import Forest
-from .._parallel import BAR_STEPS, count_workers, run_anywhere, show_progress
+from .._parallel import BAR_STEPS, count_workers, for_row_blocks, run_anywhere, show_progress
 from .growth import Sample, TreePlan, grow_block
 from .rows import TrainingSet
 from .settings import Settings
+
+_BLOCK_ROWS = 2**13  # stay in the cache while each term reads them
 
 
 def grow_forest(
@@ -32,8 +35,7 @@ def grow_forest(
         return earlier
     baselines = None
     if additive and plan.stacking and plan.stacking.baseline_weight:
-        scores = additive.scores(data.encoding.categories, data.table, data.matrix)
-        baselines = scores[:, 0].astype(np.float32)
+        baselines = _additive_scores(additive, data)
     n_workers = count_workers(settings.n_jobs)
     n_rounds = -(-BAR_STEPS // n_workers) if settings.verbose else 1
     n_blocks = min(len(numbers), n_workers * n_rounds)
@@ -57,3 +59,14 @@ def grow_forest(
         finally:
             cancelled[0] = 1  # after Ctrl-C or an error, other threads are still growing
     return Forest.join(parts, tally)
+
+
+def _additive_scores(additive: AdditiveModel, data: TrainingSet) -> NDArray[np.float32]:
+    out = np.empty(len(data.target), np.float32)
+
+    def fill(rows: slice) -> None:
+        some = data.table.take(rows), data.matrix[rows]
+        out[rows] = additive.scores(data.encoding.categories, *some)[:, 0]
+
+    for_row_blocks(fill, len(out), _BLOCK_ROWS, data.n_jobs)
+    return out

@@ -61,11 +61,24 @@ class TreePlan:
     seed: int
     kernel: str | None
     stacking: Stacking | None = None
+    quick_share: float = 0.0  # of the rows; a smaller node is split by a quick line
+    thinning: int = 1  # a tree grows on one row in so many
 
 
 def tree_seeds(seed: int, number: int) -> list[int]:
     """One tree's seeds: for its rows, and for its nodes."""
     return np.random.SeedSequence([seed, number]).generate_state(2, np.uint64).tolist()
+
+
+def _strata(y: NDArray[Any], thinning: int) -> NDArray[np.int64]:
+    """For each class, where its rows stop in their order, and of how many a tree takes one.
+
+    A class with under half of an even share is thinned less, so that a rare one keeps all its rows.
+    """
+    sizes = np.bincount(y) if y.dtype.kind == "i" else np.array([len(y)])
+    in_even_shares = sizes * np.count_nonzero(sizes) / len(y)
+    steps = np.ceil(2 * in_even_shares * thinning).clip(1, thinning)
+    return np.column_stack([np.cumsum(sizes), steps]).astype(np.int64)
 
 
 class Planter:
@@ -98,17 +111,16 @@ class Planter:
             plan.exact_cuts,
             plan.signs.tolist(),
         )
-        self._grower = Grower(
-            sample.matrix,
-            rules,
-            recorder,
-            plan.max_depth,
-            plan.min_split,
-            plan.stacking is not None,
-        )
+        strata = _strata(sample.y, plan.thinning)
+        self._stand_for = None  # relative to a row that is thinned in full
+        if np.any(strata[:, 1] < plan.thinning):
+            self._stand_for = (strata[:, 1] / plan.thinning).astype(np.float32)[sample.y]
+        self._grower = Grower(sample.matrix, rules, recorder, strata, plan)
 
     def grow(self, row_weights: NDArray[np.float32], seeds: Sequence[int]) -> PlainTrees:
-        """A tree for each seed, all on the same rows."""
+        """A tree for each seed, all with the same weights."""
+        if self._stand_for is not None:
+            row_weights = row_weights * self._stand_for
         nodes, node_start, stops, weights, baselines, entries, gains = self._grower.grow(
             self.sample.order, self.sample.y, row_weights, self.baselines, np.array(seeds, "u8")
         )
@@ -116,7 +128,7 @@ class Planter:
         return PlainTrees(
             Trees(self.plan.quadrant, np.frombuffer(nodes, NODE), starts),
             Leaves.from_bytes(stops, entries),
-            np.frombuffer(weights, np.float32),
+            np.frombuffer(weights, np.float32) * self.plan.thinning,
             np.frombuffer(baselines, np.float32),
             np.frombuffer(gains).reshape(len(seeds), -1),
         )

@@ -11,6 +11,7 @@ import numpy as np
 from .._core.scorer import forced_kernel
 from .._core.tally import SMALLEST_POOLED_SHARE
 from .._data.reading import MAX_ROWS
+from .._data.targets import stable_order
 from .._encoding.pairs import PairSpace
 from .._model.screened import ScreenedPairs
 from .._model.stacking import Stacking
@@ -22,6 +23,10 @@ from .settings import Settings
 # a point of R squared on the smoothest large tables, and takes their models past 15 MB.
 _SMALLEST_POWER = 0.7
 _SMALLEST_FOR_A_NUMBER = 8  # rows; 2 takes twice as long, for 0.05 points on the real-table suite
+# A thinned tree keeps this many rows in all, and in the smallest node that it splits. With fewer it
+# grows faster, but misses rare categories and the fine detail of a clean table.
+_FEWEST_IN_A_TREE, _FEWEST_IN_A_NODE = 2**16, 16
+_QUICK_SHARE = 1 / 16  # of the rows; a larger one is faster, and costs accuracy on small tables
 
 
 def plan_trees(
@@ -35,9 +40,9 @@ def plan_trees(
     y, n_rows = data.target.values, len(data.target)
     patterns, screened_features = np.zeros((0, n_rows), np.int8), []
     if screened:
-        patterns = screened.patterns(data.encoding, data.table, data.matrix, data.folds)
+        patterns = screened.patterns(data.encoding, data.table, data.matrix, data.folds, data.n_jobs)
         screened_features = screened.features(data.encoding)
-    order = np.argsort(y, kind="stable").astype(np.int32)
+    order = stable_order(y)
     sample = Sample(data.matrix, y, data.tree_weights, order, data.copies, patterns)
     return sample, TreePlan(
         space=space,
@@ -69,7 +74,7 @@ def for_shrunk_trees(
 ) -> TreePlan:
     """The plan of trees that will be shrunk: by `stacking`, or by one that is not yet known.
 
-    They skip the nodes that would not help.
+    They skip the nodes that would not help, and spend little on those that help little.
     """
     plan, n_rows = replace(plan, stacking=stacking), len(data.target)
     if not settings.skip_small_nodes:
@@ -84,4 +89,13 @@ def for_shrunk_trees(
         # still. But the nodes that the pooled importances come from are always grown.
         erased = min(stacking.shrinkage, SMALLEST_POOLED_SHARE * n_rows)
         smallest = max(smallest, erased, stacking.smallest_split)
-    return replace(plan, min_split=max(plan.min_split, math.floor(smallest)))
+    # Where even the smallest nodes have rows to spare, each tree takes its own random share of
+    # them. The forest still averages all, and the user's limits hold among each tree's rows.
+    fewest = max(_FEWEST_IN_A_NODE, plan.min_split, 2 * plan.min_leaf)
+    thinning = max(int(min(smallest / fewest, n_rows / _FEWEST_IN_A_TREE)), 1)
+    return replace(
+        plan,
+        min_split=max(plan.min_split, math.floor(smallest / thinning)),
+        thinning=thinning,
+        quick_share=0 if plan.quadrant else _QUICK_SHARE,
+    )

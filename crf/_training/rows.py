@@ -81,9 +81,8 @@ def encode_first(
     levels = {column: Levels.learn(text) for column, text in rows.table.text.items()}
     text = {column: levels[column].coded(each) for column, each in rows.table.text.items()}
     rows = replace(rows, table=replace(rows.table, text=text))
-    encoding = Encoding.learn(
-        rows.table, levels, order, rows.target, rows.tree_weights, settings.standardize, signs
-    )
+    learnt_from = rows.table, levels, order, rows.target, rows.tree_weights
+    encoding = Encoding.learn(*learnt_from, settings.standardize, signs, settings.n_jobs)
     return encode(settings, rows, encoding, signs)
 
 
@@ -94,7 +93,9 @@ def encode(settings: Settings, rows: Rows, encoding: Encoding, signs: list[int])
     return TrainingSet(
         **vars(rows),
         encoding=encoding,
-        matrix=encoding.training_matrix(rows.table, rows.target, rows.tree_weights, rows.folds),
+        matrix=encoding.training_matrix(
+            rows.table, rows.target, rows.tree_weights, rows.folds, settings.n_jobs
+        ),
         signs=encoding.matrix_signs(signs),
         n_jobs=settings.n_jobs,
     )

@@ -50,6 +50,10 @@ inline V larger(V a, V b) { return _mm256_max_ps(a.x, b.x); }
 inline V where_at_most(V a, V b, V then) {
     return _mm256_and_ps(_mm256_cmp_ps(a.x, b.x, _CMP_LE_OQ), then.x);
 }
+inline uint32_t are_positive(V a) {  // a bit for each lane
+    return _mm256_movemask_ps(_mm256_cmp_ps(a.x, _mm256_setzero_ps(), _CMP_GT_OQ));
+}
+inline int count_bits(uint32_t bits) { return _mm_popcnt_u32(bits); }
 
 inline void add_four(const uint32_t* a, const uint32_t* b, uint32_t* sum) {
     const __m128i both = _mm_add_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(a)),
@@ -64,11 +68,13 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "gather.h"
 #include "score.h"
 #include "line.h"
+#include "quick.h"
 #include "rows.h"
 #include "shapley.h"
+#include "squads.h"
 #include "walk_avx2.h"
 
-const Kernel KERNEL = {gather, score, best_line, part, walk, sum_rows, share};
+const Kernel KERNEL = {gather, score, best_line, quick_line, part, part_squads, walk, sum_rows, share};
 
 }  // namespace
 }  // namespace crf

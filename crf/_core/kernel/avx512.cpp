@@ -105,8 +105,11 @@ const crf::Kernel* crf::avx512_kernel() {
         if (even) score(cloud, blocks, even, scratch, out);
         if (even < n_blocks) avx2->score(cloud, blocks + even, 1, scratch, out + even);
     };
-    static const Kernel kernel = {gather,     score_any,      avx2->best_line, avx2->part,
-                                  avx2->walk, avx2->sum_rows, avx2->share};
+    static const Kernel kernel = [&] {
+        Kernel own = *avx2;
+        own.gather = gather, own.score = score_any;
+        return own;
+    }();
     return &kernel;
 }
 #endif

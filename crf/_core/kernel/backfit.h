@@ -3,6 +3,8 @@
 // term   one column's function: a value for each category, or a curve through knots
 // code   a row's category, or its place among the knots in STEPS-ths of an interval
 #pragma once
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -33,9 +35,14 @@ struct Folds {
 using F = Folds<float>;
 using D = Folds<double>;
 
-// A row's gradient and Hessian of the loss. Both are 0 in the fold that holds it out.
 struct Derivatives {
     F gradient, hessian;
+};
+
+// Each row's score, and its gradient and Hessian of the loss, as arrays of (n, FOLDS).
+struct Rows {
+    float *scores, *gradients, *hessians;
+    int64_t n;
 };
 
 // A term's coefficients are a straight line and a remainder, each with a normal prior.
@@ -52,13 +59,17 @@ struct Term {
 
 class Backfitter {
     std::vector<Derivatives> sums;
+    // The last step, by code. It reaches the rows in the next pass over them, which saves a pass.
     std::vector<F> moves;
+    const uint16_t* moved_codes;
+    F *scores, *gradients, *hessians;
+    int64_t n_rows;
     std::vector<D> descent, diagonal, beside, step, down, up;
 
     // Float32 sums restart this often, to bound their rounding.
     static constexpr int64_t CHUNK = 1 << 15;
 
-    void gather(const Term& term, const Derivatives* rows, int64_t n_rows) {
+    void gather(const Term& term) {
         const int steps = term.knots ? STEPS : 1, n_codes = (term.size - 1) * steps + 1;
         for (auto* each : {&descent, &diagonal, &beside, &step}) each->assign(term.size + 1, D());
         for (int64_t from = 0; from < n_rows; from += CHUNK) {
@@ -66,9 +77,11 @@ class Backfitter {
             Derivatives* out = sums.data();
             for (int64_t i = from, to = n_rows - from > CHUNK ? from + CHUNK : n_rows; i < to;
                  i++) {
+                const F move = moves[moved_codes[i]], hessian = hessians[i];
+                const F gradient = gradients[i] + hessian * move;
                 Derivatives& sum = out[term.codes[i]];
-                const Derivatives row = rows[i];
-                sum = {sum.gradient + row.gradient, sum.hessian + row.hessian};
+                sum = {sum.gradient + gradient, sum.hessian + hessian};
+                scores[i] += move, gradients[i] = gradient;
             }
             for (int k = 0; k < term.size; k++) {
                 F g, g_next, h, h_next, h_both;
@@ -167,11 +180,31 @@ class Backfitter {
     }
 
    public:
-    // Move the term to its best values given all others. `scores` is (n_rows, FOLDS).
-    void update(const Term& term, float* row_derivatives, float* row_scores, int64_t n_rows) {
-        Derivatives* rows = reinterpret_cast<Derivatives*>(row_derivatives);
-        F* scores = reinterpret_cast<F*>(row_scores);
-        gather(term, rows, n_rows);
+    // Weigh the rows' derivatives in place, as `step_derivatives` in backfit.py does, and take the
+    // intercept's step, whose mean this gives. `weights` are 0 in the fold that holds a row out.
+    double begin(const Rows& rows, const float* weights, float dispersion, bool is_linear) {
+        scores = reinterpret_cast<F*>(rows.scores), n_rows = rows.n;
+        gradients = reinterpret_cast<F*>(rows.gradients);
+        hessians = reinterpret_cast<F*>(rows.hessians);
+        for (int64_t i = 0; i < n_rows * FOLDS && !is_linear; i++)
+            rows.hessians[i] = std::max(rows.hessians[i], std::abs(rows.gradients[i]) / 4) + 1e-6f;
+        D gradient, hessian(1);
+        for (int64_t i = 0; i < n_rows; i++) {
+            const F weight = reinterpret_cast<const F*>(weights)[i] * (1 / dispersion);
+            gradients[i] *= weight, hessians[i] *= weight;
+            gradient += D(gradients[i]), hessian += D(hessians[i]);
+        }
+        const D change = D() - gradient / hessian;
+        for (int64_t i = 0; i < n_rows; i++)
+            scores[i] += F(change), gradients[i] += hessians[i] * F(change);
+        moved_codes = nullptr;
+        return change.mean();
+    }
+
+    // Move the term to its best values given all others.
+    void update(const Term& term) {
+        if (!moved_codes) moves.assign(size_t(term.size) * STEPS, F()), moved_codes = term.codes;
+        gather(term);
         if (!term.knots) solve_categories(term);
         if (term.knots) solve_line(term);
         if (term.knots && term.size > 2) solve_walk(term);
@@ -183,12 +216,12 @@ class Backfitter {
             const F here(step[k]), rise(step[k + 1] - step[k]);
             for (int s = 0; s < steps; s++) moves[k * steps + s] = here + rise * (float(s) / STEPS);
         }
-        const F* table = moves.data();
-        for (int64_t i = 0; i < n_rows; i++) {
-            const F move = table[term.codes[i]];
-            scores[i] += move;
-            rows[i].gradient += rows[i].hessian * move;
-        }
+        moved_codes = term.codes;
+    }
+
+    // Add the last term's step to the scores.
+    void end() {
+        for (int64_t i = 0; i < n_rows && moved_codes; i++) scores[i] += moves[moved_codes[i]];
     }
 };
 

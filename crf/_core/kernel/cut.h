@@ -10,26 +10,6 @@
 
 namespace crf {
 
-// The rows of one class in one node.
-struct Segment {
-    int32_t start, stop, label;
-    double weight;
-};
-
-// A node while it is being split. Its rows are sorted by class, or by their number.
-struct Members {
-    const float* data;
-    int64_t stride;
-    const int32_t* rows;
-    const float* weights;  // by row index
-    bool unweighted;       // every weight is 1
-    const Segment* segments;
-    int32_t n_segments, start, stop;
-    double weight;
-    const float* targets;  // by row index; null for classes
-    double mean;           // of the targets
-};
-
 // Histograms find the best direction and roughly where to cut it. Sorting the rows of the two
 // bins beside that cut then finds the exact place.
 //

@@ -16,6 +16,28 @@
 
 namespace crf {
 
+constexpr int MOST_QUICK_ROWS = 128;  // in a node for `quick_line`; more are faster, and less accurate
+
+// The rows of one class in one node.
+struct Segment {
+    int32_t start, stop, label;
+    double weight;
+};
+
+// A node while it is being split. Its rows are sorted by class, or by their number.
+struct Members {
+    const float* data;
+    int64_t stride;
+    const int32_t* rows;
+    const float* weights;  // by row index
+    bool unweighted;       // every weight is 1
+    const Segment* segments;
+    int32_t n_segments, start, stop;
+    double weight;
+    const float* targets;  // by row index; null for classes
+    double mean;           // of the targets
+};
+
 struct Cluster {
     int32_t start, stop;  // its range in Cloud::rows
     float weight;         // N(c) of Eq. 11
@@ -70,8 +92,12 @@ struct Kernel {
     // The scratch has n_clusters * n_blocks entries.
     void (*score)(const Cloud*, const Block*, int32_t n_blocks, ShapeScratch*, BlockScores*);
     Line (*best_line)(const Cloud*, const Plane[2], uint64_t offsets, float turn, float min_rows);
+    Line (*quick_line)(const Members*, const float* packed, const int32_t* columns, int32_t chosen,
+                       uint64_t offsets, float min_rows);
     // Sort rows to the two sides of one node.
     Parted (*part)(Ground, const Node*, const int32_t* rows, int32_t n_rows, Parted to);
+    // The same for squads and a line, where `a` and `b` are the node's two columns.
+    Sides (*part_squads)(const Node*, const float* a, const float* b, const Squad*, int32_t, Sides to);
     // Take each walker to its leaf, and set `leaves[who]`.
     void (*walk)(Ground, Walkers*, int32_t* leaves);
     // Add some rows of a table, `width` vectors wide, to `out`.

@@ -3,6 +3,23 @@
 constexpr float WHITENING = 0.95f;  // under 1, so that collinear columns keep finite directions
 constexpr float MAX_OFFSET = 1.5f;  // of a line from the split point, in standard deviations
 
+// The line of the purest lane, but for its columns. `best` wins a tie, and is set to that lane.
+inline Line purest(V purity, V point_a, V point_b, V normal_a, V normal_b, V part_a, int& best) {
+    float table[6][LANES];
+    purity.store(table[0]);
+    point_a.store(table[1]);
+    point_b.store(table[2]);
+    normal_a.store(table[3]);
+    normal_b.store(table[4]);
+    part_a.store(table[5]);
+    float most = table[0][best];
+    for (int k = 0; k < LANES; k++) {
+        best = table[0][k] > most ? k : best;
+        most = table[0][k] > most ? table[0][k] : most;
+    }
+    return {0, 0, most, table[1][best], table[2][best], table[3][best], table[4][best], table[5][best]};
+}
+
 // The purest of 8 lines, 4 in each of two planes. Their directions are evenly spaced in the
 // whitened plane and turned together by `turn` (0 to 1 steps). Each byte of `offsets` moves one
 // line off the split point.
@@ -72,16 +89,10 @@ Line best_line(const Cloud* cloud, const Plane* planes, uint64_t offsets, float 
     const V least(min_rows - 0.5f);
     const V allowed = where_at_most(least, n_left, where_at_most(least, n_right, one));
 
-    float table[6][LANES];
-    (allowed * purity + (allowed - one)).store(table[0]);
-    point_a.store(table[1]);
-    point_b.store(table[2]);
-    normal_a.store(table[3]);
-    normal_b.store(table[4]);
-    (u * u / length).store(table[5]);
     // Ties are common in small nodes; start the search anywhere so that no direction wins them.
     int best = int(offsets % LANES);
-    for (int k = 0; k < LANES; k++) best = table[0][k] > table[0][best] ? k : best;
-    return {planes[best / 4].a, planes[best / 4].b, table[0][best], table[1][best],
-            table[2][best],     table[3][best],     table[4][best], table[5][best]};
+    Line line = purest(allowed * purity + (allowed - one), point_a, point_b, normal_a, normal_b,
+                       u * u / length, best);
+    line.a = planes[best / 4].a, line.b = planes[best / 4].b;
+    return line;
 }

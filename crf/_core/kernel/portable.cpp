@@ -1,4 +1,5 @@
 // The kernel in plain C++. Compilers turn these loops into SSE2 or NEON.
+#include <bitset>
 #include <cmath>
 
 #include "kernel.h"
@@ -34,6 +35,12 @@ inline void operator+=(V& a, V b) { a = a + b; }
 inline V root(V a) { EACH_LANE(std::sqrt(a.x[k])); }
 inline V larger(V a, V b) { EACH_LANE(a.x[k] > b.x[k] ? a.x[k] : b.x[k]); }
 inline V where_at_most(V a, V b, V then) { EACH_LANE(a.x[k] <= b.x[k] ? then.x[k] : 0.f); }
+inline uint32_t are_positive(V a) {  // a bit for each lane
+    uint32_t bits = 0;
+    for (int k = 0; k < LANES; k++) bits |= uint32_t(a.x[k] > 0) << k;
+    return bits;
+}
+inline int count_bits(uint32_t bits) { return int(std::bitset<32>(bits).count()); }
 
 inline void add_four(const uint32_t* a, const uint32_t* b, uint32_t* sum) {
     for (int k = 0; k < 4; k++) sum[k] = a[k] + b[k];
@@ -46,10 +53,13 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "gather.h"
 #include "score.h"
 #include "line.h"
+#include "quick.h"
 #include "rows.h"
 #include "shapley.h"
+#include "squads.h"
 
-const Kernel KERNEL = {gather, score, best_line, part_one_by_one, walk_one_by_one, sum_rows, share};
+const Kernel KERNEL = {gather, score, best_line, quick_line,
+                       part_one_by_one, part_squads, walk_one_by_one, sum_rows, share};
 
 }  // namespace
 

@@ -31,6 +31,41 @@ struct Walkers {
     int32_t n, who[MOST_WALKERS + LANES], root[MOST_WALKERS + LANES], at[MOST_WALKERS + LANES];
 };
 
+// Some of SQUAD neighbouring rows: bit k of `members` stands for row `first + k`.
+constexpr int SQUAD = 32;
+struct Squad {
+    int32_t first;
+    uint32_t members;
+};
+
+// As `Parted`, for squads. `n_right` counts rows.
+struct Sides {
+    Squad *left, *right;
+    int32_t n_right;
+};
+
+// For each set of 8 lanes, its members in order.
+struct LaneSets {
+    int32_t of[256][LANES] = {};
+    uint8_t count[256] = {};
+    constexpr LaneSets() {
+        for (int set = 0; set < 256; set++)
+            for (int k = 0; k < LANES; k++)
+                if (set >> k & 1) of[set][count[set]++] = k;
+    }
+};
+alignas(32) inline constexpr LaneSets MEMBERS;
+
+// List the squads' rows. Up to LANES places past the last are overwritten too.
+inline void list_rows(const Squad* squads, int32_t n, int32_t* __restrict rows) {
+    for (int32_t i = 0; i < n; i++)
+        for (int part = 0; part < SQUAD; part += LANES) {
+            const int32_t set = squads[i].members >> part & 255, first = squads[i].first + part;
+            for (int k = 0; k < LANES; k++) rows[k] = first + MEMBERS.of[set][k];
+            rows += MEMBERS.count[set];
+        }
+}
+
 inline bool goes_right(const Node* node, const float* row, bool quadrant) {
     const float a = row[node->a] - node->point_a, b = row[node->b] - node->point_b;
     return quadrant ? (a > 0) | (b > 0) : node->normal_a * a + node->normal_b * b > 0;

@@ -2,22 +2,9 @@
 
 inline __m256i load(const int32_t* from) { return _mm256_loadu_si256((const __m256i*)from); }
 
-// For each set of lanes, a byte for each of its members, in order.
-struct LaneSets {
-    uint64_t of[256] = {};
-    uint8_t count[256] = {};
-    constexpr LaneSets() {
-        for (int set = 0; set < 256; set++)
-            for (uint64_t k = 0; k < LANES; k++)
-                if (set >> k & 1) of[set] |= k << 8 * count[set]++;
-    }
-};
-constexpr LaneSets MEMBERS;
-
 // Store the lanes in `set` side by side. The rest of the 8 places are overwritten too.
 inline void store_some(int32_t* to, __m256i lanes, int set) {
-    const __m256i order = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(int64_t(MEMBERS.of[set])));
-    _mm256_storeu_si256((__m256i*)to, _mm256_permutevar8x32_epi32(lanes, order));
+    _mm256_storeu_si256((__m256i*)to, _mm256_permutevar8x32_epi32(lanes, load(MEMBERS.of[set])));
 }
 
 // One of the 16-byte halves of 8 nodes, as a vector for each of its four fields.
@@ -41,14 +28,15 @@ inline __m256 go_right(V value_a, V value_b, const __m256* fields, bool quadrant
     return _mm256_cmp_ps(side.x, _mm256_setzero_ps(), _CMP_GT_OQ);
 }
 
-Parted part(Ground ground, const Node* node, const int32_t* rows, int32_t n, Parted to) {
+template <bool BY_COLUMN>
+Parted part_rows(Ground ground, const Node* node, const int32_t* rows, int32_t n, Parted to) {
     const float *a = ground.data + node->a, *b = ground.data + node->b;
     __m256 fields[6];
     for (int k = 0; k < 6; k++) fields[k] = _mm256_broadcast_ss((const float*)node + k);
     int32_t i = 0;
     for (; i + LANES <= n; i += LANES) {
         int64_t at[LANES];
-        for (int k = 0; k < LANES; k++) at[k] = rows[i + k] * ground.stride;
+        for (int k = 0; k < LANES; k++) at[k] = rows[i + k] * (BY_COLUMN ? 1 : ground.stride);
         const __m256i some = load(rows + i);
         const int right =
             _mm256_movemask_ps(go_right(pick(a, at), pick(b, at), fields, ground.quadrant));
@@ -58,6 +46,11 @@ Parted part(Ground ground, const Node* node, const int32_t* rows, int32_t n, Par
         to.right += MEMBERS.count[right];
     }
     return part_one_by_one(ground, node, rows + i, n - i, to);
+}
+
+Parted part(Ground ground, const Node* node, const int32_t* rows, int32_t n, Parted to) {
+    if (ground.stride == 1) return part_rows<true>(ground, node, rows, n, to);
+    return part_rows<false>(ground, node, rows, n, to);
 }
 
 void walk(Ground ground, Walkers* walkers, int32_t* leaves) {
