@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from .common cimport Entry, Members, Segment, as_bytes, purity, random_below, rising_side
+from .nonzeros cimport Nonzeros
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
@@ -16,6 +17,9 @@ from .tally import SMALLEST_POOLED_SHARE
 # Credit for a gain is discounted by its share beyond that, squared. More takes more from columns of
 # noise, and from those that matter only in small nodes.
 cdef double GAIN_BY_CHANCE = 8
+# On a sparse matrix only the first levels draw random pairs, and count in the importances. More
+# levels would steady those, but each costs as much as fifty of the later ones.
+cdef int32_t DRAWN_LEVELS = 4
 
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.
@@ -32,6 +36,7 @@ cdef class Grower:
         Rules rules
         Scorer scorer
         Recorder recorder
+        Nonzeros nonzeros  # None unless the matrix is sparse
         int64_t max_depth, min_split
         uint64_t random
         double root_weight, small_share, quick_share
@@ -51,7 +56,7 @@ cdef class Grower:
         const float* baselines
         vector[double] gains
 
-    def __init__(self, matrix, Rules rules, Recorder recorder, strata, plan):
+    def __init__(self, matrix, Nonzeros nonzeros, Rules rules, Recorder recorder, strata, plan):
         """`strata` has a row for each class, or one for a number: where its rows stop in their
         order, and of how many neighbours there a tree takes one.
         """
@@ -59,6 +64,7 @@ cdef class Grower:
         self.quick_share = plan.quick_share
         self.discounts_chance = plan.stacking is not None
         self.matrix = matrix
+        self.nonzeros = nonzeros
         self.rules = rules
         self.scorer = rules.scorer
         self.recorder = recorder
@@ -184,7 +190,7 @@ cdef class Grower:
             node.stop - node.start >= self.min_split
             and is_mixed(&node)
             and job.depth < self.max_depth
-            and self.divide(&node, &split)
+            and self.divide(&node, job.depth, &split)
         ):
             link = self.nodes.size() - self.first_node
             self.nodes.push_back(split.node)
@@ -226,13 +232,14 @@ cdef class Grower:
         self.pending.push_back(job)
         return 0
 
-    cdef int divide(self, const Members* node, Split* split) except -1 nogil:
+    cdef int divide(self, const Members* node, int32_t depth, Split* split) except -1 nogil:
         """Find a split, and move the rows to its sides; 0 if there is none."""
         cdef double share = node.weight / self.root_weight
         # Small nodes are most of a tree, and show little of which pairs matter. So they are not
         # scored, and take no part in Eq. 12.
         if (
             share < self.quick_share
+            and self.nonzeros is None
             and node.stop - node.start <= MOST_QUICK_ROWS
             and self.rules.quickly(node, &self.random, split)
             and self.partition(node, split.node)
@@ -244,11 +251,15 @@ cdef class Grower:
         cdef Segment halves[2]
         if node.targets:
             relabel(&scored, halves)
-        self.scorer.score(&scored, &self.random)
+        cdef bint draws = self.nonzeros is None or depth < DRAWN_LEVELS
+        if draws:
+            self.scorer.score(&scored, None, &self.random)
+        else:
+            self.scorer.score(&scored, self.nonzeros, &self.random)
         self.rules.rank()
         while self.rules.propose(&scored, &self.random, split):
             if self.partition(node, split.node):
-                if self.recorder is not None:
+                if draws and self.recorder is not None:
                     self.recorder.record(self.scorer, self.rules.best, share)
                 self.credit(node, split, self.scorer.target_variance)
                 return 1
@@ -265,13 +276,19 @@ cdef class Grower:
         self.scorer.spend(node.stop - node.start)
         self.left_segments.clear()
         self.right_segments.clear()
+        cdef Node asked = split
+        if self.nonzeros is not None:  # in the matrix, each row's zero would be a cache miss
+            self.nonzeros.lay_out(split.a, split.b, 1)
+            ground.data, ground.stride, asked.a, asked.b = self.nonzeros.plane.data(), 2, 0, 1
         for c in range(node.n_segments):
             segment, starts = &node.segments[c], ends
             ends = self.scorer.kernel.part(
-                ground, &split, node.rows + segment.start, segment.stop - segment.start, starts
+                ground, &asked, node.rows + segment.start, segment.stop - segment.start, starts
             )
             extend(self.left_segments, node, segment.label, starts.left, ends.left)
             extend(self.right_segments, node, segment.label, starts.right, ends.right)
+        if self.nonzeros is not None:
+            self.nonzeros.lay_out(split.a, split.b, 0)
         cdef int32_t n_left = ends.left - left, n_right = ends.right - right
         if min(n_left, n_right) < self.rules.min_leaf:
             return 0

@@ -14,7 +14,8 @@ cdef class Sampler:
         int64_t n_candidates
         double per_left
         int64_t patch, patch_cells, patch_size  # its first id, or -1; cells on a diagonal; in all
-        readonly int32_t width
+        readonly int32_t width  # of the runs of this draw
+        int32_t drawn_width
         bint has_features
         # The features of each slot, and then those of each side of each screened pair.
         vector[int32_t] features, feature_start
@@ -30,6 +31,8 @@ cdef class Sampler:
 
     cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil
     cdef int draw(self, uint64_t* random) except -1 nogil
+    cdef int adopt(self, const int32_t* columns, uint64_t* random) except -1 nogil
+    cdef int add_extras(self, uint64_t* random) except -1 nogil
     cdef int draw_listed(self, uint64_t* random) except -1 nogil
     cdef int draw_cells(self, uint64_t* random) except -1 nogil
     cdef int add_dated(self, uint64_t* random) except -1 nogil

@@ -52,7 +52,7 @@ cdef class Sampler:
             and min(self.n_left, self.n_right, self.n_candidates) >= 2 * LANES
             and self.n_candidates + LANES <= self.n_pairs
         )
-        self.width = LANES if in_runs else 1
+        self.width = self.drawn_width = LANES if in_runs else 1
         self.patch_cells = self.n_left // (PATCH_LENGTH * LANES)
         self.patch_size = self.patch_cells * (self.n_right // PATCH_DIAGONALS)
         if not in_runs or self.patch_size * LANES < 2 * self.n_candidates:
@@ -73,11 +73,24 @@ cdef class Sampler:
         self.patch = random_below(random, self.n_pairs) if keeps and self.patch_size else -1
 
     cdef int draw(self, uint64_t* random) except -1 nogil:
+        self.width = self.drawn_width
         if self.listed.empty():
             self.draw_cells(random)
         else:
             self.draw_listed(random)
         self.n_drawn = self.runs.size()
+        return self.add_extras(random)
+
+    cdef int adopt(self, const int32_t* columns, uint64_t* random) except -1 nogil:
+        """Take LANES pairs of these columns in the place of a draw."""
+        cdef int32_t k
+        self.width, self.n_drawn = 1, 0
+        self.runs.resize(LANES)
+        for k in range(LANES):
+            self.runs[k] = Run(-1, 1, columns[k], columns[LANES + k])
+        return self.add_extras(random)
+
+    cdef int add_extras(self, uint64_t* random) except -1 nogil:
         if not self.dated.empty():
             self.add_dated(random)
         self.n_tried = self.runs.size()

@@ -3,6 +3,7 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
 from .common cimport Members
+from .nonzeros cimport Nonzeros
 from .sampler cimport Sampler
 from .vector cimport LANES, Block, BlockScores, Cloud, Cluster, ShapeScratch, Kernel, Plane
 
@@ -33,7 +34,7 @@ cdef class Scorer:
         vector[BlockScores] scores
         int64_t screened_place  # of the screened pair's own plane, or -1; its pattern's is the next
 
-    cdef int score(self, const Members* node, uint64_t* random) except -1 nogil
+    cdef int score(self, const Members* node, Nonzeros nonzeros, uint64_t* random) except -1 nogil
     cdef int sample(self, const Members* node, uint64_t* random) except -1 nogil
     cdef int score_runs(self) except -1 nogil
     cdef int score_singles(self, int64_t first_run) except -1 nogil

@@ -57,9 +57,16 @@ cdef class Scorer:
         self.max_rows = max_rows or 0
         self.cancelled = cancelled
 
-    cdef int score(self, const Members* node, uint64_t* random) except -1 nogil:
-        self.sampler.draw(random)
-        self.sample(node, random)
+    cdef int score(self, const Members* node, Nonzeros nonzeros, uint64_t* random) except -1 nogil:
+        """Score random candidates, or those that `nonzeros` nominates if it is given."""
+        cdef int32_t columns[2 * LANES]
+        if nonzeros is None:
+            self.sampler.draw(random)
+            self.sample(node, random)
+        else:
+            self.sample(node, random)
+            nonzeros.nominate(&self.cloud, self.row_numbers.data(), random, columns)
+            self.sampler.adopt(columns, random)
         cdef int64_t n_places = self.sampler.n_tried * self.sampler.width
         self.screened_place = -1
         if self.sampler.screened >= 0:

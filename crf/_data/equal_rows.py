@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .table import Table, as_floats
 
@@ -62,11 +63,17 @@ def _twins_by_chance(table: Table, distinct: Numbers) -> float:
 
 def _cells(table: Table, rows: Any, n_columns: int) -> NDArray[np.float64]:
     """The first columns as numbers that are equal, bit for bit, where the cells are."""
-    cells = np.add(as_floats(table.numbers[rows, :n_columns]), 0.0, dtype=np.float64)
-    cells[np.isnan(cells)] = np.inf
+    cells = _alike(as_floats(table.numbers[rows, :n_columns]))
     for column, text in table.text.items():
         if column < n_columns:
             cells[:, column] = text.codes[rows]
+    return cells
+
+
+def _alike(numbers: NDArray[Any]) -> NDArray[np.float64]:
+    """A copy with one kind of zero, and one kind of NaN."""
+    cells = np.add(numbers, 0.0, dtype=np.float64)
+    cells[np.isnan(cells)] = np.inf
     return cells
 
 
@@ -74,11 +81,19 @@ def row_hashes(table: Table, most_columns: int | None = None) -> NDArray[np.uint
     """A number for each row that only the rows equal to it share, in so many first columns."""
     n_columns = min(most_columns or table.shape[1], table.shape[1])
     keys = np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) * 2 + 1
-    step, parts = max(1, _CHUNK_CELLS // n_columns), []
-    for start in range(0, table.shape[0], step):
-        bits = _cells(table, slice(start, start + step), n_columns).view(np.uint64)
-        for _ in range(2):  # a small whole number has only high bits, which must reach the low
-            bits ^= bits >> 32
-            bits *= keys
-        parts.append(bits.sum(axis=1))
-    return np.concatenate(parts)
+    if sparse.issparse(table.numbers):  # a zero adds nothing to the sum
+        cells, sums = sparse.coo_array(table.numbers[:, :n_columns]), np.zeros(table.shape[0], "u8")
+        cells.sum_duplicates()
+        np.add.at(sums, cells.row, _scramble(_alike(cells.data), keys[cells.col]))
+        return sums
+    step = max(1, _CHUNK_CELLS // n_columns)
+    chunks = (slice(start, start + step) for start in range(0, table.shape[0], step))
+    return np.concatenate([_scramble(_cells(table, at, n_columns), keys).sum(1) for at in chunks])
+
+
+def _scramble(cells: NDArray[np.float64], keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    bits = cells.view(np.uint64)
+    for _ in range(2):  # a small whole number has only high bits, which must reach the low
+        bits ^= bits >> 32
+        bits *= keys
+    return bits

@@ -11,9 +11,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .._core.scale import scale_rows
 from .._core.scorer import KERNEL_LANES
@@ -163,18 +165,32 @@ class Encoding:
 
     def _fill(self, table: Table, out: NDArray[np.float32]) -> None:
         """Encode some rows, which are few enough to stay in the cache."""
-        n_slots, values = len(self.order), as_floats(table.numbers)
-        infinite = scale_rows(values, self.order, self.scales, out)
+        n_slots, values = len(self.order), table.numbers
+        if sparse.issparse(values):
+            infinite = self._scale_sparse(values, out)
+        else:
+            infinite = scale_rows(as_floats(values), self.order, self.scales, out)
         if infinite >= 0:
             raise table.infinite(infinite)
         if len(self.missing_slots):
-            missing = np.isnan(values[:, self.order[self.missing_slots]])
+            missing = np.isnan(as_floats(values[:, self.order[self.missing_slots]]))
             out[:, n_slots : n_slots + len(self.missing_slots)] = missing * self.missing_factors
         for each, start in self.text_features():
             out[:, start : start + len(each.factors)] = each.encode(table.text[each.column])
         for calendar, parts in self.calendar_features():
             out[:, parts.start : parts.stop] = calendar.encode(table)
         out[:, len(self.sources) :] = 0
+
+    def _scale_sparse(self, values: Any, out: NDArray[np.float32]) -> int:
+        """`scale_rows`, for one row of zeros and then for the stored cells alone."""
+        scale_rows(np.zeros((1, values.shape[1])), self.order, self.scales, out)
+        out[1:, : len(self.order)] = out[0, : len(self.order)]
+        cells = sparse.coo_array(values[:, self.order])
+        cells.sum_duplicates()
+        scaled, each = np.empty((1, cells.nnz), np.float32), np.arange(cells.nnz, dtype=np.int32)
+        infinite = scale_rows(as_floats(cells.data[None]), each, self.scales[cells.col], scaled)
+        out[cells.row, cells.col] = scaled[0]
+        return -1 if infinite < 0 else int(self.order[cells.col[infinite]])
 
     def training_matrix(
         self,

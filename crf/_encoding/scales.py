@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -11,6 +14,9 @@ from .._data.table import Table, as_floats
 _SAMPLE_ROWS = 512  # a scale need only be rough, and sorting more costs time
 _FEWEST_DEVIATIONS = 4  # with fewer in the sample, the whole column is read
 _CHUNK_CELLS = 2**17  # small, since the allocator may keep these scratch arrays through the fit
+
+# Some places among the columns, and those columns' values as rows.
+Blocks = Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]
 
 
 def column_scales(
@@ -45,12 +51,9 @@ def column_scales(
 def _summarise(numbers: NDArray[np.floating], columns: NDArray[np.int32]) -> NDArray[np.float64]:
     """Rows: the median; the median non-zero half deviation from it; the clipped root mean
     square of the half deviations, in multiples of that; and how many are not zero."""
-    if sparse.issparse(numbers):
-        numbers = sparse.csc_array(numbers)
     out = np.empty((4, len(columns)))
-    step = max(1, _CHUNK_CELLS // numbers.shape[0])
-    for start in range(0, len(columns), step):
-        block = as_floats(numbers[:, columns[start : start + step]]).T.astype(np.float64, order="C")
+    blocks = _sparse_blocks if sparse.issparse(numbers) else _dense_blocks
+    for places, block in blocks(numbers, columns):
         block[np.isinf(block)] = np.nan  # refused by name when the matrix is built
         each = np.arange(len(block))
         n_known = np.maximum(np.count_nonzero(block == block, axis=1), 1)
@@ -63,6 +66,26 @@ def _summarise(numbers: NDArray[np.floating], columns: NDArray[np.int32]) -> NDA
         typical = np.where(count > 0, deviations[each, -1 - count // 2], 1.0)
         with np.errstate(over="ignore"):
             clipped = np.minimum(deviations / typical[:, None], 10.0)
+        n_known += numbers.shape[0] - block.shape[1]
         spread = np.sqrt(np.einsum("ij,ij->i", clipped, clipped) / n_known)
-        out[:, start : start + step] = centre, typical, spread, count
+        out[:, places] = centre, typical, spread, count
     return out
+
+
+def _dense_blocks(numbers: NDArray[np.floating], columns: NDArray[np.int32]) -> Blocks:
+    step = max(1, _CHUNK_CELLS // len(numbers))
+    for places in np.split(np.arange(len(columns)), range(step, len(columns), step)):
+        yield places, as_floats(numbers[:, columns[places]]).T.astype(np.float64, order="C")
+
+
+def _sparse_blocks(numbers: Any, columns: NDArray[np.int32]) -> Blocks:
+    """A column keeps only as many of its zeros as leave its median at 0."""
+    by_column = sparse.csr_array(numbers[:, columns].T)
+    by_column.sum_duplicates()
+    lengths = np.minimum(2 << np.frexp(np.diff(by_column.indptr))[1], numbers.shape[0])
+    for length in np.unique(lengths).tolist():
+        alike, step = np.flatnonzero(lengths == length), max(1, _CHUNK_CELLS // length)
+        for places in np.split(alike, range(step, len(alike), step)):
+            some, block = by_column[places], np.zeros((len(places), length))
+            block[np.arange(length) < np.diff(some.indptr)[:, None]] = some.data
+            yield places, block

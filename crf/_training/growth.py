@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._core.alignment import aligned
 from .._core.grow import Grower
+from .._core.nonzeros import Nonzeros
 from .._core.rules import Rules
 from .._core.sampler import Sampler
 from .._core.scorer import Scorer
@@ -37,6 +38,7 @@ class Sample(NamedTuple):
     order: NDArray[np.int32]  # of the rows, by `y`
     copies: NDArray[np.int32]  # a number that only a row's copies share; empty if there are none
     patterns: NDArray[np.int8]  # (screened pairs, rows)
+    nonzeros: NDArray[np.int64]  # their places in the flattened matrix, if it is sparse; else empty
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,10 @@ class Planter:
         self._stand_for = None  # relative to a row that is thinned in full
         if np.any(strata[:, 1] < plan.thinning):
             self._stand_for = (strata[:, 1] / plan.thinning).astype(np.float32)[sample.y]
-        self._grower = Grower(sample.matrix, rules, recorder, strata, plan)
+        nonzeros = None
+        if plan.quick_share and len(sample.nonzeros):
+            nonzeros = Nonzeros(sample.matrix, sample.nonzeros)
+        self._grower = Grower(sample.matrix, nonzeros, rules, recorder, strata, plan)
 
     def grow(self, row_weights: NDArray[np.float32], seeds: Sequence[int]) -> PlainTrees:
         """A tree for each seed, all with the same weights."""
@@ -141,13 +146,14 @@ def grow_block(
     order: NDArray[np.int32],
     copies: NDArray[np.int32],
     patterns: NDArray[np.int8],
+    nonzeros: NDArray[np.int64],
     baselines: NDArray[np.float32] | None,
     cancelled: NDArray[np.uint8],
     plan: TreePlan,
     numbers: range,
 ) -> Forest:
     """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
-    sample = Sample(*aligned((matrix, y, weights, order, copies, patterns)))
+    sample = Sample(*aligned((matrix, y, weights, order, copies, patterns, nonzeros)))
     tally = Tally(plan.space.n_pairs)
     # A guess at the logs' size. It decides only speed and memory: the sums come out the same.
     log_bytes = len(numbers) * plan.n_candidates * len(y)

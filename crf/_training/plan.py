@@ -7,6 +7,7 @@ from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.scorer import forced_kernel
 from .._core.tally import SMALLEST_POOLED_SHARE
@@ -27,6 +28,8 @@ _SMALLEST_FOR_A_NUMBER = 8  # rows; 2 takes twice as long, for 0.05 points on th
 # grows faster, but misses rare categories and the fine detail of a clean table.
 _FEWEST_IN_A_TREE, _FEWEST_IN_A_NODE = 2**16, 16
 _QUICK_SHARE = 1 / 16  # of the rows; a larger one is faster, and costs accuracy on small tables
+# A narrower or fuller matrix gains less from a list of its cells, which takes memory in each worker.
+_SPARSE_COLUMNS, _SPARSE_SHARE = 256, 1 / 32
 
 
 def plan_trees(
@@ -43,7 +46,10 @@ def plan_trees(
         patterns = screened.patterns(data.encoding, data.table, data.matrix, data.folds, data.n_jobs)
         screened_features = screened.features(data.encoding)
     order = stable_order(y)
-    sample = Sample(data.matrix, y, data.tree_weights, order, data.copies, patterns)
+    nonzeros = np.zeros(0, np.int64)
+    if space.one_group and _is_sparse(data.matrix):
+        nonzeros = np.flatnonzero(data.matrix != 0)
+    sample = Sample(data.matrix, y, data.tree_weights, order, data.copies, patterns, nonzeros)
     return sample, TreePlan(
         space=space,
         features=data.encoding.features(),
@@ -63,6 +69,12 @@ def plan_trees(
         seed=seed,
         kernel=forced_kernel(),
     )
+
+
+def _is_sparse(matrix: NDArray[np.float32]) -> bool:
+    """Whether nearly all cells are 0, which stands for their column's median, in some 100 rows."""
+    some = matrix[:: -(-len(matrix) // 100)]
+    return some.shape[1] >= _SPARSE_COLUMNS and np.mean(some != 0) < _SPARSE_SHARE
 
 
 def _count_rows(value: float, n_rows: int) -> int:

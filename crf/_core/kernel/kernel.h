@@ -16,7 +16,7 @@
 
 namespace crf {
 
-constexpr int MOST_QUICK_ROWS = 128;  // in a node for `quick_line`; more are faster, and less accurate
+constexpr int MOST_QUICK_ROWS = 256;  // in a node for `quick_line`; more are faster, and less accurate
 
 // The rows of one class in one node.
 struct Segment {

@@ -1,0 +1,27 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libcpp.vector cimport vector
+
+from .vector cimport Cloud
+
+
+cdef struct Cell:
+    int32_t at  # its column in a row's list, or its row in a column's
+    float value
+
+
+# One column's weighted sums over some rows: of x, of its square, and of x times the target.
+cdef struct Moments:
+    float total, squares, cross
+
+
+cdef class Nonzeros:
+    cdef:
+        vector[Cell] by_row, by_column
+        vector[int64_t] row_starts, column_starts
+        vector[Moments] moments
+        vector[float] plane  # two columns, side by side; all 0 between uses
+
+    cdef void nominate(
+        self, const Cloud* cloud, const int32_t* rows, uint64_t* random, int32_t* columns
+    ) noexcept nogil
+    cdef void lay_out(self, int32_t a, int32_t b, float factor) noexcept nogil
