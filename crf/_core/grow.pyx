@@ -17,9 +17,9 @@ from .tally import SMALLEST_POOLED_SHARE
 # Credit for a gain is discounted by its share beyond that, squared. More takes more from columns of
 # noise, and from those that matter only in small nodes.
 cdef double GAIN_BY_CHANCE = 8
-# On a sparse matrix only the first levels draw random pairs, and count in the importances. More
-# levels would steady those, but each costs as much as fifty of the later ones.
-cdef int32_t DRAWN_LEVELS = 4
+# On a sparse matrix, only the first levels draw random pairs, for the sake of the importances. More
+# would steady those, but these already take as long as the rest of the tree.
+cdef int32_t DRAWN_LEVELS = 2
 
 
 # A node that waits its turn. Its segments are the last on the stack when that comes.
@@ -251,11 +251,10 @@ cdef class Grower:
         cdef Segment halves[2]
         if node.targets:
             relabel(&scored, halves)
-        cdef bint draws = self.nonzeros is None or depth < DRAWN_LEVELS
-        if draws:
-            self.scorer.score(&scored, None, &self.random)
-        else:
-            self.scorer.score(&scored, self.nonzeros, &self.random)
+        cdef bint draws = self.nonzeros is None or (
+            depth < DRAWN_LEVELS and self.recorder is not None
+        )
+        self.scorer.score(&scored, self.nonzeros, draws, &self.random)
         self.rules.rank()
         while self.rules.propose(&scored, &self.random, split):
             if self.partition(node, split.node):

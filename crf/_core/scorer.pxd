@@ -34,8 +34,10 @@ cdef class Scorer:
         vector[BlockScores] scores
         int64_t screened_place  # of the screened pair's own plane, or -1; its pattern's is the next
 
-    cdef int score(self, const Members* node, Nonzeros nonzeros, uint64_t* random) except -1 nogil
-    cdef int sample(self, const Members* node, uint64_t* random) except -1 nogil
+    cdef int score(
+        self, const Members* node, Nonzeros nonzeros, bint draws, uint64_t* random
+    ) except -1 nogil
+    cdef int sample(self, const Members* node, int64_t max_rows, uint64_t* random) except -1 nogil
     cdef int score_runs(self) except -1 nogil
     cdef int score_singles(self, int64_t first_run) except -1 nogil
     cdef void judge_pattern(self) noexcept nogil

@@ -11,6 +11,7 @@ from .vector cimport LANES, avx2_kernel, avx512_kernel, portable_kernel
 
 cdef enum:
     FEWEST_ROWS_PER_CLASS = 8  # in a sampled node
+    SPARSE_FACTOR = 8  # times the rows, for a draw to meet a rare column's values; more cost time
     MOST_GAPS = 64  # a sampled Eq. 10 compares each class with about this many others
     MOST_SHAPES = 4096  # bounds the scratch of one kernel call
     WORK_PER_POLL = 1 << 22  # row visits: some tens of milliseconds
@@ -57,14 +58,16 @@ cdef class Scorer:
         self.max_rows = max_rows or 0
         self.cancelled = cancelled
 
-    cdef int score(self, const Members* node, Nonzeros nonzeros, uint64_t* random) except -1 nogil:
-        """Score random candidates, or those that `nonzeros` nominates if it is given."""
+    cdef int score(
+        self, const Members* node, Nonzeros nonzeros, bint draws, uint64_t* random
+    ) except -1 nogil:
+        """Score a draw of candidates, or else those that a sparse matrix's `nonzeros` nominate."""
         cdef int32_t columns[2 * LANES]
-        if nonzeros is None:
+        if draws:
             self.sampler.draw(random)
-            self.sample(node, random)
+            self.sample(node, self.max_rows * (1 if nonzeros is None else SPARSE_FACTOR), random)
         else:
-            self.sample(node, random)
+            self.sample(node, self.max_rows, random)
             nonzeros.nominate(&self.cloud, self.row_numbers.data(), random, columns)
             self.sampler.adopt(columns, random)
         cdef int64_t n_places = self.sampler.n_tried * self.sampler.width
@@ -94,11 +97,11 @@ cdef class Scorer:
         if explained > self.chance + BEYOND_CHANCE * deviation:
             self.along_pattern = self.separability(place)
 
-    cdef int sample(self, const Members* node, uint64_t* random) except -1 nogil:
+    cdef int sample(self, const Members* node, int64_t max_rows, uint64_t* random) except -1 nogil:
         """List the rows to score: all, or an even spread through each large class."""
         cdef int64_t quota = node.stop - node.start
-        if 0 < self.max_rows < quota:
-            quota = max(self.max_rows // node.n_segments, <int64_t>FEWEST_ROWS_PER_CLASS)
+        if 0 < max_rows < quota:
+            quota = max(max_rows // node.n_segments, <int64_t>FEWEST_ROWS_PER_CLASS)
         cdef size_t most = min(quota * node.n_segments, <int64_t>(node.stop - node.start))
         if self.rows.size() < most:
             self.rows.resize(most)
