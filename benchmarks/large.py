@@ -24,7 +24,7 @@ from . import large_tables, tables
 from .measure import seconds
 from .real import ABLATIONS, class_scores, prepare
 
-MODELS = ["crf", "LightGBM", "crf, two threads"]
+MODELS = ["crf", "LightGBM"]
 
 
 def tune_and_refit(model: Any, X: pd.DataFrame, y: Any, strata: Any) -> None:

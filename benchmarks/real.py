@@ -38,7 +38,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no-screen": {"interactions": False},
     "no-skipping": {"skip_small_nodes": False},
 }
-_SETTINGS = ABLATIONS | {"crf": {}, "crf, two threads": {"n_jobs": 2}}
+_SETTINGS = ABLATIONS | {"crf": {}}
 
 
 class MeanOfFolds:

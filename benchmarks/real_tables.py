@@ -104,7 +104,7 @@ REGRESSION = {
 }
 # The defaults were chosen on every second table. The others only confirm them.
 DESIGN = [*list(CLASSIFICATION)[::2], *list(REGRESSION)[::2]]
-# These are only timed. No setting or code was tuned on them.
+# These are only timed, by speed.py. No setting or code was tuned on them.
 TIMED_CLASSIFICATION = {
     "credit": Source("r", "modeldata/credit_data", "Status"),
     "lending": Source("r", "modeldata/lending_club", "Class"),

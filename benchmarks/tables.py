@@ -90,11 +90,15 @@ def noisy(n_rows: int, seed: int) -> tuple[Any, Any]:
 
 
 def mixed(n_rows: int, seed: int) -> tuple[pd.DataFrame, Any]:
-    """20 normal columns and four of text, with a signal like that of `noisy`, but no noise yet."""
+    """20 normal columns and four of text, and a signal with no noise yet.
+
+    It has slopes, a curve, a product, an XOR, and a wave in three columns that only trees can fit.
+    """
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, 20))
     signal = X[:, :5] @ [0.8, -0.6, 0.5, 0.3, -0.2] + np.sin(2 * X[:, 5])
     signal += 0.8 * X[:, 6] * X[:, 7] + 0.7 * np.sign(X[:, 8] * X[:, 0])
+    signal += np.sin(X[:, 9:12].sum(axis=1))
     table = pd.DataFrame(X).add_prefix("x")
     for n_levels in 3, 10, 50, 500:
         codes = rng.integers(n_levels, size=n_rows)
