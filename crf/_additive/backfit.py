@@ -26,6 +26,9 @@ from .terms import Terms
 
 N_FOLDS = curves.N_FOLDS
 SWEEPS = 8  # more let correlated columns settle, and cost time in proportion
+# The fit ends early once no value moves by more than this, on the scale of the link. A higher bar
+# saves sweeps on smaller tables too, but leaves correlated columns short of their best values.
+_SETTLED = 0.01
 _FIRST_VARIANCE = 0.1  # only a start; each sweep estimates it again
 # Past these sizes the fit would cost about as much as the trees, or hold too many scores.
 _MOST_COLUMNS = 4096
@@ -110,13 +113,15 @@ def backfit(
 
     rng = np.random.default_rng(0)
     for _ in range(n_sweeps):
-        moments[:] = 0
+        moments[:], before = 0, values.copy()
         # Half of the classes step side by side. Two that compete for the same rows overshoot if
         # they step together, so each sweep has other halves.
         for half in np.array_split(rng.permutation(n_scores), min(n_scores, 2)):
             step = partial(sweep, total_odds=odds.sum(axis=0))
             map_in_threads(step, half.tolist(), n_rows, n_jobs)
         variances = _prior_variances(moments.sum(axis=0))
+        if np.all(np.abs(values - before) < _SETTLED):
+            break
     scores -= start
     return FoldedFit(values[:, 0], intercepts, scores, folds, start[:, 0, 0])
 

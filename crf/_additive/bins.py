@@ -8,7 +8,9 @@ into as many bins as its rows allow.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +90,16 @@ class Binned:
         if self.terms.is_text(term):
             return np.minimum(np.arange(len(counts)), n_bins - 1).astype(np.uint8)
         return curves.even_bins(counts, n_bins)
+
+    def in_bins(
+        self, terms: Sequence[int], merges: list[NDArray[np.uint8]], rows: Any, n_jobs: int | None
+    ) -> NDArray[np.uint8]:
+        """Of shape (terms, rows): the rows' bins, given each term's `merged` codes."""
+
+        def of_term(at: int) -> NDArray[np.uint8]:
+            return merges[at].take(self.codes[terms[at], rows])
+
+        return np.array(map_in_threads(of_term, range(len(terms)), len(self.matrix), n_jobs))
 
     def edges(self, term: int, merged: NDArray[np.uint8]) -> NDArray[np.float32]:
         """The values that part those bins: midway between the rows on either side."""

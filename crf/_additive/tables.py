@@ -52,7 +52,7 @@ def fit_tables(
     keys, inverse = np.unique((pairs * 256 + n_bins).ravel(), return_inverse=True)
     terms, places = (keys // 256).tolist(), np.array(inverse, np.int32).reshape(-1, 2)
     merges = [binned.merged(*divmod(key, 256)) for key in keys.tolist()]
-    bins = np.array([merge.take(binned.codes[t]) for t, merge in zip(terms, merges, strict=True)])
+    bins = binned.in_bins(terms, merges, slice(None), n_jobs)
     sizes = np.array([int(each[-1]) + 1 for each in merges], np.int32)
 
     stage, n_misses = _Stage(fit, target, weights), 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from numpy.typing import NDArray
 
 from .._core.cells import CHUNK_ROWS, CHUNK_SUM, LEFT_OUT, N_BINS, CellTest
 from .._core.scorer import forced_kernel
+from .._parallel import map_in_threads
 
 _EMPTY = 1e-3  # a cell with less variance than this holds no information
+
+WholeNumbers = tuple[NDArray[np.float32], NDArray[np.float64]]
 
 
 @dataclass
@@ -22,7 +26,7 @@ class Residuals:
     variances: NDArray[np.floating]
     hessians: NDArray[np.floating] | None = None  # where they are not the variances
 
-    def whole_numbers(self) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+    def whole_numbers(self) -> WholeNumbers:
         """The values as large as the compiled test can sum exactly, and their units."""
         parts = [self.residuals, self.variances, self.hessians]
         values = np.array([part for part in parts if part is not None], np.float64)
@@ -71,19 +75,21 @@ class Bins:
 
 
 class PairTest:
-    """The test of some left columns against any right ones."""
+    """The test of some left columns against any right ones. Threads share the contrasts."""
 
-    def __init__(
-        self, left: Bins, parts: list[tuple[NDArray[np.float32], NDArray[np.float64]]]
-    ) -> None:
-        self._n_left = len(left.codes)
-        self._tests = [
-            CellTest(left.codes, left.scores, *part, _EMPTY, forced_kernel()) for part in parts
-        ]
+    def __init__(self, left: Bins, parts: list[WholeNumbers], n_jobs: int | None) -> None:
+        def prepare(part: WholeNumbers) -> CellTest:
+            return CellTest(left.codes, left.scores, *part, _EMPTY, forced_kernel())
+
+        self._shape, self._n_jobs = left.codes.shape, n_jobs
+        self._tests = map_in_threads(prepare, parts, self._shape[1], n_jobs)
 
     def against(self, right: Bins) -> NDArray[np.float64]:
         """Of shape (5, left, right), as `CellTest.add` describes it."""
-        out = np.zeros((5, self._n_left, len(right.codes)))
-        for test in self._tests:
+
+        def run(test: CellTest) -> NDArray[np.float64]:
+            out = np.zeros((5, self._shape[0], len(right.codes)))
             test.add(right.codes, right.scores, out)
-        return out
+            return out
+
+        return reduce(np.add, map_in_threads(run, self._tests, self._shape[1], self._n_jobs))

@@ -31,12 +31,14 @@ class Screen:
         parts: list[Residuals],
         columns: Columns | None = None,
         clustering: Clustering | None = None,
+        n_jobs: int | None = 1,
     ) -> None:
+        self._n_jobs = n_jobs
         self.bins, self.parts, self.columns, self.n_rows = bins, parts, columns, bins.codes.shape[1]
         self._clustering, self._whole = clustering, [part.whole_numbers() for part in parts]
 
     def prepare(self, left: Positions) -> PairTest:
-        return PairTest(self.bins.take(left), self._whole)
+        return PairTest(self.bins.take(left), self._whole, self._n_jobs)
 
     def block(
         self, prepared: PairTest, left: Positions, right: Positions, wanted: NDArray[np.bool_]

@@ -21,6 +21,7 @@ from .._interactions.cells import Bins, Residuals, class_residuals
 from .._interactions.scan import SIGNIFICANT, scan, strips_of_groups
 from .._interactions.screen import Screen
 from .._model.screened import ScreenedPairs
+from .._parallel import map_in_threads
 from .rows import SEED, TrainingSet
 
 _MOST_PAIRS = 32  # more would leave each too few nodes
@@ -61,7 +62,7 @@ def screen_pairs(
     binned, terms = data.binned, data.binned.terms
     rows = np.sort(np.random.default_rng([SEED, 4]).permutation(len(data.target))[:n_rows])
     quartiles = [binned.merged(term, N_BINS) for term in range(len(terms))]
-    bins = np.array([each.take(binned.codes[term, rows]) for term, each in enumerate(quartiles)])
+    bins = binned.in_bins(range(len(terms)), quartiles, rows, data.n_jobs)
     trends = np.zeros((len(terms), N_BINS))
     trends[: len(terms.features)] = np.arange(N_BINS)  # categories have no order
     residuals = _residuals(data, fit, rows)
@@ -69,24 +70,31 @@ def screen_pairs(
     sources = terms.sources(data.encoding)
     left, right = (np.flatnonzero(np.isin(sources, sides[at])).astype(np.int32) for at in (0, -1))
     strips = strips_of_groups(left, right, len(terms), len(rows))
-    found = scan(Screen(Bins.of(bins, trends), residuals), strips, 2 * _MOST_PAIRS, data.n_jobs)
+    # The threads share the strips or, on a table so narrow that it has only one, the classes.
+    screen = Screen(Bins.of(bins, trends), residuals, n_jobs=1 if strips[1:] else data.n_jobs)
+    found = scan(screen, strips, 2 * _MOST_PAIRS, data.n_jobs)
     kept = found.kept.take(found.kept.scores > np.log10(max(found.n_tests, 1) / SIGNIFICANT))
 
-    tables, features = {}, terms.choices(data.encoding)
+    pairs, features = {}, terms.choices(data.encoding)
     # One column may have several terms, but each part of a date counts as a column of its own.
     for _, parts in data.encoding.calendar_features():
         own = np.flatnonzero(np.isin(terms.features, parts))
         sources[own] = data.table.shape[1] + own  # numbers that no column has
     for a, b in zip(kept.a.tolist(), kept.b.tolist(), strict=True):
         columns = frozenset(sources[[a, b]].tolist())
-        if len(columns) == 2 and columns not in tables and features[a] and features[b]:
-            edges = binned.edges(a, quartiles[a]), binned.edges(b, quartiles[b])
-            shape = len(edges[0]) + 1, len(edges[1]) + 1, N_FOLDS
-            cells = np.ravel_multi_index((bins[a], bins[b], data.folds[rows]), shape)
-            tables[columns] = PairTable((a, b), edges, _pattern(residuals, cells, shape))
-        if len(tables) == _MOST_PAIRS:
-            break
-    return ScreenedPairs(terms, list(tables.values())) if tables else None
+        if len(columns) == 2 and columns not in pairs and features[a] and features[b]:
+            pairs[columns] = a, b
+    strongest = list(pairs.values())[:_MOST_PAIRS]
+    used = np.unique(strongest).tolist()
+    edges = map_in_threads(lambda t: binned.edges(t, quartiles[t]), used, len(rows), data.n_jobs)
+
+    tables, folds = [], data.folds[rows]
+    for a, b in strongest:
+        own_edges = edges[used.index(a)], edges[used.index(b)]
+        shape = len(own_edges[0]) + 1, len(own_edges[1]) + 1, N_FOLDS
+        cells = np.ravel_multi_index((bins[a], bins[b], folds), shape)
+        tables.append(PairTable((a, b), own_edges, _pattern(residuals, cells, shape)))
+    return ScreenedPairs(terms, tables) if tables else None
 
 
 def _residuals(data: TrainingSet, fit: FoldedFit | None, rows: NDArray[np.intp]) -> list[Residuals]:

@@ -21,6 +21,7 @@ def test_backfitting_reaches_the_dense_solution(rng, monkeypatch):
     terms, codes, folds = binned.terms, binned.codes, np.arange(500, dtype=np.int32) % 4
     monkeypatch.setattr(fit, "_prior_variances", lambda _: np.full((2, 2), 0.1))
     monkeypatch.setattr(fit, "dispersion", lambda *_: np.float32(1))
+    monkeypatch.setattr(fit, "_SETTLED", 0)
     found = fit.backfit(terms, codes, Target(y, Loss()), ones, folds, 200)
 
     # A constant, a line, a random walk along the knots, and a value for each category.

@@ -62,7 +62,7 @@ def test_the_statistics_are_what_weighted_least_squares_leaves(rng, monkeypatch,
     codes[1] = np.where(rng.random(1500) < 0.5, codes[0], codes[1]) * (codes[0] != 2)
     bins, variances = Bins(codes, rng.normal(size=(11, 4))), rng.uniform(1, 2, 1500)
     residuals = rng.normal(size=1500) * variances
-    found = PairTest(bins, [Residuals(residuals, variances).whole_numbers()]).against(bins)
+    found = PairTest(bins, [Residuals(residuals, variances).whole_numbers()], 1).against(bins)
 
     def explained(design, rows):
         root = np.sqrt(variances[rows])

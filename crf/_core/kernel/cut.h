@@ -22,6 +22,8 @@ class Cutter {
     // Of the impurity, which a cut between classes must remove at least. Exact cuts of less plain
     // rules cost the clean suite 0.3 points, since all trees then cut alike.
     static constexpr double LEAST_REMOVED = 0.9;
+    // Of what a slope explains, which a cut of a number must reach. Less searches more nodes in vain.
+    static constexpr double STEP_SHARE = 0.95;
     // The first of so many parts of the rows mostly shows that no cut will. A smaller one seldom can.
     static constexpr int TURNS = 4;
 
@@ -121,6 +123,19 @@ class Cutter {
         return left_over > (1 - LEAST_REMOVED) * node.segments[0].weight * second_share(node);
     }
 
+    // Whether a number rises so evenly along the cut's way that a slope fits it better than the cut.
+    // Any cut will then do. Neither explains over 3/4 of the other, and on two values they tie.
+    bool is_slope(const Cut& cut) const {
+        const Sum all = below[cut.way][BINS - 1];
+        double total = 0, squares = 0, cross = 0;
+        for (int k = 0; k < BINS; k++) {
+            const Sum& own = in_bin[cut.way][k];
+            total += own.weight * k, squares += own.weight * k * k, cross += own.excess * k;
+        }
+        cross -= total * all.excess / all.weight, squares -= total * total / all.weight;
+        return cross * cross * STEP_SHARE > cut.gain * squares;
+    }
+
     // The best threshold among the rows of bins `first` to `last`.
     float refine(const Members& node, int way, int first, int last) {
         items.resize(node.stop - node.start + 1);
@@ -166,7 +181,7 @@ class Cutter {
         Line found = line;
         found.purity = -1;
         count(node, 0);
-        if (!node.targets && is_hopeless(node, best_cut())) return found;
+        if (node.targets ? is_slope(best_cut()) : is_hopeless(node, best_cut())) return found;
         for (int turn = 1; turn < TURNS; turn++) count(node, turn);
         const Cut best = best_cut();
         if (best.gain < 0 || (!node.targets && is_hopeless(node, best))) return found;
