@@ -91,7 +91,9 @@ def real(_: Path, seed: int) -> None:
     }
     rows = {}
     for key, names in groups.items():
-        times = pd.DataFrame({name: _fit_times(name, key[0] == "classes", seed) for name in names}).T
+        times = pd.DataFrame(
+            {name: _fit_times(name, key[0] == "classes", seed) for name in names}
+        ).T
         boosted = times["LightGBM"] / times["crf"]
         forest = times[list(PEERS)].min(axis=1) / times["crf"]
         rows[key] = {

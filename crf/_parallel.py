@@ -1,4 +1,4 @@
-"""Spread work over workers. The only module that uses joblib."""
+"""Spread work over workers. The only module that uses joblib, or starts threads."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def count_workers(n_jobs: int | None) -> int:
 def count_threads(n_jobs: int | None) -> int:
     """The workers for a job that stays on this machine."""
     count = count_workers(n_jobs)
-    return count if n_jobs and n_jobs > 0 else min(count, cpu_count())
+    return count if count == 1 or (n_jobs and n_jobs > 0) else min(count, cpu_count())
 
 
 def run_anywhere(
@@ -70,7 +70,7 @@ def run_in_threads(
 ) -> list[Result]:
     """`work(task, cancelled)` for each task. Ctrl-C or an error sets the flag."""
     cancelled = np.zeros(1, np.uint8)
-    n_threads = 1 if n_jobs == 1 else min(count_threads(n_jobs), len(tasks))
+    n_threads = min(count_threads(n_jobs), len(tasks))
     if n_threads <= 1:
         return [work(task, cancelled) for task in tasks]
     # Not joblib, which looks for results only every 10 ms: longer than many of these jobs take.

@@ -3,12 +3,14 @@
 import multiprocessing
 
 import joblib
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from crf._parallel import count_workers
+from crf._training import plan
 
-from .helpers import forest
+from .helpers import forest, mixed_frame, regressor
 
 
 @pytest.mark.parametrize("backend", ["multiprocessing", "loky", "threading", "sequential"])
@@ -29,3 +31,22 @@ def test_a_daemon_keeps_to_its_share_of_the_cores(blobs, monkeypatch):
         shares, *counts = pool.apply(fit_with_all_cores, blobs)
     assert counts == [1, 3]
     assert_array_equal(shares, forest().fit(*blobs).predict_proba(blobs[0]))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_every_stage_gives_the_same_bits_on_any_number_of_threads(rng, monkeypatch, n_classes):
+    """The table is large enough for each stage to use threads, and for the trees to be thinned."""
+    monkeypatch.setattr(plan, "_FEWEST_IN_A_TREE", 2000)
+    X = mixed_frame(rng, 12_000)[0].assign(a=rng.normal(size=12_000), b=rng.normal(size=12_000))
+    X["town"] = rng.choice(list("abcdefghij"), 12_000)
+    y = X["a"] * X["b"] + X["count"] * (X["colour"] == "red") / 4 + rng.normal(size=12_000)
+    if n_classes:
+        y = pd.qcut(y, n_classes, labels=False)
+    fits = [
+        (forest if n_classes else regressor)(6, smoothing=100, n_jobs=n_jobs).fit(X, y)
+        for n_jobs in (1, 2, 3)
+    ]
+    assert fits[0]._model.screened and fits[0]._model.additive.tables
+    assert (
+        len({joblib.hash(each.set_params(n_jobs=1).__getstate__()["_model"]) for each in fits}) == 1
+    )

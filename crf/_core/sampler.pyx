@@ -167,7 +167,10 @@ cdef class Sampler:
         return 0
 
     cdef void draw_quickly(self, uint64_t* random, int32_t* columns) noexcept nogil:
-        """Give the features of LANES neighbouring left slots, and then of as many right ones."""
+        """Give the features of LANES neighbouring left slots, and then of as many right ones.
+
+        A screened pair takes the first lane, or small nodes would seldom meet it.
+        """
         cdef uint64_t bits = random_bits(random)
         cdef int32_t left = (bits >> 32) * self.n_left >> 32
         cdef int32_t right = (bits & 0xFFFFFFFFULL) * self.n_right >> 32
@@ -183,6 +186,9 @@ cdef class Sampler:
                 slot = columns[k]
                 count = starts[slot + 1] - starts[slot]
                 columns[k] = self.features[starts[slot] + ((bits >> 32) * count >> 32)]
+        if self.n_screened:
+            slot = self.first_screened + 2 * random_below(random, self.n_screened)
+            columns[0], columns[LANES] = self.feature(slot, random), self.feature(slot + 1, random)
 
     cdef bint take(self, int64_t cell) noexcept nogil:
         """Enter a cell in the hash set of this draw; false if it was there."""

@@ -21,7 +21,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import FoldedFit
+from .._additive.backfit import N_FOLDS, FoldedFit
 from .._core.shrink import SHARE_FLOOR
 from .._data.targets import Target
 from .._model.stacking import Stacking
@@ -82,7 +82,9 @@ def choose_stacking(
         shrinkages = np.array([float(smoothing)])
     elif not target.n_classes:
         splits = _UNSHRUNK_SPLITS[len(target) / 8 >= _UNSHRUNK_SPLITS]
-    shrinker = LeafShrinker(trees_alone, shrinkages, splits, data.signs)
+    # A validation tree lacks a fold's rows. With less shrinkage it keeps as much of each step as
+    # the forest's trees will, which the weights must suit.
+    shrinker = LeafShrinker(trees_alone, shrinkages * (1 - 1 / N_FOLDS), splits, data.signs)
     means = predict_held_out(data, sample, plan, fit, held_out, shrinker)
 
     judge = _Judge(data, rows, fit, means, trees_alone)

@@ -28,7 +28,7 @@ _SMALLEST_FOR_A_NUMBER = 8  # rows; 2 takes twice as long, for 0.05 points on th
 # grows faster, but misses rare categories and the fine detail of a clean table.
 _FEWEST_IN_A_TREE, _FEWEST_IN_A_NODE = 2**16, 16
 _QUICK_SHARE = 1 / 16  # of the rows; a larger one is faster, and costs accuracy on small tables
-# A narrower or fuller matrix gains less from a list of its cells, which takes memory in each worker.
+# A narrower or fuller matrix gains less from a list of its cells, which each worker must hold.
 _SPARSE_COLUMNS, _SPARSE_SHARE = 256, 1 / 32
 
 
@@ -43,7 +43,9 @@ def plan_trees(
     y, n_rows = data.target.values, len(data.target)
     patterns, screened_features = np.zeros((0, n_rows), np.int8), []
     if screened:
-        patterns = screened.patterns(data.encoding, data.table, data.matrix, data.folds, data.n_jobs)
+        patterns = screened.patterns(
+            data.encoding, data.table, data.matrix, data.folds, data.n_jobs
+        )
         screened_features = screened.features(data.encoding)
     order = stable_order(y)
     nonzeros = np.zeros(0, np.int64)

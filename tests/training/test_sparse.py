@@ -1,0 +1,74 @@
+"""Wide tables that are nearly all zeros."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
+
+from crf._core.scorer import kernel_names
+from crf._data.equal_rows import row_hashes
+from crf._data.table import Table
+from crf._encoding.matrix import Encoding
+
+from ..helpers import forest, regressor
+
+
+@pytest.fixture
+def words(rng):
+    """Only the first 10 of 400 rare columns matter."""
+    X = sparse.random(2000, 400, density=0.02, format="csr", random_state=0)
+    return X, X[:, :10] @ np.resize([3, -3], 10) + rng.normal(0, 0.2, 2000)
+
+
+def test_the_stored_cells_alone_give_the_encoding_of_the_dense_table(rng):
+    shares = np.geomspace(0.001, 1, 40)
+    X = rng.normal(3, 2, size=(900, 40)).round() * (rng.random((900, 40)) < shares)
+    X[rng.random(X.shape) < 0.002] = np.nan
+    cells = sparse.csr_array(X)
+    # Each cell as two halves, which SciPy adds up.
+    halves = np.repeat(cells.data / 2, 2), np.repeat(cells.indices, 2), 2 * cells.indptr
+    dense, stored = Table(X), Table(sparse.csr_array(halves, X.shape))
+    encoding = Encoding.without_target(dense)
+    assert_allclose(Encoding.without_target(stored).scales, encoding.scales, rtol=1e-12)
+    assert_array_equal(encoding.matrix(stored), encoding.matrix(dense))
+    assert_array_equal(row_hashes(stored), row_hashes(dense))
+
+
+def test_a_stored_infinity_is_refused_by_its_column(words):
+    X = words[0].tolil()
+    X[1500, 123] = np.inf
+    with pytest.raises(ValueError, match="'x123' holds infinity"):
+        regressor(1).fit(X.tocsr(), words[1])
+
+
+def test_every_form_kernel_and_thread_count_gives_the_same_bits(words, monkeypatch):
+    X, y = words
+    expected = regressor(4).fit(X.toarray(), y)
+    for kernel in kernel_names():
+        monkeypatch.setenv("CRF_KERNEL", kernel)
+        fitted = regressor(4, n_jobs=2).fit(X, y)
+        assert_array_equal(fitted.predict(X), expected.predict(X.toarray()))
+        assert_array_equal(fitted.pair_importances_, expected.pair_importances_)
+
+
+def test_leaves_hold_the_means_of_the_rows_that_reach_them(words):
+    X, y = words
+    fitted = regressor(1, smoothing=1e-9, main_effects=False).fit(X, y)
+    leaves = fitted.apply(X)[:, 0]
+    means = (np.bincount(leaves, y) / np.bincount(leaves))[leaves]
+    assert len(set(leaves)) > 100 and np.corrcoef(means, fitted.predict(X))[0, 1] > 0.999
+    assert fitted.pair_draws_.sum() <= 2 * 3 * 282  # three nodes drew, and the matrix is symmetric
+
+
+def test_the_trees_find_the_few_columns_that_matter(words):
+    X, y = words[0], words[1] > 0.5
+    ours, peer = (
+        model.fit(X[:1500], y[:1500])
+        for model in (forest(50, main_effects=False), RandomForestClassifier(50, random_state=0))
+    )
+    areas = [roc_auc_score(y[1500:], each.predict_proba(X[1500:])[:, 1]) for each in (ours, peer)]
+    assert areas[0] > areas[1] - 0.02
+    for by_column in ours.feature_importances_, ours.pair_importances_.mean(axis=0):
+        assert set(np.argsort(-by_column)[:5]) == {0, 2, 4, 6, 8}
