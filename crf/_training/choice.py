@@ -2,8 +2,8 @@
 
 1. Validation trees predict the held-out rows under each candidate shrinkage (`validation.py`).
 2. Each candidate gets the stacking weights with the least held-out loss (`stacking.py`).
-3. Of the candidates within half a standard error of the best, the most shrunk wins. This is
-   Breiman's rule for pruning, with a narrower margin, which is kept to 0.05 to 0.5% of the loss.
+3. Of the candidates within a standard error of the best, the most shrunk wins. This is Breiman's
+   rule for pruning, but the margin is kept to 0.05 to 0.2% of the loss.
 
 Regression has two more rules, which are our own.
 
@@ -35,9 +35,9 @@ from .validation import TreeMeans, predict_held_out, rows_to_hold_out
 # In rows. The least is next to nothing, but not 0, which would also turn the stacking off.
 _SHRINKAGES = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
 _UNSHRUNK_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
-# Half a standard error is kept between these shares of the loss. A smaller difference does not
+# That standard error is kept between these shares of the loss. A smaller difference does not
 # matter however sure it is, and a larger one would give too much away on few rows.
-_AS_GOOD = (5e-4, 5e-3)
+_AS_GOOD = (5e-4, 2e-3)
 _CLEARLY_WORSE = 0.02  # of the loss, than with less shrinkage; more is then not tried
 # A mean of logarithms is high only where all trees agree, as they do on a large target that they
 # saw. The fit matches the training total, and so would take that excess from every new row. A
@@ -152,13 +152,12 @@ class _Judge:
         regression = StackingRegression(predictors, offsets, self.target, self.weights)
 
         candidates: list[Candidate] = []
-        weights = USUAL_WEIGHTS
         for at, shrinkage in enumerate(shrinkages.tolist()):
             predictors[TREES, 1:] = self.means.held_out[at, :, :n_scores]
             if n_scores == 1:
                 predictors[BASELINE, 1:] = self.means.held_out[at, :, 1:]
             predictors[:, 0] = (predictors[:, 1] + predictors[:, 2]) / 2
-            loss, weights = regression.fit(weights)
+            loss, weights = regression.fit()
             bias = alone.bias.copy()
             bias[-n_scores:] += weights[TILT] * tilt
             stacking = replace(
@@ -181,12 +180,14 @@ class _Judge:
         """Whether it predicts hardly more for the same rows if its trees saw them."""
         if self.means.in_sample is None:
             return True
-        memorised = _tree_scores(self.means.in_sample[at]) - _tree_scores(self.means.held_out[at])
+        in_trees, in_baseline = (self.means.in_sample[at] - self.means.held_out[at]).mean(axis=0)
+        stacking = candidate.stacking
 
         def total(scores: NDArray[np.float32]) -> float:
             return float(self.weights @ np.minimum(self.target.loss.means(scores), self.highest))
 
-        seen = candidate.scores[0] + candidate.stacking.tree_weight * memorised[0]
+        seen = candidate.scores[0] + stacking.tree_weight * in_trees
+        seen += stacking.baseline_weight * in_baseline
         return total(seen) <= _MOST_OVERSHOOT * total(candidate.scores[0])
 
     def most_shrunk_of_the_best(self, candidates: list[Candidate]) -> Candidate:
@@ -194,7 +195,7 @@ class _Judge:
         best_losses = self._losses(best.scores)
         for each in reversed(candidates):
             error = np.std(self._losses(each.scores) - best_losses) * np.sqrt(len(self.target))
-            if each.loss <= best.loss * (1 + np.clip(error / 2 / best.loss, *_AS_GOOD)):
+            if each.loss <= best.loss * (1 + np.clip(error / best.loss, *_AS_GOOD)):
                 return each
         return best
 

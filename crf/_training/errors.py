@@ -48,6 +48,9 @@ def fit_errors(
         held_out, additive = data.target.take(rows), fit.out_of_fold()[:, 0] + fit.start
         losses = [held_out.loss.losses(held_out.values, s[None]) for s in (additive[rows], scores)]
         if losses[0].sum() <= _AS_GOOD * losses[1].sum():
+            # Each gets the model's score of the same rank, since the two may differ near a bound.
+            ranked = np.sort(additive[rows])
+            additive += np.interp(additive, ranked, np.sort(scores) - ranked)
             additive[rows] = scores
             rows, scores = np.arange(len(additive), dtype=np.int32), additive
     some = np.random.default_rng([SEED, 3]).permutation(len(rows))[:_MOST_ROWS]

@@ -48,10 +48,11 @@ class StackingRegression:
         self.predictors, self.offsets = predictors, offsets
         self.target, self.row_weights = target, row_weights
 
-    def fit(self, start: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+    def fit(self) -> tuple[float, NDArray[np.float64]]:
         """The least loss, and the weights that give it."""
         # The predictors are nearly collinear. In coordinates that make the Hessian at the start
         # an identity, the optimiser's first step is Newton's, and it needs only one or two more.
+        start = USUAL_WEIGHTS
         scores = self.scores(start)[:, 0]
         hessian = self.target.loss.hessian(scores, self.predictors[:, 0], self.row_weights)
         sizes, directions = np.linalg.eigh(hessian.astype(np.float64))

@@ -58,7 +58,8 @@ def test_leaves_hold_the_means_of_the_rows_that_reach_them(words):
     fitted = regressor(1, smoothing=1e-9, main_effects=False).fit(X, y)
     leaves = fitted.apply(X)[:, 0]
     means = (np.bincount(leaves, y) / np.bincount(leaves))[leaves]
-    assert len(set(leaves)) > 100 and np.corrcoef(means, fitted.predict(X))[0, 1] > 0.999
+    values = fitted._model.forest.leaves.entries["value"][leaves]
+    assert len(set(leaves)) > 100 and np.corrcoef(means, values)[0, 1] > 1 - 1e-6
     assert fitted.pair_draws_.sum() <= 2 * 3 * 282  # three nodes drew, and the matrix is symmetric
 
 

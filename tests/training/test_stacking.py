@@ -23,6 +23,6 @@ def test_the_weights_are_those_of_a_plain_search(rng):
     regression = StackingRegression(
         features, np.zeros(1, "f4"), Target.of_classes(y, 2), np.ones(3000, "f4")
     )
-    loss, weights = regression.fit(USUAL_WEIGHTS)
+    loss, weights = regression.fit()
     assert_allclose(loss, best.fun, atol=0.3)
     assert_allclose(weights, best.x, atol=0.04)
