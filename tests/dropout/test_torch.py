@@ -1,4 +1,5 @@
 import copy
+import gc
 import io
 import os
 
@@ -384,6 +385,15 @@ def test_mixed_precision_and_inference_mode(how):
 def distributed_run(rank, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    train_one_rank(rank, folder)
+    # If the wrapped model outlives the group, PyTorch ends gloo's threads while it holds the GIL,
+    # which they may be waiting for.
+    gc.collect()
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+def train_one_rank(rank, folder):
     model = network().cpu()
     wrapped = nn.parallel.DistributedDataParallel(model)
     masks, optimizer = (
@@ -400,8 +410,6 @@ def distributed_run(rank, folder):
     with pytest.raises((ValueError, RuntimeError), match="Non-finite"):
         masks.update(x / 0, y)
     torch.save([model[0].mask, *model.parameters()], folder / f"{rank}.pt")
-    dist.barrier()  # PyTorch can deadlock if the group ends while gloo is freeing a broadcast
-    dist.destroy_process_group()
 
 
 def test_two_processes_share_masks_and_failures(tmp_path):
