@@ -70,7 +70,7 @@ def run_in_threads(
 ) -> list[Result]:
     """`work(task, cancelled)` for each task. Ctrl-C or an error sets the flag."""
     cancelled = np.zeros(1, np.uint8)
-    n_threads = min(count_threads(n_jobs), len(tasks))
+    n_threads = min(count_threads(n_jobs), len(tasks)) if len(tasks) > 1 else 1
     if n_threads <= 1:
         return [work(task, cancelled) for task in tasks]
     # Not joblib, which looks for results only every 10 ms: longer than many of these jobs take.
@@ -85,9 +85,10 @@ def run_in_threads(
 def map_in_threads(
     work: Callable[[Any], Result], tasks: Sequence[Any], size: int, n_jobs: int | None
 ) -> list[Result]:
-    """`work(task)` for each short task. Threads are used if that reads many cells: its `size`."""
-    is_worth_it = size >= _FEWEST_CELLS
-    return run_in_threads(lambda task, _: work(task), tasks, n_jobs if is_worth_it else 1)
+    """`work(task)` for each short task. Threads are used if a task reads many cells: `size`."""
+    if size < _FEWEST_CELLS:
+        return list(map(work, tasks))
+    return run_in_threads(lambda task, _: work(task), tasks, n_jobs)
 
 
 def show_progress(done: int, total: int, unit: str) -> None:

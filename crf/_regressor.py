@@ -67,7 +67,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         In a large node with a clear signal, search for the best cut along the pair's two axes
         and its best line, rather than take a random one.
     skip_small_nodes : bool, default=True
-        Do not split nodes so small that smoothing would erase the split.
+        With smoothing, do not split nodes so small that it would erase the split, and split other
+        small nodes by a quick rule. On a very large table, give each tree a share of the rows.
     max_depth : int, default=None
         The greatest depth of a tree.
     min_samples_split, min_samples_leaf : int or float, default=2 and 1

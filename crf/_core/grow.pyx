@@ -369,13 +369,15 @@ cdef inline bint is_mixed(const Members* node) noexcept nogil:
 
 
 cdef inline double variance_of(const Members* node) noexcept nogil:
-    """The mean square of the rows' distances from the node's mean."""
+    """The mean squared distance from the node's mean, of up to 16 evenly spaced rows."""
     cdef float out = 0, mean = node.mean, distance
-    cdef int32_t i
-    for i in range(node.start, node.stop):
+    cdef int32_t i, n = 0, step = 1 + (node.stop - node.start) // 16
+    i = node.start + step // 2
+    while i < node.stop:
         distance = node.targets[node.rows[i]] - mean
         out += distance * distance
-    return out / (node.stop - node.start)
+        i, n = i + step, n + 1
+    return out / n
 
 
 cdef inline double weigh(

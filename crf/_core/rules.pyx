@@ -1,11 +1,12 @@
-"""Turn scored candidates into a split: the quadrant and line rules, and the last resort."""
+"""Turn scored candidates into a split: the quadrant and line rules, and the last resort.
+
+A small node may skip the scoring, and take a quick line instead.
+"""
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, ceil, sqrt
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport find, nth_element
-
-import math
 
 from .common cimport purity, random_below, random_bits, random_fraction
 from .sampler cimport Run
@@ -13,6 +14,9 @@ from .vector cimport LANES, MOST_QUICK_ROWS, BlockScores
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
+# A quick node draws LANES pairs, and more as the root of a scored node's candidates passes this.
+# With a lower number it finds the few useful columns of a wide table oftener, and takes longer.
+cdef double CANDIDATES_FOR_A_DRAW = 32
 # Each byte is a line's offset from the split point, which is at 127.5. These keep to the middle
 # quarter of that range.
 cdef uint64_t NEAR_BITS = 0x3F3F3F3F3F3F3F3FULL, NEAR_START = 0x6060606060606060ULL
@@ -31,8 +35,7 @@ cdef class Rules:
         self.columns = columns
         self.exact_cuts = exact_cuts
         self.signs = signs
-        # One draw has 2 * LANES columns. A wide table needs more, to meet those that matter.
-        self.n_quick_draws = math.ceil(math.sqrt(scorer.sampler.n_candidates / (2.0 * LANES)))
+        self.n_quick_draws = <int64_t>ceil(sqrt(scorer.sampler.n_candidates / CANDIDATES_FOR_A_DRAW))
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
         """The purest of some lines, each in a random pair's plane; false if none is allowed."""
