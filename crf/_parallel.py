@@ -6,8 +6,8 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from itertools import repeat
+from concurrent.futures import CancelledError
+from threading import Thread
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 BAR_STEPS = 20
 _MOST_LOSSES = 3
-_FEWEST_CELLS = 10_000  # in a task; threads would spend more on passing the GIL than they save
+_FEWEST_ROWS = 10_000  # in a short task; on fewer, threads spend more on the GIL than they save
 
 Result = TypeVar("Result")
 
@@ -73,20 +73,37 @@ def run_in_threads(
     n_threads = min(count_threads(n_jobs), len(tasks)) if len(tasks) > 1 else 1
     if n_threads <= 1:
         return [work(task, cancelled) for task in tasks]
-    # Not joblib, which looks for results only every 10 ms: longer than many of these jobs take.
-    pool = ThreadPoolExecutor(n_threads)
+    # Plain threads. joblib looks for results only every 10 ms, which is longer than many of these
+    # jobs take, and an executor refuses work once the program's main thread has returned.
+    waiting, results, errors = enumerate(tasks), {}, []
+
+    def serve() -> None:
+        try:
+            for at, task in waiting:
+                if not cancelled[0]:
+                    results[at] = work(task, cancelled)
+        except BaseException as error:
+            errors.append(error)
+            cancelled[0] = 1
+
+    threads = [Thread(target=serve, daemon=True) for _ in range(n_threads)]
     try:
-        return list(pool.map(work, tasks, repeat(cancelled)))
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
     finally:
         cancelled[0] = 1
-        pool.shutdown(wait=False, cancel_futures=True)
+    if errors:
+        raise errors[0]
+    return [results[at] for at in range(len(tasks))]
 
 
 def map_in_threads(
-    work: Callable[[Any], Result], tasks: Sequence[Any], size: int, n_jobs: int | None
+    work: Callable[[Any], Result], tasks: Sequence[Any], n_rows: int, n_jobs: int | None
 ) -> list[Result]:
-    """`work(task)` for each short task. Threads are used if a task reads many cells: `size`."""
-    if size < _FEWEST_CELLS:
+    """`work(task)` for each short task. Threads are used only if a task reads many rows."""
+    if n_rows < _FEWEST_ROWS:
         return list(map(work, tasks))
     return run_in_threads(lambda task, _: work(task), tasks, n_jobs)
 

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from crf._parallel import count_workers
+from crf._parallel import count_workers, run_in_threads
 from crf._training import plan
 
-from .helpers import forest, mixed_frame, regressor
+from .helpers import forest, mixed_frame, regressor, run_python
 
 
 @pytest.mark.parametrize("backend", ["multiprocessing", "loky", "threading", "sequential"])
@@ -44,9 +44,37 @@ def test_every_stage_gives_the_same_bits_on_any_number_of_threads(rng, monkeypat
         y = pd.qcut(y, n_classes, labels=False)
     fits = [
         (forest if n_classes else regressor)(6, smoothing=100, n_jobs=n_jobs).fit(X, y)
-        for n_jobs in (1, 2, 3)
+        for n_jobs in (1, 2, 5)
     ]
     assert fits[0]._model.screened and fits[0]._model.additive.tables
     assert (
         len({joblib.hash(each.set_params(n_jobs=1).__getstate__()["_model"]) for each in fits}) == 1
     )
+
+
+def test_threads_work_after_the_main_thread_has_returned():
+    code = """
+        import threading
+        from crf._parallel import run_in_threads
+
+        def serve():
+            threading.main_thread().join()
+            print(run_in_threads(lambda task, _: -task, [1, 2, 3], 2))
+
+        threading.Thread(target=serve).start()
+    """
+    assert run_python(code).strip() == "[-1, -2, -3]"
+
+
+def test_the_first_error_of_a_task_stops_the_others():
+    begun = []
+
+    def work(task, cancelled):
+        begun.append(task)
+        while task and not cancelled[0]:
+            pass
+        raise InterruptedError if task else KeyError
+
+    with pytest.raises(KeyError):
+        run_in_threads(work, range(10), 2)
+    assert len(begun) <= 2

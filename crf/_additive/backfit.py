@@ -26,8 +26,8 @@ from .terms import Terms
 
 N_FOLDS = curves.N_FOLDS
 SWEEPS = 8  # more let correlated columns settle, and cost time in proportion
-# The fit ends early once no value moves by more than this, on the scale of the link. A higher bar
-# saves sweeps on smaller tables too, but leaves correlated columns short of their best values.
+# The fit ends early once no value moves by more than this: on the link's scale, or in standard
+# deviations of a number. A higher bar saves sweeps, but leaves correlated columns unsettled.
 _SETTLED = 0.01
 _FIRST_VARIANCE = 0.1  # only a start; each sweep estimates it again
 # Past these sizes the fit would cost about as much as the trees, or hold too many scores.

@@ -3,7 +3,7 @@
 1. Validation trees predict the held-out rows under each candidate shrinkage (`validation.py`).
 2. Each candidate gets the stacking weights with the least held-out loss (`stacking.py`).
 3. Of the candidates within a standard error of the best, the most shrunk wins. This is Breiman's
-   rule for pruning, but the margin is kept to 0.05 to 0.2% of the loss.
+   rule for pruning, but the margin is kept to 0.05 to 0.3% of the loss.
 
 Regression has two more rules, which are our own.
 
@@ -37,7 +37,7 @@ _SHRINKAGES = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
 _UNSHRUNK_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
 # That standard error is kept between these shares of the loss. A smaller difference does not
 # matter however sure it is, and a larger one would give too much away on few rows.
-_AS_GOOD = (5e-4, 2e-3)
+_AS_GOOD = (5e-4, 3e-3)
 _CLEARLY_WORSE = 0.02  # of the loss, than with less shrinkage; more is then not tried
 # A mean of logarithms is high only where all trees agree, as they do on a large target that they
 # saw. The fit matches the training total, and so would take that excess from every new row. A
@@ -83,8 +83,10 @@ def choose_stacking(
     elif not target.n_classes:
         splits = _UNSHRUNK_SPLITS[len(target) / 8 >= _UNSHRUNK_SPLITS]
     # A validation tree lacks a fold's rows. With less shrinkage it keeps as much of each step as
-    # the forest's trees will, which the weights must suit.
-    shrinker = LeafShrinker(trees_alone, shrinkages * (1 - 1 / N_FOLDS), splits, data.signs)
+    # the forest's trees will, which the weights must suit. But its steps are also noisier, and
+    # under a link that noise would bias the intercept.
+    seen_share = 1 - 1 / N_FOLDS if target.loss.is_linear else 1
+    shrinker = LeafShrinker(trees_alone, shrinkages * seen_share, splits, data.signs)
     means = predict_held_out(data, sample, plan, fit, held_out, shrinker)
 
     judge = _Judge(data, rows, fit, means, trees_alone)

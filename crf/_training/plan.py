@@ -26,7 +26,7 @@ _SMALLEST_POWER = 0.7
 _SMALLEST_FOR_A_NUMBER = 8  # rows; 2 takes twice as long, for 0.05 points on the real-table suite
 # A thinned tree keeps this many rows in all, and in the smallest node that it splits. With fewer it
 # grows faster, but misses rare categories and the fine detail of a clean table.
-_FEWEST_IN_A_TREE, _FEWEST_IN_A_NODE = 2**16, 16
+_FEWEST_IN_A_TREE, _FEWEST_IN_A_NODE = 2**17, 16
 _QUICK_SHARE = 1 / 16  # of the rows; a larger one is faster, and costs accuracy on small tables
 # A narrower or fuller matrix gains less from a list of its cells, which each worker must hold.
 _SPARSE_COLUMNS, _SPARSE_SHARE = 256, 1 / 32
@@ -103,13 +103,23 @@ def for_shrunk_trees(
         # still. But the nodes that the pooled importances come from are always grown.
         erased = min(stacking.shrinkage, SMALLEST_POOLED_SHARE * n_rows)
         smallest = max(smallest, erased, stacking.smallest_split)
-    # Where even the smallest nodes have rows to spare, each tree takes its own random share of
-    # them. The forest still averages all, and the user's limits hold among each tree's rows.
-    fewest = max(_FEWEST_IN_A_NODE, plan.min_split, 2 * plan.min_leaf)
-    thinning = max(int(min(smallest / fewest, n_rows / _FEWEST_IN_A_TREE)), 1)
+    thinning = _thinning(plan, data, smallest) if stacking else 1
     return replace(
         plan,
         min_split=max(plan.min_split, math.floor(smallest / thinning)),
         thinning=thinning,
         quick_share=0 if plan.quadrant else _QUICK_SHARE,
     )
+
+
+def _thinning(plan: TreePlan, data: TrainingSet, smallest: float) -> int:
+    """Where even the smallest nodes have rows to spare, each tree takes one row in so many.
+
+    The forest still averages all rows. The user's limits hold among each tree's own. Validation
+    trees are too few to average that noise out, and would ask for too much shrinkage.
+    """
+    weights = data.weights.astype(np.float64)
+    n_effective = weights.sum() ** 2 / np.sum(weights**2)  # Kish's, since light rows count little
+    n_in_a_tree = min(n_effective, plan.bootstrap.n_draws or n_effective)
+    in_a_node = max(_FEWEST_IN_A_NODE, plan.min_split, 2 * plan.min_leaf)
+    return max(int(min(smallest / in_a_node, n_in_a_tree / _FEWEST_IN_A_TREE)), 1)

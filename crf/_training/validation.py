@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._additive.backfit import N_FOLDS, FoldedFit
 from .._data.targets import Target
-from .._parallel import run_in_threads
+from .._parallel import count_threads, map_in_threads, run_in_threads
 from .growth import Planter, Sample, TreePlan
 from .leaves import LeafShrinker, PlainTrees
 from .rows import SEED, TrainingSet
@@ -69,6 +69,8 @@ def predict_held_out(
     n_rows, with_in_sample = len(data.target), data.target.loss.has_log_link
     smallest = min(n_rows // _NODES_IN_A_TREE, _LARGEST_LEAF)
     plan = replace(plan, min_split=max(plan.min_split, smallest))
+    tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
+    threads_a_task = max(count_threads(data.n_jobs) // len(tasks), 1)
 
     def grow_half(task: tuple[int, int], cancelled: NDArray[np.uint8]) -> NDArray[np.float32]:
         half, at = task
@@ -79,7 +81,6 @@ def predict_held_out(
         baselines = None
         if fit is not None and len(fit.scores) == 1 and not len(data.signs):
             baselines = fit.scores[0, :, fold].copy()
-        planter = Planter(sample, baselines, plan, None, cancelled)
         seen = np.flatnonzero(data.folds != fold)
         n_draws = math.ceil(plan.bootstrap.n_draws * len(seen) / n_rows)
         bootstrap = replace(plan.bootstrap, n_draws=n_draws)
@@ -89,14 +90,15 @@ def predict_held_out(
         def grow(seeds: NDArray[np.int64]) -> PlainTrees:
             row_weights = np.zeros(n_rows, np.float32)
             row_weights[seen] = bootstrap.row_weights(y, weights, copies, int(seeds[0, 0]))
+            planter = Planter(sample, baselines, plan, None, cancelled)
             return planter.grow(row_weights, seeds[:, 1].tolist())
 
         rng = np.random.default_rng([SEED, 2, fold, half])
         seeds = rng.integers(2**63, size=(_TREES_IN_A_HALF, 2))
-        batches = np.split(seeds, len(seeds) if n_draws else 1)
-        return shrinker.mean_values(map(grow, batches), sample.matrix[rows])
+        batches = np.split(seeds, len(seeds) if n_draws or threads_a_task > 1 else 1)
+        trees = map_in_threads(grow, batches, n_rows, threads_a_task)
+        return shrinker.mean_values(trees, sample.matrix[rows])
 
-    tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
     means = dict(zip(tasks, run_in_threads(grow_half, tasks, data.n_jobs), strict=True))
     own = [means[half, at][..., : len(held_out[at])] for half, at in tasks]
     if not with_in_sample:

@@ -65,3 +65,12 @@ def test_the_users_smallest_leaf_holds(rng, grown):
     thinning, trees = grown[-1]
     assert thinning > 1 and trees.leaf_weights.min() >= 20 * thinning
     assert min(np.bincount(leaves).min() for leaves in fitted.apply(X).T) >= 20
+
+
+@pytest.mark.parametrize("max_samples", [None, 5, 0.2])
+def test_a_tree_that_draws_few_rows_keeps_them_all(rng, grown, max_samples):
+    X, weights = rng.normal(size=(12_000, 3)), np.ones(12_000)
+    if max_samples is None:
+        weights[:5] = 1e12
+    regressor(smoothing=100, max_samples=max_samples).fit(X, X[:, 0], weights)
+    assert {thinning for thinning, _ in grown} == {1}

@@ -124,7 +124,8 @@ class Cutter {
     }
 
     // Whether a number rises so evenly along the cut's way that a slope fits it better than the cut.
-    // Any cut will then do. Neither explains over 3/4 of the other, and on two values they tie.
+    // Any cut will then do. The two cases lie far apart: on evenly spread rows, a slope explains at
+    // most 3/4 of a step, and a cut 3/4 of a slope. On a column of two values they tie.
     bool is_slope(const Cut& cut) const {
         const Sum all = below[cut.way][BINS - 1];
         double total = 0, squares = 0, cross = 0;
