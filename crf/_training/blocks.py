@@ -17,6 +17,8 @@ from .growth import Sample, TreePlan, grow_block
 from .rows import TrainingSet
 from .settings import Settings
 
+# Blocks for each worker. With more, none waits long for a slower one, but each has a fixed cost.
+_ROUNDS = 6
 _BLOCK_ROWS = 2**13  # stay in the cache while each term reads them
 
 
@@ -38,6 +40,8 @@ def grow_forest(
         baselines = _additive_scores(additive, data)
     n_workers = count_workers(settings.n_jobs)
     n_rounds = -(-BAR_STEPS // n_workers) if settings.verbose else 1
+    if n_workers > 1 and plan.space.n_pairs < len(data.target):  # a block's own tally costs little
+        n_rounds = max(n_rounds, _ROUNDS)
     n_blocks = min(len(numbers), n_workers * n_rounds)
     cuts = [len(numbers) * block // n_blocks for block in range(n_blocks + 1)]
     blocks = [numbers[start:stop] for start, stop in pairwise(cuts)]
