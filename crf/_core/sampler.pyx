@@ -169,7 +169,7 @@ cdef class Sampler:
     cdef void draw_quickly(self, uint64_t* random, int32_t* columns) noexcept nogil:
         """Give the features of LANES neighbouring left slots, and then of as many right ones.
 
-        A screened pair takes the first lane, or small nodes would seldom meet it.
+        A screened pair and pairs within a date take the first lanes, as they join every draw.
         """
         cdef uint64_t bits = random_bits(random)
         cdef int32_t left = (bits >> 32) * self.n_left >> 32
@@ -189,6 +189,9 @@ cdef class Sampler:
         if self.n_screened:
             slot = self.first_screened + 2 * random_below(random, self.n_screened)
             columns[0], columns[LANES] = self.feature(slot, random), self.feature(slot + 1, random)
+        for k in range(1, 1 if self.dated.empty() else 1 + DATED_TURNS):
+            slot = self.dated[random_below(random, self.dated.size())]
+            columns[k], columns[LANES + k] = self.feature(slot, random), self.feature(slot, random)
 
     cdef bint take(self, int64_t cell) noexcept nogil:
         """Enter a cell in the hash set of this draw; false if it was there."""
