@@ -35,7 +35,8 @@ cdef class Rules:
         self.columns = columns
         self.exact_cuts = exact_cuts
         self.signs = signs
-        self.n_quick_draws = <int64_t>ceil(sqrt(scorer.sampler.n_candidates / CANDIDATES_FOR_A_DRAW))
+        cdef double n_draws = sqrt(scorer.sampler.n_candidates / CANDIDATES_FOR_A_DRAW)
+        self.n_quick_draws = <int64_t>ceil(n_draws)
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
         """The purest of some lines, each in a random pair's plane; false if none is allowed."""
