@@ -77,36 +77,47 @@ def kept_shares(
         return np.ones(len(z))
 
     checker = type(forest)(_CHECK_TREES, random_state=forest.random_state, n_jobs=forest.n_jobs)
-    with_all = _held_out_losses(checker, inputs, y)
+    weak = [z < cut for cut in shares_at]
+    with_all, *with_blanks = _held_out_losses(checker, inputs, y, weak)
     explained = _as_columns(checker, y).var(axis=0).sum() - with_all.mean()
-    for cut, shares in shares_at.items():
-        rises = _held_out_losses(checker, inputs[:, z >= cut], y) - with_all
+    for (cut, shares), blanked in zip(shares_at.items(), with_blanks, strict=True):
+        # A new fit can be worse by luck alone. The first one also shows what can be had without
+        # the weak inputs, if they are blanked.
+        (refitted,) = _held_out_losses(checker, inputs[:, z >= cut], y, [])
+        rises = min(refitted, blanked, key=np.mean) - with_all
         by_chance = min(rises.std() / np.sqrt(len(rises)), _MOST_AT_RISK * explained)
         if rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance):
             return shares
     return np.ones(len(z))
 
 
-def _held_out_losses(forest: Any, inputs: NDArray[Any], y: NDArray[Any]) -> Values:
+def _held_out_losses(
+    forest: Any, inputs: NDArray[Any], y: NDArray[Any], to_blank: list[NDArray[np.bool_]]
+) -> list[Values]:
     """Each row's squared error or Brier score, in as many of three folds as hold enough rows.
 
-    They are a forest's or, if that does better, a ridge regression's. A network can add up many
-    faint inputs, such as the indicators of rare categories, of which a forest makes little.
+    The first are a forest's or, if that does better, a ridge regression's. A network can add up
+    many faint inputs, such as the indicators of rare categories, of which a forest makes little.
+    The others are the forest's, with each set of inputs `to_blank` held at its medians.
     """
     folds = np.random.default_rng(forest.random_state).permutation(len(y)) % 3
     truth, standard = _as_columns(forest, y), _standard(inputs)
-    guesses = np.zeros((2, *truth.shape))
+    guesses = np.zeros((2 + len(to_blank), *truth.shape))
     n_folds = min(math.ceil(3 * _ENOUGH_ROWS / len(y)), 3)
     for fold in range(n_folds):
         new, seen = np.flatnonzero(folds == fold), folds != fold
-        forest.fit(inputs[seen], y[seen])
-        if is_regressor(forest):
-            guesses[0, new, 0] = forest.predict(inputs[new])
-        else:
-            guesses[0, new[:, None], forest.classes_] = forest.predict_proba(inputs[new])
         ridge = RidgeCV(_PENALTIES).fit(standard[seen], truth[seen])
-        guesses[1, new] = ridge.predict(standard[new]).reshape(len(new), -1)
-    return min(np.sum((guesses - truth) ** 2, axis=2)[:, folds < n_folds], key=np.mean)
+        guesses[0, new] = ridge.predict(standard[new]).reshape(len(new), -1)
+        forest.fit(inputs[seen], y[seen])
+        medians = np.median(inputs[seen], axis=0)
+        for at, are_blank in enumerate([False, *to_blank], 1):
+            shown = np.where(are_blank, medians, inputs[new])
+            if is_regressor(forest):
+                guesses[at, new, 0] = forest.predict(shown)
+            else:
+                guesses[at, new[:, None], forest.classes_] = forest.predict_proba(shown)
+    losses = np.sum((guesses - truth) ** 2, axis=2)[:, folds < n_folds]
+    return [min(losses[:2], key=np.mean), *losses[2:]]
 
 
 def _as_columns(forest: Any, y: NDArray[Any]) -> Values:
