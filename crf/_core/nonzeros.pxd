@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp.vector cimport vector
 
@@ -14,14 +15,21 @@ cdef struct Moments:
     float total, squares, cross
 
 
+@cython.final
 cdef class Nonzeros:
     cdef:
+        const float[:, ::1] matrix
         vector[Cell] by_row, by_column
         vector[int64_t] row_starts, column_starts
         vector[Moments] moments
-        vector[float] plane  # two columns, side by side; all 0 between uses
+        vector[float] laid_out  # some columns, side by side; all 0 between uses
 
     cdef void nominate(
         self, const Cloud* cloud, const int32_t* rows, uint64_t* random, int32_t* columns
     ) noexcept nogil
-    cdef void lay_out(self, int32_t a, int32_t b, float factor) noexcept nogil
+    cdef void gather(
+        self, const int32_t* rows, int64_t n_rows, const int32_t* columns, float* out
+    ) noexcept nogil
+    cdef int64_t count(self, int32_t column) noexcept nogil
+    cdef void lay_out(self, int32_t column, int64_t lane, int64_t width) noexcept nogil
+    cdef void wipe(self, int32_t column, int64_t lane, int64_t width) noexcept nogil

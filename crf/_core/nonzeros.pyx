@@ -4,6 +4,7 @@ A split on a rare column parts few rows from the others, so such trees are long 
 nodes. Scoring thousands of random pairs in each would mostly read zeros.
 """
 cimport cython
+from libc.string cimport memcpy
 
 from .common cimport random_below, random_bits
 from .vector cimport LANES, Cluster
@@ -16,9 +17,10 @@ cdef class Nonzeros:
     def __init__(self, const float[:, ::1] matrix, const int64_t[::1] cells):
         cdef int64_t i, row, column, n_rows = matrix.shape[0], width = matrix.shape[1]
         cdef vector[int64_t] filled
+        self.matrix = matrix
         with nogil:
             self.moments.resize(width)
-            self.plane.resize(2 * n_rows)
+            self.laid_out.resize(2 * LANES * n_rows)
             self.row_starts.resize(n_rows + 1)
             self.column_starts.resize(width + 1)
             for i in range(cells.shape[0]):
@@ -78,10 +80,38 @@ cdef class Nonzeros:
                     best[lot], columns[lot] = fit, self.by_row[k].at
                 sums[0] = Moments(0, 0, 0)
 
-    cdef void lay_out(self, int32_t a, int32_t b, float factor) noexcept nogil:
-        """Copy two columns into `plane` with a factor of 1, or wipe them from it with 0."""
+    cdef void gather(
+        self, const int32_t* rows, int64_t n_rows, const int32_t* columns, float* out
+    ) noexcept nogil:
+        """Copy 2 * LANES columns of these rows side by side, as the kernel's `gather` does.
+
+        In the matrix, each zero would be a cache miss. So only a column that has more cells than
+        there are rows to copy is read there.
+        """
+        cdef int64_t i, lane, width = 2 * LANES
+        for lane in range(width):
+            if self.count(columns[lane]) <= n_rows:
+                self.lay_out(columns[lane], lane, width)
+        for i in range(n_rows):
+            memcpy(out + i * width, &self.laid_out[rows[i] * width], width * sizeof(float))
+        for lane in range(width):
+            if self.count(columns[lane]) <= n_rows:
+                self.wipe(columns[lane], lane, width)
+            else:
+                for i in range(n_rows):
+                    out[i * width + lane] = self.matrix[rows[i], columns[lane]]
+
+    cdef int64_t count(self, int32_t column) noexcept nogil:
+        return self.column_starts[column + 1] - self.column_starts[column]
+
+    cdef void lay_out(self, int32_t column, int64_t lane, int64_t width) noexcept nogil:
+        """Copy a column into one lane of `laid_out`, which is seen as `width` values a row."""
         cdef int64_t k
-        for k in range(self.column_starts[a], self.column_starts[a + 1]):
-            self.plane[2 * <int64_t>self.by_column[k].at] = factor * self.by_column[k].value
-        for k in range(self.column_starts[b], self.column_starts[b + 1]):
-            self.plane[2 * <int64_t>self.by_column[k].at + 1] = factor * self.by_column[k].value
+        for k in range(self.column_starts[column], self.column_starts[column + 1]):
+            self.laid_out[self.by_column[k].at * width + lane] = self.by_column[k].value
+
+    cdef void wipe(self, int32_t column, int64_t lane, int64_t width) noexcept nogil:
+        """Undo `lay_out`."""
+        cdef int64_t k
+        for k in range(self.column_starts[column], self.column_starts[column + 1]):
+            self.laid_out[self.by_column[k].at * width + lane] = 0

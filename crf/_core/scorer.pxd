@@ -39,7 +39,7 @@ cdef class Scorer:
     ) except -1 nogil
     cdef int sample(self, const Members* node, int64_t max_rows, uint64_t* random) except -1 nogil
     cdef int score_runs(self) except -1 nogil
-    cdef int score_singles(self, int64_t first_run) except -1 nogil
+    cdef int score_packed(self, int64_t first_block, Nonzeros nonzeros) except -1 nogil
     cdef void judge_pattern(self) noexcept nogil
     cdef void gather_pattern(self, int64_t lane) noexcept nogil
     cdef Plane plane(self, int64_t place) noexcept nogil

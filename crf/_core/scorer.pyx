@@ -76,12 +76,11 @@ cdef class Scorer:
             self.screened_place = n_places
             n_places += 2
         self.scores.resize((n_places + LANES - 1) // LANES)
-        if self.sampler.width == 1:
-            self.score_singles(0)
-        else:
+        if self.sampler.width == LANES and nonzeros is None:
             self.score_runs()
-            if self.screened_place >= 0:
-                self.score_singles(self.sampler.n_drawn)
+            self.score_packed(self.sampler.n_drawn, None)
+        else:
+            self.score_packed(0, nonzeros)
         self.judge_pattern()
         return 0
 
@@ -194,12 +193,16 @@ cdef class Scorer:
             i += count
         return 0
 
-    cdef int score_singles(self, int64_t first_run) except -1 nogil:
-        """Score the runs from `first_run` on, which hold one pair each, LANES at a time."""
-        cdef const Run* runs = self.sampler.runs.data() + first_run
-        cdef int64_t n_runs = self.sampler.runs.size() - first_run
+    cdef int score_packed(self, int64_t first_block, Nonzeros nonzeros) except -1 nogil:
+        """Score the blocks from `first_block` on, each in a copy of its columns.
+
+        A block is one run of neighbouring pairs, or else LANES runs of one pair each.
+        """
+        cdef const Run* runs = self.sampler.runs.data()
+        cdef int64_t n_long = self.sampler.n_drawn if self.sampler.width == LANES else 0
+        cdef int64_t last_run = self.sampler.runs.size() - 1, n_blocks = self.scores.size()
         cdef int64_t n_rows = self.clusters.back().stop
-        cdef int64_t i, k
+        cdef int64_t i, k, run
         if self.packed_rows.size() < <size_t>n_rows:
             self.packed.resize(n_rows * 2 * LANES)
             self.packed_rows.resize(n_rows)
@@ -214,14 +217,20 @@ cdef class Scorer:
         packed.rows = self.packed_rows.data()
         block.a = 0
         block.b = LANES
-        for i in range((n_runs + LANES - 1) // LANES):
+        for i in range(first_block, n_blocks):
             for k in range(LANES):
-                columns[k] = runs[min(i * LANES + k, n_runs - 1)].a
-                columns[LANES + k] = runs[min(i * LANES + k, n_runs - 1)].b
-            self.kernel.gather(self.cloud.rows, n_rows, columns, self.packed.data())
-            if self.screened_place >= 0 and i == (n_runs - 1) // LANES:
-                self.gather_pattern((n_runs - 1) % LANES)
-            self.kernel.score(&packed, &block, 1, self.shapes.data(), &self.scores[first_run + i])
+                if i < n_long:
+                    columns[k], columns[LANES + k] = runs[i].a + k, runs[i].b + k
+                else:
+                    run = min(n_long + (i - n_long) * LANES + k, last_run)
+                    columns[k], columns[LANES + k] = runs[run].a, runs[run].b
+            if nonzeros is None:
+                self.kernel.gather(self.cloud.rows, n_rows, columns, self.packed.data())
+            else:
+                nonzeros.gather(self.row_numbers.data(), n_rows, columns, self.packed.data())
+            if self.screened_place >= 0 and i == n_blocks - 1:
+                self.gather_pattern((last_run - n_long) % LANES)
+            self.kernel.score(&packed, &block, 1, self.shapes.data(), &self.scores[i])
             self.spend(block_work(&packed))
         return 0
 

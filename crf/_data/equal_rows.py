@@ -83,7 +83,6 @@ def row_hashes(table: Table, most_columns: int | None = None) -> NDArray[np.uint
     keys = np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) * 2 + 1
     if sparse.issparse(table.numbers):  # a zero adds nothing to the sum
         cells, sums = sparse.coo_array(table.numbers[:, :n_columns]), np.zeros(table.shape[0], "u8")
-        cells.sum_duplicates()
         np.add.at(sums, cells.row, _scramble(_alike(cells.data), keys[cells.col]))
         return sums
     step = max(1, _CHUNK_CELLS // n_columns)

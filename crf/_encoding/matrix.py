@@ -158,7 +158,7 @@ class Encoding:
         return replace(table, text=table.text | text) if text else table
 
     def matrix(self, table: Table, padding: int = 0, n_jobs: int | None = 1) -> NDArray[np.float32]:
-        out = np.empty((table.shape[0], len(self.sources) + padding), np.float32)
+        out = np.zeros((table.shape[0], len(self.sources) + padding), np.float32)
         step = max(1, _CHUNK_CELLS // max(table.shape[1], out.shape[1]))
         for_row_blocks(lambda rows: self._fill(table.take(rows), out[rows]), len(out), step, n_jobs)
         return out
@@ -179,14 +179,13 @@ class Encoding:
             out[:, start : start + len(each.factors)] = each.encode(table.text[each.column])
         for calendar, parts in self.calendar_features():
             out[:, parts.start : parts.stop] = calendar.encode(table)
-        out[:, len(self.sources) :] = 0
 
     def _scale_sparse(self, values: Any, out: NDArray[np.float32]) -> int:
         """`scale_rows`, for one row of zeros and then for the stored cells alone."""
         scale_rows(np.zeros((1, values.shape[1])), self.order, self.scales, out)
-        out[1:, : len(self.order)] = out[0, : len(self.order)]
+        shifted = np.flatnonzero(out[0])  # the columns whose median is not 0
+        out[1:, shifted] = out[0, shifted]
         cells = sparse.coo_array(values[:, self.order])
-        cells.sum_duplicates()
         scaled, each = np.empty((1, cells.nnz), np.float32), np.arange(cells.nnz, dtype=np.int32)
         infinite = scale_rows(as_floats(cells.data[None]), each, self.scales[cells.col], scaled)
         out[cells.row, cells.col] = scaled[0]

@@ -81,7 +81,6 @@ def _dense_blocks(numbers: NDArray[np.floating], columns: NDArray[np.int32]) -> 
 def _sparse_blocks(numbers: Any, columns: NDArray[np.int32]) -> Blocks:
     """A column keeps only as many of its zeros as leave its median at 0."""
     by_column = sparse.csr_array(numbers[:, columns].T)
-    by_column.sum_duplicates()
     lengths = np.minimum(2 << np.frexp(np.diff(by_column.indptr))[1], numbers.shape[0])
     for length in np.unique(lengths).tolist():
         alike, step = np.flatnonzero(lengths == length), max(1, _CHUNK_CELLS // length)

@@ -23,6 +23,10 @@ from .._model.leaves import ENTRY, Leaves
 from .._model.stacking import Stacking
 from .._model.trees import Trees
 
+_CACHED_CELLS = (
+    2**18
+)  # of rows that walk all trees together; with more, each tree fetches them anew
+
 
 @dataclass
 class PlainTrees:
@@ -83,17 +87,21 @@ class LeafShrinker:
             self.floors = np.array([stacking.floor], np.float32)
 
     def mean_values(
-        self, batches: Iterable[PlainTrees], matrix: NDArray[np.float32]
+        self, batches: Iterable[PlainTrees], matrix: NDArray[np.float32], rows: NDArray[np.int32]
     ) -> NDArray[np.float32]:
         """Of shape (shrinkages, values, rows): each class's score, or a score and its baseline."""
         n_classes, n_trees = len(self.stacking.priors), 0
         if n_classes > 2:
-            by_row = np.zeros((len(matrix), len(self.shrinkages), n_classes), np.float32)
+            by_row = np.zeros((len(rows), len(self.shrinkages), n_classes), np.float32)
             out = by_row.transpose(1, 2, 0)
         else:
-            out = np.zeros((len(self.shrinkages), 2, len(matrix)), np.float32)
+            out = np.zeros((len(self.shrinkages), 2, len(rows)), np.float32)
+        blocks = np.array_split(
+            rows, min(1 + len(rows) * matrix.shape[1] // _CACHED_CELLS, len(rows))
+        )
         for trees in batches:
-            reached, n_trees = trees.shape.find_leaves(matrix), n_trees + len(trees.shape)
+            reached = np.hstack([trees.shape.find_leaves(matrix[block]) for block in blocks])
+            n_trees += len(trees.shape)
             if n_classes > 2:
                 for shrinker, leaves in zip(self._of_classes(trees), reached, strict=True):
                     shrinker.add_values(leaves, by_row)

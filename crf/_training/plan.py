@@ -49,7 +49,7 @@ def plan_trees(
         screened_features = screened.features(data.encoding)
     order = stable_order(y)
     nonzeros = np.zeros(0, np.int64)
-    if space.one_group and _is_sparse(data.matrix):
+    if settings.smoothing != 0 and space.one_group and _is_sparse(data.matrix):
         nonzeros = np.flatnonzero(data.matrix != 0)
     sample = Sample(data.matrix, y, data.tree_weights, order, data.copies, patterns, nonzeros)
     return sample, TreePlan(

@@ -97,7 +97,7 @@ def predict_held_out(
         seeds = rng.integers(2**63, size=(_TREES_IN_A_HALF, 2))
         batches = np.split(seeds, len(seeds) if n_draws or threads_a_task > 1 else 1)
         trees = map_in_threads(grow, batches, n_rows, threads_a_task)
-        return shrinker.mean_values(trees, sample.matrix[rows])
+        return shrinker.mean_values(trees, sample.matrix, rows)
 
     means = dict(zip(tasks, run_in_threads(grow_half, tasks, data.n_jobs), strict=True))
     own = [means[half, at][..., : len(held_out[at])] for half, at in tasks]

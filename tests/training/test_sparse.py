@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from crf._core.scorer import kernel_names
 from crf._data.equal_rows import row_hashes
+from crf._data.reading import Opened
 from crf._data.table import Table
 from crf._encoding.matrix import Encoding
 
@@ -29,7 +30,7 @@ def test_the_stored_cells_alone_give_the_encoding_of_the_dense_table(rng):
     cells = sparse.csr_array(X)
     # Each cell as two halves, which SciPy adds up.
     halves = np.repeat(cells.data / 2, 2), np.repeat(cells.indices, 2), 2 * cells.indptr
-    dense, stored = Table(X), Table(sparse.csr_array(halves, X.shape))
+    dense, stored = Table(X), Opened(sparse.csr_array(halves, X.shape)).read_first(None)
     encoding = Encoding.without_target(dense)
     assert_allclose(Encoding.without_target(stored).scales, encoding.scales, rtol=1e-12)
     assert_array_equal(encoding.matrix(stored), encoding.matrix(dense))
