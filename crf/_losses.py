@@ -18,6 +18,10 @@ Floats = NDArray[Any]
 _MOST_SCORE = 30.0  # so that float32 can hold the exponential, and its square
 
 
+def _exp(scores: Floats) -> Floats:
+    return np.exp(np.clip(scores, -_MOST_SCORE, _MOST_SCORE))
+
+
 @dataclass(frozen=True)
 class Loss:
     """Squared error, and the base of the others."""
@@ -62,7 +66,7 @@ class Loss:
 
     def odds(self, scores: Floats) -> Floats:
         """With several scores, each one's chance is its share of their total odds."""
-        return np.exp(np.clip(scores, -_MOST_SCORE, _MOST_SCORE))
+        return _exp(scores)
 
     def hessian(self, scores: Floats, features: Floats, weights: Floats) -> Floats:
         """The second derivatives in the coefficients of `features`: (features, scores, rows)."""
@@ -82,7 +86,7 @@ class Poisson(Loss):
     is_linear = False
 
     def means(self, scores: Floats) -> Floats:
-        return np.exp(np.clip(scores, -_MOST_SCORE, _MOST_SCORE))
+        return _exp(scores)
 
     def link(self, means: Floats) -> Floats:
         return np.log(np.maximum(means, 1e-30))
@@ -151,7 +155,7 @@ class Binomial(Multinomial):
         return 1
 
     def means(self, scores: Floats) -> Floats:
-        return 1 / (1 + np.exp(-np.clip(scores, -_MOST_SCORE, _MOST_SCORE)))
+        return 1 / (1 + _exp(-scores))
 
     def link(self, means: Floats) -> Floats:
         return np.log(means + 1e-30) - np.log(1 - means + 1e-30)
