@@ -78,7 +78,8 @@ cdef class Scorer:
         self.scores.resize((n_places + LANES - 1) // LANES)
         if self.sampler.width == LANES and nonzeros is None:
             self.score_runs()
-            self.score_packed(self.sampler.n_drawn, None)
+            if self.screened_place >= 0:
+                self.score_packed(self.sampler.n_drawn, None)
         else:
             self.score_packed(0, nonzeros)
         self.judge_pattern()
@@ -213,7 +214,7 @@ cdef class Scorer:
 
         cdef Cloud packed = self.cloud
         cdef Block block
-        cdef int32_t columns[16]
+        cdef int32_t columns[2 * LANES]
         packed.rows = self.packed_rows.data()
         block.a = 0
         block.b = LANES

@@ -180,7 +180,7 @@ def _as_array(X: Any) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf":
         return X
     array = check_array(X, "csr", dtype=None, ensure_all_finite=False)
-    if sparse.issparse(array) and not array.has_canonical_format:  # a cell may be stored in parts
+    if sparse.issparse(array):  # a cell may be stored in parts
         array = array.copy()
         array.sum_duplicates()
     if isinstance(X, list | tuple) and array.dtype.kind not in "biuf":

@@ -36,7 +36,7 @@ class Text:
 class Table:
     """A table by position. `numbers` has zeros for a column of text, and seconds for times."""
 
-    numbers: Any  # a 2-D array of any real dtype, or a CSR matrix; NaN is missing
+    numbers: Any  # 2-D, of any real dtype, or CSR with each cell stored once; NaN is missing
     labels: Labels = None
     text: dict[int, Text] = field(default_factory=dict)
     clocks: dict[int, str] = field(default_factory=dict)  # of the columns of times

@@ -23,9 +23,8 @@ from .._model.leaves import ENTRY, Leaves
 from .._model.stacking import Stacking
 from .._model.trees import Trees
 
-_CACHED_CELLS = (
-    2**18
-)  # of rows that walk all trees together; with more, each tree fetches them anew
+# Of the rows that walk all trees together. With more, each tree must fetch them again.
+_CACHED_CELLS = 2**18
 
 
 @dataclass

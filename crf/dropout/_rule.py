@@ -3,7 +3,8 @@
 1. A forest grows on the inputs and on shuffled copies of some, which show what chance gives.
    An input's z is the distance of its importances above theirs, in their standard deviations.
 2. The cut c is the highest at which the inputs with z >= c predict held-out rows about as
-   well as all do. If there is none, or it drops little, nothing is masked.
+   well as all do, with the others held at their medians or in a new fit without them. If there
+   is none, or it drops little, nothing is masked.
 3. An input keeps all of its connections at z >= c, one at z <= c / 6, and between the two a share
    that grows with the square of z.
 """
@@ -80,13 +81,16 @@ def kept_shares(
     weak = [z < cut for cut in shares_at]
     with_all, *with_blanks = _held_out_losses(checker, inputs, y, weak)
     explained = _as_columns(checker, y).var(axis=0).sum() - with_all.mean()
-    for (cut, shares), blanked in zip(shares_at.items(), with_blanks, strict=True):
-        # A new fit can be worse by luck alone. The first one also shows what can be had without
-        # the weak inputs, if they are blanked.
-        (refitted,) = _held_out_losses(checker, inputs[:, z >= cut], y, [])
-        rises = min(refitted, blanked, key=np.mean) - with_all
+
+    def is_as_good(losses: Values) -> bool:
+        rises = losses - with_all
         by_chance = min(rises.std() / np.sqrt(len(rises)), _MOST_AT_RISK * explained)
-        if rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance):
+        return rises.mean() <= max(_TOLERANCE * with_all.mean(), by_chance)
+
+    for (cut, shares), blanked in zip(shares_at.items(), with_blanks, strict=True):
+        if is_as_good(blanked):  # this needs no new fit, which can be worse by luck alone
+            return shares
+        if is_as_good(_held_out_losses(checker, inputs[:, z >= cut], y, [])[0]):
             return shares
     return np.ones(len(z))
 
@@ -109,7 +113,7 @@ def _held_out_losses(
         ridge = RidgeCV(_PENALTIES).fit(standard[seen], truth[seen])
         guesses[0, new] = ridge.predict(standard[new]).reshape(len(new), -1)
         forest.fit(inputs[seen], y[seen])
-        medians = np.median(inputs[seen], axis=0)
+        medians = np.sort(inputs[seen], axis=0)[seen.sum() // 2]
         for at, are_blank in enumerate([False, *to_blank], 1):
             shown = np.where(are_blank, medians, inputs[new])
             if is_regressor(forest):

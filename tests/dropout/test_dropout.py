@@ -16,6 +16,10 @@ from ..helpers import run_python
 
 @pytest.fixture
 def layer(rng):
+    return draw_layer(rng)
+
+
+def draw_layer(rng):
     """12 inputs, of which the first 6 follow the class, and 5 outputs."""
     y = rng.integers(3, size=600)
     inputs = rng.normal(size=(600, 12))
@@ -42,6 +46,19 @@ def test_useful_inputs_stay_whole_and_noise_keeps_next_to_nothing(layer, rng, n_
     mask = dropout_mask(scores, kappa=0)
     assert mask[:6].all() and mask.any(axis=1).all() and mask[6:].mean() < 0.1
     assert mask.sum() < dropout_mask(scores, kappa=0.5).sum()
+
+
+def test_a_few_inputs_of_noise_keep_next_to_nothing_in_the_mean_of_five_tables(rng):
+    of_noise = []
+    for _ in range(5):
+        inputs, _, y = draw_layer(rng)
+        outputs = np.maximum(inputs @ rng.normal(size=(inputs.shape[1], 40)), 0)
+        scores = connection_importances(inputs, outputs, y, random_state=0)
+        mask = dropout_mask(scores, kappa=0)
+        assert mask[:6].all() and mask.any(axis=1).all()
+        assert mask.sum() < dropout_mask(scores, kappa=0.5).sum()
+        of_noise.append(mask[6:].mean())
+    assert np.mean(of_noise) < 0.1
 
 
 def digits(rng):

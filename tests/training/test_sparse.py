@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -12,6 +13,7 @@ from crf._data.equal_rows import row_hashes
 from crf._data.reading import Opened
 from crf._data.table import Table
 from crf._encoding.matrix import Encoding
+from crf._training import plan
 
 from ..helpers import forest, regressor
 
@@ -35,6 +37,37 @@ def test_the_stored_cells_alone_give_the_encoding_of_the_dense_table(rng):
     assert_allclose(Encoding.without_target(stored).scales, encoding.scales, rtol=1e-12)
     assert_array_equal(encoding.matrix(stored), encoding.matrix(dense))
     assert_array_equal(row_hashes(stored), row_hashes(dense))
+
+
+def test_cells_that_came_to_share_a_place_are_added_up_in_a_copy(words):
+    X, y = words
+    fitted = regressor(2).fit(X, y)
+    X.indices //= 2  # SciPy still takes each cell to be stored once
+    n_stored = X.nnz
+    assert_array_equal(fitted.predict(X), fitted.predict(X.toarray()))
+    assert X.nnz == n_stored
+
+
+@pytest.mark.parametrize("with_gaps", [False, True])
+def test_stored_cells_are_scored_as_the_dense_matrix_is(words, rng, monkeypatch, with_gaps):
+    """Gaps turn runs of pairs into single ones. The first columns are too full to be laid out."""
+    X, y = words[0].toarray(), words[1]
+    X[:, :2] = rng.normal(size=(len(X), 2))
+    X[:9, 7] = np.nan if with_gaps else 0
+    y = y + np.sign(X[:, 0] * X[:, 1])
+    model = regressor(20, max_depth=2, max_node_samples=None, smoothing=1.0, interactions=True)
+    monkeypatch.setattr(plan, "_QUICK_SHARE", 1e-12)  # so that every node is scored
+    from_cells = clone(model).fit(X, y)
+    monkeypatch.setattr(plan, "_is_sparse", lambda matrix: False)
+    assert_array_equal(model.fit(X, y).apply(X), from_cells.apply(X))
+    assert_array_equal(model.pooled_pair_importances_, from_cells.pooled_pair_importances_)
+
+
+def test_held_out_rows_give_the_same_forest_in_blocks_of_any_size(words, monkeypatch):
+    expected = regressor(2).fit(*words).predict(words[0])
+    for n_cells in 1, 2**40:
+        monkeypatch.setattr("crf._training.leaves._CACHED_CELLS", n_cells)
+        assert_array_equal(regressor(2).fit(*words).predict(words[0]), expected)
 
 
 def test_a_stored_infinity_is_refused_by_its_column(words):
