@@ -121,6 +121,7 @@ def figure(runs: pd.DataFrame) -> Figure:
                     ".-",
                     label=f"{label}, dense layer {number}",
                 )
+        axes["b"].set_ylim(0, 1.1 * axes["b"].get_ylim()[1])
         axes["b"].legend(frameon=False)
     if len(sizes):
         sizes.pivot_table("accuracy", "train_rows", "label", sort=False).plot(
