@@ -114,7 +114,7 @@ def _held_out_losses(
         guesses[0, new] = ridge.predict(standard[new]).reshape(len(new), -1)
         forest.fit(inputs[seen], y[seen])
         medians = np.sort(inputs[seen], axis=0)[seen.sum() // 2]
-        for at, are_blank in enumerate([False, *to_blank], 1):
+        for at, are_blank in enumerate([np.zeros(len(medians), bool), *to_blank], 1):
             shown = np.where(are_blank, medians, inputs[new])
             if is_regressor(forest):
                 guesses[at, new, 0] = forest.predict(shown)
