@@ -113,21 +113,17 @@ def _fit_additive(
     return model, fit.out_of_fold()[:, 0].astype(np.float64) + fit.start
 
 
-def _quantiles(errors: Floats) -> Floats:
-    """By Weibull's rule, the k-th of n errors is the quantile k / (n + 1) of a new one."""
-    return np.interp(_LEVELS * (len(errors) + 1), np.arange(len(errors)) + 1, np.sort(errors))
-
-
 def _shapes(errors: Floats, positions: Floats, is_below: NDArray[np.bool_]) -> tuple[Floats, ...]:
     """Each bin's middle position, its share of rows that are `is_below`, and its quantiles."""
     n_bins = int(np.clip(len(errors) // _BINS[1], 1, _BINS[0]))
     edges = np.unique(np.quantile(positions, np.arange(n_bins) / n_bins, method="lower"))
     numbers = np.searchsorted(edges, positions, "right") - 1
     bins = [numbers == at for at in range(len(edges))]
-    pooled, shapes = _quantiles(errors), []
+    # By Weibull's rule, the k-th of n errors is the quantile k / (n + 1) of a new one.
+    pooled, shapes = np.quantile(errors, _LEVELS, method="weibull"), []
     for members in bins:
         beyond = members.sum() * np.minimum(_LEVELS, 1 - _LEVELS)
-        own = _quantiles(errors[members])
+        own = np.quantile(errors[members], _LEVELS, method="weibull")
         shapes.append(np.sort(pooled + (own - pooled) * beyond / (beyond + _PRIOR_ROWS)))
     middles = [np.median(positions[members]) for members in bins]
     below = [is_below[members].mean() for members in bins]
