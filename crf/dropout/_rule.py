@@ -68,11 +68,13 @@ def kept_shares(
     """The share of its connections that each input keeps."""
     # A constant input brings no noise, and a unit that is silent now may yet learn.
     varies = inputs.min(axis=0) < inputs.max(axis=0)
-    shares_at = {}
+    shares_at: dict[int, Values] = {}
     for cut in _CUTS_IF_LEARNT if are_learnt else _CUTS:
         way_up = np.clip((z / cut - _FOOT) / (1 - _FOOT), 0, 1)
         shares = np.where(varies, way_up**2, 1)
-        if cut <= z.max() and 1 - shares.mean() >= _LEAST_DROPPED:
+        # A cut that keeps the same inputs as a higher one would get the same verdict.
+        is_new = not any(np.array_equal(z >= cut, z >= higher) for higher in shares_at)
+        if is_new and cut <= z.max() and 1 - shares.mean() >= _LEAST_DROPPED:
             shares_at[cut] = shares
     if not shares_at or len(y) < _FEWEST_ROWS or not np.ptp(y):
         return np.ones(len(z))
@@ -113,13 +115,15 @@ def _held_out_losses(
         ridge = RidgeCV(_PENALTIES).fit(standard[seen], truth[seen])
         guesses[0, new] = ridge.predict(standard[new]).reshape(len(new), -1)
         forest.fit(inputs[seen], y[seen])
-        medians = np.sort(inputs[seen], axis=0)[seen.sum() // 2]
-        for at, are_blank in enumerate([np.zeros(len(medians), bool), *to_blank], 1):
-            shown = np.where(are_blank, medians, inputs[new])
+        shown = [inputs[new]]
+        if to_blank:
+            medians = np.sort(inputs[seen], axis=0)[seen.sum() // 2]
+            shown += [np.where(are_blank, medians, shown[0]) for are_blank in to_blank]
+        for at, table in enumerate(shown, 1):
             if is_regressor(forest):
-                guesses[at, new, 0] = forest.predict(shown)
+                guesses[at, new, 0] = forest.predict(table)
             else:
-                guesses[at, new[:, None], forest.classes_] = forest.predict_proba(shown)
+                guesses[at, new[:, None], forest.classes_] = forest.predict_proba(table)
     losses = np.sum((guesses - truth) ** 2, axis=2)[:, folds < n_folds]
     return [min(losses[:2], key=np.mean), *losses[2:]]
 
