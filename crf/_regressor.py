@@ -16,7 +16,7 @@ from ._base import BaseCompositeForest
 from ._data.outliers import clip_outlier
 from ._data.reading import check_index
 from ._data.table import Table
-from ._data.targets import Outcome, TargetScale, read_groups
+from ._data.targets import Outcome, TargetScale, read_groups, refuse_records
 from ._data.weights import read_sample_weight
 from ._training.pipeline import train_model
 from ._training.settings import Settings
@@ -249,6 +249,26 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
             The predictions, which lie within the range of the training targets.
         """
         return self._fitted().outputs(self._read(X), self.n_jobs)[:, 0]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the share of the target's variance that the predictions explain.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their numbers.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Relative weights.
+
+        Returns
+        -------
+        float
+            The coefficient of determination, which is negative if the mean predicts better.
+        """
+        refuse_records(y)
+        return super().score(X, y, sample_weight)
 
     def predict_quantiles(
         self, X: Any, quantiles: ArrayLike, sample_weight: ArrayLike | None = None

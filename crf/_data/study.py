@@ -134,11 +134,6 @@ class Study:
 
 def _read_outcome(y: Any, n_rows: int) -> tuple[Outcome, bool]:
     """And whether it was durations, which become seconds."""
-    if fields := getattr(getattr(y, "dtype", None), "names", None):
-        raise ValueError(
-            f"y is a structured array with the fields {fields}. Censored times are not supported: "
-            "pass the events as y, with task='count' and the times as exposure."
-        )
     outcome, second = Outcome(y, n_rows), np.timedelta64(1, "s")
     outcome.refuse_missing("value")
     if is_duration := isinstance(outcome.values[0], timedelta | np.timedelta64):

@@ -155,6 +155,7 @@ class Outcome:
     def __init__(self, y: Any, n_rows: int | None) -> None:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        refuse_records(y)
         label = y.name if hasattr(type(y), "name") else None
         self.label = str(label or "y")
         self.name = f"y (column {label!r})" if label else "y"
@@ -271,6 +272,8 @@ def read_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
         return None
     if np.ndim(groups) != 1 or len(groups) != n_rows:
         raise ValueError(f"groups must have one value for each of the {n_rows} rows.")
+    if _fields(groups):  # a site and a period, say, may name a group together
+        groups = _objects(np.asarray(groups).tolist())
     cells = Outcome(groups, n_rows)
     cells.name = "groups"
     cells.refuse_missing("group")
@@ -279,6 +282,23 @@ def read_groups(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
     if len(numbers) < 2:
         raise ValueError("groups has only one value, so no two rows are independent.")
     return np.array(members, np.intp)
+
+
+def refuse_records(y: Any) -> None:
+    """Survival packages give `y` as records of an event and a time. Each would become a class."""
+    if fields := _fields(y):
+        raise ValueError(
+            f"y is a structured array with the fields {fields}; pass one of them. Censored times "
+            "are not supported, but rates of events are: give interaction_scores the events as y "
+            "and the times as exposure, or fit CompositeRandomForestRegressor(criterion='poisson') "
+            "to events / times, with the times as sample_weight."
+        )
+
+
+def _fields(values: Any) -> tuple[str, ...] | None:
+    """The names of the fields, if the values are NumPy's records: in an array, or in a list."""
+    sample = values[0] if isinstance(values, list | tuple) and values else values
+    return getattr(getattr(sample, "dtype", None), "names", None)
 
 
 def _source(y: Any) -> Source:

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import weakref
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from crf.inspection import explain, interaction_scores, pair_effect
+from crf.dropout import connection_importances
+from crf.inspection import PairPlaneDisplay, explain, interaction_scores, pair_effect, rank_pairs
 
 from ..helpers import forest, mixed_frame, regressor
 
@@ -50,6 +52,27 @@ def test_a_target_with_another_index_is_paired_by_position_with_a_warning(rng):
     with pytest.warns(UserWarning, match="index"):
         fitted = forest().fit(X.sort_values("count"), pd.Series(y))
     assert_array_equal(fitted.apply(X), forest().fit(X.sort_values("count"), y).apply(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.rec.array, np.ma.array, list])
+def test_records_of_an_event_and_a_time_are_refused_wherever_y_is_read(rng, form):
+    X, events = rng.normal(size=(60, 3)), np.arange(60) % 2
+    y = form(np.rec.fromarrays([events > 0, rng.random(60)], names="event,time"))
+    readers = [interaction_scores, partial(pair_effect, pair=(0, 1))]
+    readers.append(partial(connection_importances, X))
+    for fitted in forest(2).fit(X, events), regressor(2).fit(X, events):
+        readers += [fitted.fit, fitted.score, partial(rank_pairs, fitted)]
+        readers.append(partial(PairPlaneDisplay.from_estimator, fitted, pair=(0, 1)))
+    for read in readers:
+        with pytest.raises(ValueError, match=r"structured array.*'event', 'time'.*Censored"):
+            read(X, y)
+
+
+def test_records_may_name_groups(blobs):
+    sites, periods = np.arange(300) % 7, np.arange(300) % 3
+    expected = forest(3).fit(*blobs, groups=3 * sites + periods)
+    fitted = forest(3).fit(*blobs, groups=np.rec.fromarrays([sites, periods]))
+    assert_array_equal(fitted.predict_proba(blobs[0]), expected.predict_proba(blobs[0]))
 
 
 def test_a_target_frame_may_have_a_column_called_name(rng):
