@@ -22,7 +22,16 @@ cdef extern from "pair_sums.h" namespace "crf" nogil:
     double* pair_at "crf::PairSums::at"(void*, int32_t, int32_t) noexcept
 
 
-cdef int64_t STEPS_PER_POLL = 1 << 21
+cdef extern from "game.h" namespace "crf" nogil:
+    enum:
+        SEATS
+        STEPS_PER_POLL
+
+    cdef cppclass Trail:
+        int (*poll)(const uint8_t*) except -1 nogil
+        const uint8_t* cancelled
+        int stopped
+        void lend_to(Play*, int64_t, int64_t, int64_t) except +
 
 
 def node_depths(const Node[::1] nodes, const int64_t[::1] node_start):
@@ -59,7 +68,7 @@ cdef class Explainer:
         self.deepest = node_depths(trees.nodes, trees.node_start)[0]
         padded = np.pad(background.T, [(0, 0), (0, LANES)])
         self.background = np.ascontiguousarray(padded)
-        counts = np.arange(min(n_players, 2 * self.deepest) + 1) + 1
+        counts = np.arange(SEATS + 1) + 1
         self.weights = np.pad(beta(counts[:, None], counts), (2, 0)).astype(np.float32)
 
         self.game.nodes, self.game.node_start = &self.nodes[0], &self.node_start[0]
@@ -76,11 +85,16 @@ cdef class Explainer:
     ):
         """Add to `out[row, player]`. For each row, give the bytes of its pairs' keys and values."""
         cdef:
-            uint32_t[::1] lists = np.empty((self.deepest + 3) * WORDS_PER_LEVEL, np.uint32)
+            int64_t n_levels = min(self.deepest, <int64_t>SEATS)
+            uint32_t[::1] lists = np.empty((n_levels + 3) * WORDS_PER_LEVEL, np.uint32)
             int32_t[::1] seat_of = np.full(self.n_players, -1, np.int32)
             PairSums pairs
+            Trail trail
             Play play = Play(NULL, NULL, pair_at, NULL, &seat_of[0], &lists[0])
             int64_t row, tree, work = 0
+        most_settled = min(self.n_players, 2 * self.deepest)
+        trail.lend_to(&play, self.n_players, most_settled, self.game.n_outputs)
+        trail.poll, trail.cancelled = poll, &cancelled[0]
         pairs.n_players, pairs.n_outputs = self.n_players, self.game.n_outputs
         if with_pairs:
             play.pairs = &pairs
@@ -91,10 +105,10 @@ cdef class Explainer:
                 pairs.clear()
                 for tree in range(self.node_start.shape[0] - 1):
                     work += self.kernel.share(&self.game, &play, tree)
+                    pass_on(trail.stopped)
                     if work > STEPS_PER_POLL:
                         work = 0
-                        with gil:
-                            poll(cancelled[0])
+                        poll(&cancelled[0])
             found.append((
                 as_bytes(pairs.keys.data(), pairs.keys.size() * sizeof(int64_t)),
                 as_bytes(pairs.values.data(), pairs.values.size() * sizeof(double)),
@@ -102,9 +116,14 @@ cdef class Explainer:
         return found
 
 
-cdef int poll(bint cancelled) except -1:
+cdef int poll(const uint8_t* cancelled) except -1 with gil:
     # Signals reach only the main thread, which sets the flag for the others.
     PyErr_CheckSignals()
-    if cancelled:
+    if cancelled[0]:
         raise InterruptedError("The explanation was cancelled.")
     return 0
+
+
+cdef int pass_on(int status) except -1 nogil:
+    """Raise the error that `poll` left, if it gave -1 to the kernel."""
+    return status

@@ -24,7 +24,6 @@ from ._view import View
 
 MAX_VALUES = 2**28
 MAX_BACKGROUND_ROWS = 10_000
-MAX_DEPTH = 500  # two players a node must fit the seats of crf/_core/kernel/game.h
 _USUAL_BACKGROUND_ROWS = 100
 _FEW_ROWS = 10
 _BLOCK_ROWS = 256
@@ -119,9 +118,7 @@ def _read_background(view: View, background: Any) -> Table:
 
 def _check_limits(model: Model, n_rows: int, pairs: bool) -> None:
     n_columns, trees = model.layout.n_columns, model.forest.trees
-    deepest, total_depth = node_depths(trees.nodes, trees.node_start)
-    if deepest > MAX_DEPTH:
-        raise ValueError(f"A tree is {deepest:,} deep; the limit is {MAX_DEPTH}. Set max_depth.")
+    total_depth = node_depths(trees.nodes, trees.node_start)[1]
     # A node's two columns can pair with the two of each node above it.
     n_pairs = min(n_columns * (n_columns - 1) // 2, 4 * total_depth) if pairs else 0
     if n_rows * (per_row := (n_columns + n_pairs) * model.n_outputs) > MAX_VALUES:

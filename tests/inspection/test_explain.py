@@ -2,6 +2,7 @@ import pickle
 from dataclasses import replace
 from itertools import combinations
 from math import factorial
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,9 +12,11 @@ import shap
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import softmax
 
 from crf._core.scorer import kernel_names
+from crf._core.shapley import node_depths
 from crf.inspection import explain
 
 from ..fixtures.make import forest_table
@@ -111,6 +114,56 @@ def test_values_add_up_in_deep_trees_of_many_columns(n_columns, n_classes):
     )
 
 
+def depth(fitted):
+    trees = fitted._model.forest.trees
+    return node_depths(trees.nodes, trees.node_start)[0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"split": "quadrant"}])
+def test_values_equal_the_enumeration_at_any_depth(rng, settings):
+    n = 1500
+    fitted = forest(1, smoothing=0, **settings).fit(sparse.eye_array(n), np.arange(n) % 30)
+    assert depth(fitted) > 500
+    # Rows differ only in the columns of some nodes far down. The other columns can have no share.
+    nodes = fitted._model.forest.trees.nodes[[-600, -300, -299, -2]]
+    used = np.unique(fitted._model.encoding.sources[[nodes["a"], nodes["b"]]])
+    few = pd.DataFrame(rng.choice([0, 0, 0, 0.4, 1, -1], (8, len(used)))).add_prefix("x")
+
+    def widen(rows):
+        X = np.zeros((len(rows), n))
+        X[:, used] = rows
+        return X
+
+    narrowed = SimpleNamespace(predict_proba=lambda rows: fitted.predict_proba(widen(rows)))
+    for row in range(3):
+        found = explain(fitted, widen(few[row : row + 1]), widen(few[3:]), pairs=True)
+        values, pairs = enumerate_coalitions(narrowed, few.iloc[row], few[3:], "probability")
+        assert np.abs(pairs[~np.eye(len(used), dtype=bool)]).max() > 0.01
+        assert_allclose(found.values[0, used], values, atol=1e-6)
+        assert_allclose(found.interaction_values(0)[np.ix_(used, used)], pairs, atol=1e-6)
+        assert not np.delete(found.values, used, axis=1).any()
+
+
+def test_a_deep_tree_is_explained_in_a_thread_with_a_small_stack():
+    code = """
+    import threading
+    from concurrent.futures import ThreadPoolExecutor
+    import numpy as np
+    from crf import CompositeRandomForestClassifier
+    from crf.inspection import explain
+
+    X = np.eye(1500)
+    fitted = CompositeRandomForestClassifier(1, smoothing=0, random_state=0)
+    fitted.fit(X, np.arange(1500) % 30)
+    rows = np.vstack([X[:20], np.arange(1500) % 15 == 0])
+    threading.stack_size(2**17)
+    found = ThreadPoolExecutor().submit(explain, fitted, rows, rows, n_jobs=2).result()
+    totals = found.values.sum(axis=1) + found.base_values
+    assert np.allclose(totals, fitted.predict_proba(rows), rtol=0, atol=1e-6)
+    """
+    run_python(code)
+
+
 def test_a_stored_forest_of_format_1_is_explained():
     fitted, X = pickle.loads((FIXTURES / "forest-1.pickle").read_bytes()), forest_table()[0]
     found = explain(fitted, X)
@@ -186,5 +239,27 @@ def test_ctrl_c_stops_an_explanation_that_would_take_an_hour(n_jobs):
     threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         explain(fitted, X, n_jobs=int(sys.argv[1]))
+    """
+    run_python(code, n_jobs)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_a_walk_that_forks_all_the_way_down_one_tree(n_jobs):
+    code = """
+    import os, signal, sys, threading
+    import numpy as np
+    import pytest
+    from crf import CompositeRandomForestClassifier
+    from crf.inspection import explain
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    X = np.eye(600)
+    fitted = CompositeRandomForestClassifier(1, smoothing=0, random_state=0)
+    fitted.fit(X, np.arange(600) % 30)
+    threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        explain(fitted, np.ones((2, 600)), X[:1], n_jobs=int(sys.argv[1]))
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()
     """
     run_python(code, n_jobs)
