@@ -20,6 +20,7 @@ from .sources import Source
 MAX_CLASSES = 10_000
 MANY_VALUES = 20  # whole numbers with more values than this are likely a quantity
 _LARGEST = 1e300  # so that differences cannot overflow
+_LEAST_SPREAD = float(np.finfo(float).smallest_subnormal)  # so that none rounds to 0
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,9 @@ class TargetScale:
         values, weights = values[weights > 0], weights[weights > 0] / weights.max()
         rest = float(values.min()), float(values.max()), criterion
         if not NUMBER_LOSSES[criterion].is_linear:
-            return cls(0.0, float(values @ (weights / weights.sum())), 0.0, *rest)
+            return cls(
+                0.0, max(float(values @ (weights / weights.sum())), _LEAST_SPREAD), 0.0, *rest
+            )
         centre = float(np.quantile(values, 0.5, method="lower"))
         reach = float(np.abs(values - centre).max())
         if not reach:
@@ -126,7 +129,9 @@ class TargetScale:
         scaled = (values - centre) / reach  # so that squares neither overflow nor vanish
         mean = np.average(scaled, weights=weights)
         deviation = max(np.sqrt(np.average((scaled - mean) ** 2, weights=weights)), 1e-9)
-        return cls(centre, float(deviation * reach), float(mean / deviation), *rest)
+        return cls(
+            centre, max(float(deviation * reach), _LEAST_SPREAD), float(mean / deviation), *rest
+        )
 
     def widened(self, other: TargetScale) -> TargetScale:
         return replace(self, low=min(self.low, other.low), high=max(self.high, other.high))

@@ -66,8 +66,9 @@ def _check_main_effects(
 def _check_terms(terms: Terms, encoding: Encoding, n_extra_columns: int = 0) -> None:
     n_curves = len(terms.features)
     require(within(terms.features, len(encoding.sources) + n_extra_columns), "curves")
-    require(len(terms) == n_curves + len(encoding.categories), "terms")
-    require(are_starts(terms.starts, terms.starts[-1], 1), "terms")
+    require(len(terms.starts) == n_curves + len(encoding.categories) + 1, "terms")
+    # Where nothing varies, there are no terms, and the intercept is the whole model.
+    require(terms.starts[0] == 0 and np.all(terms.starts[1:] > terms.starts[:-1]), "terms")
     require(not n_curves or are_starts(terms.starts[: n_curves + 1], len(terms.knots), 2), "knots")
     rises = np.diff(terms.knots, append=np.inf) > 0
     rises[terms.starts[1 : n_curves + 1] - 1] = True

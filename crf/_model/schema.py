@@ -34,6 +34,8 @@ from .stacking import Stacking
 
 INTS, LONGS, SUMS = (np.int32, 1), (np.int64, 1), (np.int64, 2)
 SINGLES, DOUBLES, MATRIX = (np.float32, 1), (np.float64, 1), (np.float64, 2)
+# An old model's range, and the mean of weights whose sum overflows.
+_MAY_BE_ENDLESS = ("low", "high", "mean_exposure")
 
 
 def _field_values(instance: Any) -> Iterable[Any]:
@@ -83,8 +85,7 @@ def _read(stored: Any, key: str, kind: Any) -> Any:
         return list(map(kind[0].read, value))
     require(is_array(value, *kind) if type(kind) is tuple else isinstance(value, kind), key)
     if kind is float or (type(kind) is tuple and value.dtype.kind == "f"):
-        # Only an old model's range is endless.
-        require(np.all(np.isfinite(value) | (key in ("low", "high") and value == value)), key)
+        require(np.all(np.isfinite(value) | (key in _MAY_BE_ENDLESS and value == value)), key)
     return value
 
 

@@ -73,6 +73,28 @@ def test_parameters_in_any_container_are_stored(rng, route):
     assert_array_equal(loaded.fit(X, y).predict_proba(X), fitted.predict_proba(X))
 
 
+def test_a_forest_of_a_table_in_which_nothing_varies_reopens():
+    X, y = np.zeros((60, 2)), np.random.default_rng(5).integers(2, size=60)
+    fitted = regressor(100, monotonic_cst=[1, 0], random_state=5).fit(X, y)
+    assert not len(fitted._model.errors[0].log_sizes.terms)
+    loaded = pickle.loads(pickle.dumps(fitted))
+    assert_array_equal(loaded.predict_quantiles(X, [0.3]), fitted.predict_quantiles(X, [0.3]))
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_forest_of_weights_whose_sum_overflows_reopens(rng):
+    X = rng.normal(size=(60, 2))
+    fitted = regressor(2).fit(X, X[:, 0], 1e308 * rng.random(60))
+    assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(X), fitted.predict(X))
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_a_forest_of_a_target_whose_spread_would_round_to_zero_reopens(rng, criterion):
+    X, y = rng.normal(size=(10, 2)), 5e-324 * (np.arange(10) < 3)
+    loaded = pickle.loads(pickle.dumps(regressor(2, criterion=criterion).fit(X, y)))
+    assert np.isin(loaded.predict(X), y).all()
+
+
 def test_loading_aligns_what_compiled_code_reads(rng):
     fitted = forest(2).fit(rng.normal(size=(40, 200)), np.arange(40) % 2)
     grown = through_a_message(fitted)._model.forest
