@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import inspect
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any, Self
@@ -17,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._data.reading import Opened, check_index
 from ._data.selection import by_label
 from ._data.table import Table
+from ._importance.estimates import MAX_MATRIX_CELLS
 from ._importance.tally import Tally
 from ._model.migrations import FORMAT_VERSION, migrate
 from ._model.model import Model
@@ -28,6 +31,10 @@ _BUILT_ON_USE = {"pair_importances_", "pooled_pair_importances_", "pair_draws_"}
 # scikit-learn keeps requests for metadata here, in an object that holds the estimator itself. So it
 # is neither stored nor shared with a smaller copy.
 _REQUESTS = "_metadata_request"
+
+
+class UnavailableError(ValueError, AttributeError):
+    """A fitted forest cannot give an attribute. To `hasattr`, it does not have it."""
 
 
 class BaseCompositeForest(BaseEstimator):
@@ -111,7 +118,7 @@ class BaseCompositeForest(BaseEstimator):
         diagonal, or of shape (len(left), len(right)). A pair that always wins has the sum of
         `tree_weights_`. The luck of the draw is averaged out, unless `literal_importances` is set.
         """
-        return self._fitted().importances.matrix(self._settings().paper_measure)
+        return self._pair_matrix(self._settings().paper_measure)
 
     @property
     def pooled_pair_importances_(self) -> NDArray[np.float64]:
@@ -121,12 +128,12 @@ class BaseCompositeForest(BaseEstimator):
         the two directions of its plane: about 0 for noise, and at most 2. A pair that was
         seldom drawn borrows strength from its two columns.
         """
-        return self._fitted().importances.matrix("pooled")
+        return self._pair_matrix("pooled")
 
     @property
     def pair_draws_(self) -> NDArray[np.int64]:
         """How many split nodes drew each pair at random; the shape of `pair_importances_`."""
-        return self._fitted().importances.matrix("draws")
+        return self._pair_matrix("draws")
 
     @property
     def tree_weights_(self) -> NDArray[np.float64]:
@@ -148,6 +155,23 @@ class BaseCompositeForest(BaseEstimator):
         """
         return self._fitted().column_importances()
 
+    def _pair_matrix(self, measure: str) -> NDArray[Any]:
+        importances = self._fitted().importances
+        try:
+            return importances.matrix(measure)
+        except ValueError as error:
+            if self._has_pair_matrices():
+                raise
+            raise UnavailableError(str(error)) from None
+
+    def _has_pair_matrices(self) -> bool:
+        """Whether they can be built. Unlike `hasattr`, this builds none."""
+        if not self.__sklearn_is_fitted__():
+            return False
+        space, tally = self._model.space, self._model.forest.tally
+        is_small = space.n_left * space.n_right <= MAX_MATRIX_CELLS
+        return is_small and tally.is_complete and not tally.is_dropped
+
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
@@ -168,8 +192,11 @@ class BaseCompositeForest(BaseEstimator):
         return opened.read_like(layout)
 
     def __dir__(self) -> Iterable[str]:
-        # The HTML view and debuggers read every attribute that is listed, and these can be vast.
-        return [name for name in set(object.__dir__(self)) - _BUILT_ON_USE if hasattr(self, name)]
+        names = [name for name in set(object.__dir__(self)) - _BUILT_ON_USE if hasattr(self, name)]
+        # scikit-learn's HTML view calls `inspect.getmembers`, which reads all that is listed, and
+        # it has no public way to leave one out. So that caller is not told of the vast attributes.
+        reads_all = sys._getframe(1).f_globals is vars(inspect)
+        return [*names, *_BUILT_ON_USE] if self._has_pair_matrices() and not reads_all else names
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
