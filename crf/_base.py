@@ -21,6 +21,7 @@ from ._data.selection import by_label
 from ._data.table import Table
 from ._importance.estimates import MAX_MATRIX_CELLS
 from ._importance.tally import Tally
+from ._model.checksum import seal
 from ._model.migrations import FORMAT_VERSION, migrate
 from ._model.model import Model
 from ._model.schema import MODEL, read_model
@@ -31,6 +32,9 @@ _BUILT_ON_USE = {"pair_importances_", "pooled_pair_importances_", "pair_draws_"}
 # scikit-learn keeps requests for metadata here, in an object that holds the estimator itself. So it
 # is neither stored nor shared with a smaller copy.
 _REQUESTS = "_metadata_request"
+# What a fit leaves.
+_FITTED = {"_model", "classes_", "n_classes_", "n_outputs_", "n_features_in_", "feature_names_in_"}
+_FITTED |= {"oob_score_", "oob_decision_function_", "oob_prediction_"}
 
 
 class UnavailableError(ValueError, AttributeError):
@@ -222,7 +226,11 @@ class BaseCompositeForest(BaseEstimator):
             state["_requests"] = self._requests()
         if "_model" in state:
             state["_model"] = MODEL.write(self._model)
-        return state
+        # Parameters that are lists, dicts or objects matter only to the next fit, and may not come
+        # back exactly. What users or subclasses add is theirs to change.
+        names = [field.name for field in fields(Settings) if field.name in state]
+        simple = [name for name in names if state[name] is None or np.isscalar(state[name])]
+        return seal(state, [*_FITTED.intersection(state), *simple])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migrate(state)

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._checks import check_version
+from .checksum import check_seal, check_sealed_version
+from .soundness import require
 
 State = dict[str, Any]
 
@@ -160,15 +162,27 @@ def _categories_3(old: State) -> State:
     return new | {"directions": old["directions"][rates], "priors": old["priors"][rates]}
 
 
-_STEPS: list[Callable[[State], State]] = [_from_1, _from_2, _from_3]
+def _from_4(state: State) -> State:
+    """Format 5 adds the checksum, which `migrate` checks before any step."""
+    return state
+
+
+_STEPS: list[Callable[[State], State]] = [_from_1, _from_2, _from_3, _from_4]
 FORMAT_VERSION = len(_STEPS) + 1
+_FIRST_WITH_CHECKSUM = 5
 
 
 def migrate(stored: State) -> State:
     """An estimator's attributes as the present format has them."""
+    require(isinstance(stored, dict), "attributes")
+    if "_checksum" in stored:
+        check_sealed_version(stored)
     state = dict(stored)
     version = state.pop("_format_version", None)
     check_version(version, FORMAT_VERSION, "forest")
+    if version >= _FIRST_WITH_CHECKSUM:
+        check_seal(state)
+        del state["_checksum"]
     try:
         for step in _STEPS[version - 1 :]:
             state = step(state)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from crf import CompositeRandomForestClassifier
+from crf._model.checksum import seal
 
 from ..fixtures.make import (
     FORESTS,
@@ -164,6 +165,7 @@ def test_sums_of_format_3_give_about_the_importances_that_todays_give(rng):
     X = rng.normal(size=(400, 60))
     fitted = forest(50, interactions=False).fit(X, X[:, 0] + X[:, 1] > rng.normal(size=400))
     state = fitted.__getstate__() | {"_format_version": 3}
+    del state["_checksum"]
     state["_model"]["paper_sums"] = state["_model"]["paper_sums"][:, [3, 1, 2]]
     upper = np.triu_indices(60, 1)
     old, new = load(state).pair_importances_[upper], fitted.pair_importances_[upper]
@@ -177,6 +179,11 @@ def test_an_unfitted_estimator_of_format_1_fits(blobs):
     assert loaded.smoothing_ == 0 and loaded.score(*blobs) == 1
 
 
+def resealed(state):
+    """With a checksum that fits, so that the checks behind it are reached."""
+    return seal(state, state["_checksum"]["names"])
+
+
 def load(state):
     loaded = object.__new__(CompositeRandomForestClassifier)
     loaded.__setstate__(state)
@@ -185,7 +192,7 @@ def load(state):
 
 def test_a_newer_format_says_so(blobs):
     with pytest.raises(ValueError, match="format 99 by a newer release"):
-        load(forest().fit(*blobs).__getstate__() | {"_format_version": 99})
+        load(resealed(forest().fit(*blobs).__getstate__() | {"_format_version": 99}))
 
 
 X_WIDE = np.random.default_rng(0).normal(size=(30, 40))
@@ -199,8 +206,8 @@ STATE = forest(2).fit(X_WIDE, np.arange(30) % 3).__getstate__()
 def test_a_bad_node_raises(field, value):
     state = copy.deepcopy(STATE)
     state["_model"]["nodes"][field][-1] = value
-    with pytest.raises(ValueError, match="corrupt"):
-        load(state)
+    with pytest.raises(ValueError, match=r"corrupt: bad (?!checksum)"):
+        load(resealed(state))
 
 
 @settings(max_examples=500)
@@ -220,9 +227,9 @@ def test_mutated_arrays_raise_on_load_or_stay_safe(data):
     else:
         owner[key] = {"cut": array[:-1], "retype": array.view(np.int8), "drop": None}[how]
     try:
-        loaded = load(state)
+        loaded = load(resealed(state))
     except ValueError as error:
-        assert "corrupt" in str(error)
+        assert "corrupt" in str(error) and "checksum" not in str(error)
     else:
         assert how == "overwrite" or len(array) == 2  # one value may stand for all
         assert_allclose(loaded.predict_proba(X_WIDE).sum(axis=1), 1)
@@ -245,8 +252,8 @@ def test_nan_in_any_stored_array_is_refused(name):
     assert len(arrays) > 20
     for array in arrays:
         kept, array.flat[0] = array.flat[0], np.nan
-        with pytest.raises(ValueError, match="corrupt"):
-            object.__new__(type(stored)).__setstate__(dict(state))
+        with pytest.raises(ValueError, match=r"corrupt: bad (?!checksum)"):
+            object.__new__(type(stored)).__setstate__(resealed(state))
         array.flat[0] = kept
 
 
