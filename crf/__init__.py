@@ -5,7 +5,7 @@ from ._classifier import PAPER, CompositeRandomForestClassifier
 from ._regressor import CompositeRandomForestRegressor
 
 __all__ = ["PAPER", "CompositeRandomForestClassifier", "CompositeRandomForestRegressor", "dropout"]
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Stored forests name these paths, which leaves the private modules free to move.
 CompositeRandomForestClassifier.__module__ = __name__

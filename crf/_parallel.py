@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
-from threading import Thread
+from threading import Event, Thread
 from typing import Any, TypeVar
 
 import numpy as np
@@ -77,7 +77,7 @@ def run_in_threads(
     # jobs take, and an executor refuses work once the program's main thread has returned.
     waiting, results, errors = enumerate(tasks), {}, []
 
-    def serve() -> None:
+    def serve(has_ended: Event) -> None:
         try:
             for at, task in waiting:
                 if not cancelled[0]:
@@ -85,15 +85,20 @@ def run_in_threads(
         except BaseException as error:
             errors.append(error)
             cancelled[0] = 1
+        finally:
+            has_ended.set()
 
-    threads = [Thread(target=serve, daemon=True) for _ in range(n_threads)]
+    ends = []  # events, since a `join` that Ctrl-C has broken takes its thread for ended
     try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
+        for _ in range(n_threads):
+            Thread(target=serve, args=[has_ended := Event()], daemon=True).start()
+            ends.append(has_ended)
+        for has_ended in ends:
+            has_ended.wait()
     finally:
         cancelled[0] = 1
+        for has_ended in ends:  # a thread that is in compiled code when Python exits would abort it
+            has_ended.wait()
     if errors:
         raise errors[0]
     return [results[at] for at in range(len(tasks))]

@@ -20,7 +20,7 @@ from scipy.optimize import isotonic_regression
 
 from .._core import curves
 from .._data.targets import Target
-from .._losses import Floats, Loss
+from .._losses import Floats
 from .._parallel import map_in_threads
 from .terms import Terms
 
@@ -30,11 +30,6 @@ SWEEPS = 8  # more let correlated columns settle, and cost time in proportion
 # deviations of a number. A higher bar saves sweeps, but leaves correlated columns unsettled.
 _SETTLED = 0.01
 _FIRST_VARIANCE = 0.1  # only a start; each sweep estimates it again
-# Past these sizes the fit would cost about as much as the trees, or hold too many scores.
-_MOST_COLUMNS = 4096
-_MOST_FUNCTIONS = 1500  # columns times classes, with more than a few classes
-_FEW_CLASSES = 3
-_MOST_SCORES = 2**24
 # Groups say little of a column that differs only between them. But a higher limit would also fade
 # the columns that differ within them.
 _MOST_DESIGN_EFFECT = 8
@@ -56,17 +51,10 @@ class FoldedFit:
         """Of shape (knots and categories, scores)."""
         return np.ascontiguousarray(self.values.mean(axis=2).T)
 
-    def out_of_fold(self) -> NDArray[np.float32]:
+    def out_of_fold(self, rows: NDArray[np.integer] | None = None) -> NDArray[np.float32]:
         """Of shape (rows, scores): each row's, from the fit that left it out."""
-        return self.scores[:, np.arange(len(self.folds)), self.folds].T
-
-
-def is_affordable(n_columns: int, target: Target) -> bool:
-    n_scores = target.loss.n_scores
-    return 0 < n_columns <= _MOST_COLUMNS and (
-        n_scores <= _FEW_CLASSES
-        or (n_columns * n_scores <= _MOST_FUNCTIONS and len(target) * n_scores <= _MOST_SCORES)
-    )
+        rows = np.arange(len(self.folds)) if rows is None else rows
+        return self.scores[:, rows, self.folds[rows]].T
 
 
 def backfit(
@@ -126,16 +114,23 @@ def backfit(
     return FoldedFit(values[:, 0], intercepts, scores, folds, start[:, 0, 0])
 
 
-def step_derivatives(
-    loss: Loss, gradients: Floats, hessians: Floats, weights: Floats
-) -> tuple[Floats, Floats]:
-    """The weighted derivatives for a Newton step.
+def scaled_derivatives(
+    target: Target, scores: Floats, weights: Floats
+) -> tuple[NDArray[np.float32], float]:
+    """The weighted derivatives in the units in which the dispersion is 1, and that dispersion.
 
-    Under a link the Hessian gets a floor, which keeps a surprising row from throwing its term far.
+    They are (scores, rows, 4): a gradient, a Hessian, the gradient's square, and 1. Under a link
+    the Hessian gets a floor, which keeps a surprising row from throwing a Newton step far.
     """
-    if not loss.is_linear:
+    gradients, hessians = target.loss.derivatives(target.values, scores)
+    if not target.loss.is_linear:
         hessians = np.maximum(hessians, np.abs(gradients) / 4) + 1e-6
-    return weights * gradients, weights * hessians
+    gradients, hessians = weights * gradients, weights * hessians
+    scale = float(np.mean(list(map(partial(dispersion, target), gradients, hessians))))
+    gradients, hessians = gradients / scale, hessians / scale
+    clustering = np.mean([design_effect(target.groups, each) for each in gradients])
+    by_row = [gradients, hessians, clustering * gradients**2, np.ones_like(gradients)]
+    return np.stack(by_row, 2, dtype=np.float32), scale
 
 
 def dispersion(target: Target, gradients: Floats, hessians: Floats) -> float:

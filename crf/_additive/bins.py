@@ -26,7 +26,7 @@ _KNOTS = (6, 32)  # the fewest and the most at quantiles
 KNOTS_TO_PREDICT, KNOTS_TO_TEST = 0.31, 0.36
 _TAIL = 0.002  # of the rows. They have an interval to themselves, so an outlier bends nothing else.
 _MOST_CATEGORIES = 2**12  # rarer ones share the last code
-_BLOCK_CELLS = 2**21  # that one thread sorts at a time
+BLOCK_CELLS = 2**21  # that one thread sorts at a time
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Binned:
                 found.append(_knots(values, levels))
             return found
 
-        step = max(1, _BLOCK_CELLS // len(matrix))
+        step = max(1, BLOCK_CELLS // len(matrix))
         blocks = [features[start : start + step] for start in range(0, len(features), step)]
         by_block = map_in_threads(place_knots, blocks, len(matrix) * step, n_jobs)
         found = [each for block in by_block for each in block]
@@ -80,7 +80,22 @@ class Binned:
         counts = map_in_threads(np.bincount, list(codes), len(matrix), n_jobs)
         return cls(terms, codes, n_values, counts, matrix)
 
-    def merged(self, term: int, n_bins: int) -> NDArray[np.uint8]:
+    def only(self, wanted: NDArray[np.bool_]) -> tuple[Binned, NDArray[np.intp]]:
+        """The wanted terms, and the numbers of those that are left.
+
+        Every text column keeps its term, but one that is not wanted has a single category.
+        """
+        is_text = np.arange(len(wanted)) >= len(self.terms.features)
+        kept = np.flatnonzero(wanted | is_text)
+        if wanted.all():
+            return self, kept
+        terms, is_idle = self.terms.take(kept), ~wanted[kept]
+        terms.starts[1:] = np.cumsum(np.where(is_idle, 1, np.diff(terms.starts)))
+        codes, n_values = self.codes[kept], np.where(is_idle, 1, self.n_values[kept])
+        codes[is_idle] = 0
+        return Binned(terms, codes, n_values, list(map(np.bincount, codes)), self.matrix), kept
+
+    def merged(self, term: int, n_bins: int) -> NDArray[np.uint16]:
         """Each code's bin, among at most `n_bins`.
 
         A number's bins are as even as ties allow. Categories are numbered from the commonest, and
@@ -88,20 +103,20 @@ class Binned:
         """
         counts = self.counts[term]
         if self.terms.is_text(term):
-            return np.minimum(np.arange(len(counts)), n_bins - 1).astype(np.uint8)
-        return curves.even_bins(counts, n_bins)
+            return np.minimum(np.arange(len(counts)), n_bins - 1).astype(np.uint16)
+        return curves.even_bins(counts, min(n_bins, 255)).astype(np.uint16)
 
     def in_bins(
-        self, terms: Sequence[int], merges: list[NDArray[np.uint8]], rows: Any, n_jobs: int | None
-    ) -> NDArray[np.uint8]:
+        self, terms: Sequence[int], merges: list[NDArray[np.uint16]], rows: Any, n_jobs: int | None
+    ) -> NDArray[np.uint16]:
         """Of shape (terms, rows): the rows' bins, given each term's `merged` codes."""
 
-        def of_term(at: int) -> NDArray[np.uint8]:
+        def of_term(at: int) -> NDArray[np.uint16]:
             return merges[at].take(self.codes[terms[at], rows])
 
         return np.array(map_in_threads(of_term, range(len(terms)), len(self.matrix), n_jobs))
 
-    def edges(self, term: int, merged: NDArray[np.uint8]) -> NDArray[np.float32]:
+    def edges(self, term: int, merged: NDArray[np.uint16]) -> NDArray[np.float32]:
         """The values that part those bins: midway between the rows on either side."""
         if self.terms.is_text(term):
             return np.arange(merged[-1], dtype=np.float32)

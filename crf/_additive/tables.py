@@ -10,15 +10,13 @@ from how far the cells' G**2 / H exceed chance. Tables are added greedily, as in
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.tables import measure_tables
 from .._data.targets import Target
 from .._parallel import count_threads, map_in_threads
-from .backfit import N_FOLDS, FoldedFit, dispersion, step_derivatives
+from .backfit import N_FOLDS, FoldedFit, scaled_derivatives
 from .bins import Binned
 from .model import PairTable
 
@@ -47,11 +45,12 @@ def fit_tables(
 
     `pairs` has the two terms of each candidate. A term with itself gives a value for each bin.
     """
-    n_bins = _count_bins(binned, pairs)
+    pairs, n_bins, are_slopes = _shapes(binned, pairs, target.loss.n_scores)
     # A side is a term in so many bins. Each is made once, however many pairs it is in.
-    keys, inverse = np.unique((pairs * 256 + n_bins).ravel(), return_inverse=True)
-    terms, places = (keys // 256).tolist(), np.array(inverse, np.int32).reshape(-1, 2)
-    merges = [binned.merged(*divmod(key, 256)) for key in keys.tolist()]
+    keys, inverse = np.unique((pairs << 16 | n_bins).ravel(), return_inverse=True)
+    terms = (keys >> 16).tolist()
+    places = np.column_stack([inverse.reshape(-1, 2), are_slopes]).astype(np.int32)
+    merges = [binned.merged(*divmod(key, 2**16)) for key in keys.tolist()]
     bins = binned.in_bins(terms, merges, slice(None), n_jobs)
     sizes = np.array([int(each[-1]) + 1 for each in merges], np.int32)
 
@@ -65,34 +64,48 @@ def fit_tables(
         if not len(order):
             break
         best = order[0]
-        (a, b), places = places[best].tolist(), places[order[1:]]
-        if a == b:
-            shape, cells = (sizes[a], 1), bins[a].astype(np.intp)
+        (a, b, is_slope), places = places[best].tolist(), places[order[1:]]
+        variance = excess[best] / excess_per_variance[best]
+        shape = sizes[a], 1 if a == b else sizes[b]
+        if is_slope:
+            along = np.linspace(-1, 1, sizes[b], dtype=np.float32)
+            values = stage.add(bins[a].astype(np.intp), sizes[a], variance, along[bins[b]])
         else:
-            shape, cells = (sizes[a], sizes[b]), bins[a].astype(np.intp) * sizes[b] + bins[b]
-        values = stage.add(cells, shape[0] * shape[1], excess[best] / excess_per_variance[best])
+            along, cells = np.ones(1, np.float32), bins[a].astype(np.intp) * shape[1]
+            cells += bins[b] * (a != b)
+            values = stage.add(cells, shape[0] * shape[1], variance, np.ones(len(cells), "f4"))
         if values is None:
             n_misses += 1
             continue
         first, second = terms[a], terms[b]
         edges = binned.edges(first, merges[a]), binned.edges(second, merges[b])[: shape[1] - 1]
-        tables.append(PairTable((first, second), edges, values.reshape(*shape, -1)))
+        values = (values[:, None] * along[:, None]).reshape(*shape, -1)
+        tables.append(PairTable((first, second), edges, values))
     return tables
 
 
-def _count_bins(binned: Binned, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The most bins that each term of each pair may have.
+def _shapes(
+    binned: Binned, pairs: NDArray[np.intp], n_scores: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_]]:
+    """The candidates' terms, the most bins that each may have, and which tables are slopes.
 
-    Text, and a number with few values, has one for each value. Any other number is cut as finely
-    as the rows allow, which is coarsely beside a partner with many values.
+    Text, and a number with few values, has a bin for each value. Any other number is cut as finely
+    as the rows allow. That is coarsely beside a partner with many values, so there the number may
+    also have a slope for each of them. A table holds a value for each score, and so more scores
+    allow fewer values.
     """
-    n_rows, n_values = binned.codes.shape[1], binned.n_values[pairs].clip(max=_MOST_VALUES)
-    by_value = (pairs >= len(binned.terms.features)) | (n_values <= _MOST_VALUES / 2)
+    most = min(int(4 * _MOST_VALUES / np.sqrt(n_scores)), _MOST_VALUES)
+    n_rows, n_values = binned.codes.shape[1], binned.n_values[pairs].clip(max=most)
+    by_value = (pairs >= len(binned.terms.features)) | (n_values <= most / 2)
     usual = int(np.clip(np.sqrt(n_rows / _ROWS_IN_A_CELL), *_BINS))
     rows_at_a_value = n_rows / n_values[:, ::-1]
     beside_values = 2 ** np.log2(rows_at_a_value / _FEWEST_IN_A_CELL).clip(1).astype(int)
     cut = np.where(by_value[:, ::-1], np.minimum(beside_values, usual), usual)
-    return np.where(by_value, _MOST_VALUES, cut)
+    rows, sides = np.nonzero(~by_value & (cut < usual))
+    slopes = np.column_stack([pairs[rows, 1 - sides], pairs[rows, sides]])
+    of_slopes = np.tile([most**2 // _BINS[1], _BINS[1]], (len(rows), 1))
+    n_bins = np.vstack([np.where(by_value, most, cut), of_slopes])
+    return np.vstack([pairs, slopes]), n_bins, np.arange(len(n_bins)) >= len(pairs)
 
 
 class _Stage:
@@ -112,18 +125,13 @@ class _Stage:
 
     def _update(self, loss: float) -> None:
         """Take the derivatives again, in the units in which the dispersion is 1."""
-        target, scores = self.target, self._out_of_fold(self.fit.scores)
-        derivatives = target.loss.derivatives(target.values, scores)
-        gradients, hessians = step_derivatives(target.loss, *derivatives, self.weights)
-        scale = float(np.mean(list(map(partial(dispersion, target), gradients, hessians))))
+        scores = self._out_of_fold(self.fit.scores)
+        self.rows, scale = scaled_derivatives(self.target, scores, self.weights)
         self.loss, self.deviance = loss, 2 * loss / scale
-        gradients, hessians = gradients / scale, hessians / scale
-        by_row = [gradients, hessians, gradients**2, np.ones_like(gradients)]
-        self.rows = np.stack(by_row, 2, dtype=np.float32)
 
     def measure(
         self,
-        bins: NDArray[np.uint8],
+        bins: NDArray[np.uint16],
         sizes: NDArray[np.int32],
         pairs: NDArray[np.int32],
         n_jobs: int | None,
@@ -141,22 +149,22 @@ class _Stage:
         return np.vstack(map_in_threads(measure_some, parts, len(self.target), n_jobs))
 
     def add(
-        self, cells: NDArray[np.intp], n_cells: int, variance: float
+        self, cells: NDArray[np.intp], n_cells: int, variance: float, x: NDArray[np.float32]
     ) -> NDArray[np.float32] | None:
-        """Take the step in each cell. Gives (cells, scores), or None if the step does not help."""
+        """Take the step in each cell's factor of `x`. Gives (cells, scores); None if no help."""
         fit, places = self.fit, cells * N_FOLDS + self.fit.folds
         by_fold = np.empty((len(self.rows), n_cells, N_FOLDS), np.float32)  # each without that fold
         whole = np.empty((n_cells, len(self.rows)), np.float32)
         for score, rows in enumerate(self.rows):
-            g = np.bincount(places, rows[:, 0], n_cells * N_FOLDS).reshape(-1, N_FOLDS)
-            h = np.bincount(places, rows[:, 1], n_cells * N_FOLDS).reshape(-1, N_FOLDS)
+            g = np.bincount(places, rows[:, 0] * x, n_cells * N_FOLDS).reshape(-1, N_FOLDS)
+            h = np.bincount(places, rows[:, 1] * x * x, n_cells * N_FOLDS).reshape(-1, N_FOLDS)
             all_g, all_h = g.sum(axis=1), h.sum(axis=1)
             by_fold[score] = -(all_g[:, None] - g) / (all_h[:, None] - h + 1 / variance)
             whole[:, score] = -all_g / (all_h + 1 / variance)
         if not self.target.loss.is_linear:
             by_fold = by_fold.clip(-_LONGEST_STEP, _LONGEST_STEP)
             whole = whole.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        scores = fit.scores + by_fold.take(cells, axis=1)
+        scores = fit.scores + by_fold.take(cells, axis=1) * x[:, None]
         if (loss := self._loss(scores)) > (1 - _LEAST_GAIN) * self.loss:
             return None
         fit.scores = scores

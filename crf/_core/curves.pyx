@@ -66,7 +66,8 @@ def sweep(
             term.values, term.remainder = &values[0, starts[j], 0], &values[1, starts[j], 0]
             term.line, term.variances = &lines[j, 0], &variances[j, 0]
             term.moments = &moments[j, 0]
-            fitter.update(term)
+            if term.size > 1:
+                fitter.update(term)
         fitter.end()
     return intercept
 

@@ -24,4 +24,5 @@ class Grower:
         weights: NDArray[np.float32],
         baselines: NDArray[np.float32] | None,
         seeds: NDArray[np.uint64],
+        first_number: int,
     ) -> tuple[bytes, ...]: ...

@@ -5,19 +5,19 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from .common cimport Entry, Members, Segment, as_bytes, purity, random_below, rising_side
-from .members cimport extend, is_mixed, mean_of, relabel, shift, total, variance_of, weight_of
+from .members cimport extend, is_mixed, mean_of, relabel, shift, total, weight_of
 from .nonzeros cimport Nonzeros
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
-from .vector cimport LANES, MOST_QUICK_ROWS, Ground, Node, Parted
-
-from .tally import SMALLEST_POOLED_SHARE
+from .vector cimport LANES, Ground, Node, Parted
 
 # The best of a node's lines gains about this many times the impurity of one row, even in noise.
 # Credit for a gain is discounted by its share beyond that, squared. More takes more from columns of
 # noise, and from those that matter only in small nodes.
 cdef double GAIN_BY_CHANCE = 8
+# In a node that takes a quick line. More are faster, and less accurate.
+cdef int32_t MOST_QUICK_ROWS = 256
 # On a sparse matrix, only the first levels draw random pairs, for the sake of the importances. More
 # would steady those, but these already take as long as the rest of the tree.
 cdef int32_t DRAWN_LEVELS = 2
@@ -27,7 +27,6 @@ cdef int32_t DRAWN_LEVELS = 2
 cdef struct Pending:
     int32_t n_segments, depth, parent, side
     double total  # for a number: the weighted sum of its targets
-    bint below_small  # its parent was too small to give evidence for pooling
 
 
 @cython.final
@@ -40,7 +39,7 @@ cdef class Grower:
         Nonzeros nonzeros  # None unless the matrix is sparse
         int64_t max_depth, min_split
         uint64_t random
-        double root_weight, small_share, quick_share
+        double root_weight, quick_share
         const int64_t[:, ::1] strata
         double left_total  # for a number: the weighted sum of the targets that a split sent left
         int64_t first_node, first_leaf  # of the tree that is growing
@@ -48,6 +47,7 @@ cdef class Grower:
         vector[Segment] segments, left_segments, right_segments
         vector[Pending] pending
         vector[Node] nodes
+        vector[Node] first_splits  # of every tree: those that part small segments from the rest
         vector[int64_t] node_start, leaf_stops
         vector[Entry] entries
         vector[float] leaf_weights, leaf_baselines
@@ -70,14 +70,17 @@ cdef class Grower:
         self.scorer = rules.scorer
         self.recorder = recorder
         self.max_depth = plan.max_depth
-        self.small_share = SMALLEST_POOLED_SHARE if self.scorer.max_rows else 0
+        segments = plan.favoured.segments
+        # On a sparse matrix every split parts off a few rows, and the segments need no head start.
+        for feature, value in zip(segments.features, segments.values) if nonzeros is None else ():
+            self.first_splits.push_back(Node(feature, feature, value, value, 1, 0, 0, 0))
         self.min_split = max(plan.min_split, 2 * rules.min_leaf)
 
     def grow(
         self, const int32_t[::1] order, y, const float[::1] weights, const float[::1] baselines,
-        const uint64_t[::1] seeds,
+        const uint64_t[::1] seeds, int64_t first_number,
     ):
-        """Grow a tree for each seed, on the rows of positive weight.
+        """Grow a tree for each seed, on the rows of positive weight, and number them in a row.
 
         `order` lists all rows by their `y`, which is int32 for classes, or float32. `baselines` has
         a number for each row, or is None. The recorder's trees are closed with a weight of 1, but
@@ -89,6 +92,7 @@ cdef class Grower:
         """
         cdef const float[::1] targets
         cdef int64_t tree
+        cdef bint has_steps = not self.rules.step_values.empty()
         self.targets = self.baselines = NULL
         if y.dtype.kind == "f":
             targets = y
@@ -102,6 +106,8 @@ cdef class Grower:
                 if tree and self.recorder is not None:
                     self.recorder.close(1)
                 self.random = seeds[tree]
+                # Only every second tree, since trees that all cut alike average out less noise.
+                self.rules.tries_steps = has_steps and (first_number + tree) % 2 == 0
                 self.plant(order.shape[0], &order[0])
                 while not self.pending.empty():
                     self.step()
@@ -158,7 +164,7 @@ cdef class Grower:
             start, segment.stop = stop, at
             if segment.stop > segment.start:
                 self.segments.push_back(segment)
-        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, root_total, False))
+        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, root_total))
         return 0
 
     cdef int step(self) except -1 nogil:
@@ -183,9 +189,6 @@ cdef class Grower:
         node.targets = self.targets
         if node.targets:
             node.mean = job.total / node.weight
-        cdef bint is_small = node.weight < self.small_share * self.root_weight
-        if not job.below_small:
-            self.scorer.sampler.keep_to_patch(is_small, &self.random)
 
         if (
             node.stop - node.start >= self.min_split
@@ -197,8 +200,8 @@ cdef class Grower:
             self.nodes.push_back(split.node)
             self.segments.resize(below)
             depth, right_total = job.depth + 1, job.total - self.left_total
-            self.queue(self.right_segments, Pending(0, depth, link, 1, right_total, is_small))
-            self.queue(self.left_segments, Pending(0, depth, link, 0, self.left_total, is_small))
+            self.queue(self.right_segments, Pending(0, depth, link, 1, right_total))
+            self.queue(self.left_segments, Pending(0, depth, link, 0, self.left_total))
         else:
             link = ~<int32_t>(self.leaf_stops.size() - self.first_leaf)
             self.close(&node)
@@ -236,16 +239,13 @@ cdef class Grower:
     cdef int divide(self, const Members* node, int32_t depth, Split* split) except -1 nogil:
         """Find a split, and move the rows to its sides; 0 if there is none."""
         cdef double share = node.weight / self.root_weight
-        # Small nodes are most of a tree, and show little of which pairs matter. So they are not
-        # scored, and take no part in Eq. 12.
         if (
-            share < self.quick_share
-            and self.nonzeros is None
-            and node.stop - node.start <= MOST_QUICK_ROWS
+            share <= 0.5  # so that some nodes are scored, however few the rows
+            and self.is_small(node)
             and self.rules.quickly(node, &self.random, split)
             and self.partition(node, split.node)
         ):
-            self.credit(node, split, variance_of(node) if node.targets else 0)
+            self.credit(node, split, self.scorer.target_variance)
             return 1
 
         cdef Members scored = node[0]
@@ -257,13 +257,32 @@ cdef class Grower:
         )
         self.scorer.score(&scored, self.nonzeros, draws, &self.random)
         self.rules.rank()
-        while self.rules.propose(&scored, &self.random, split):
-            if self.partition(node, split.node):
-                if draws and self.recorder is not None:
-                    self.recorder.record(self.scorer, self.rules.best, share)
-                self.credit(node, split, self.scorer.target_variance)
-                return 1
-        return 0
+        # A small segment is parted off first. The node was scored all the same, for Eq. 12.
+        cdef bint is_split = False
+        if share > 0.5 and depth < <int32_t>self.first_splits.size():
+            split.node, split.part_a = self.first_splits[depth], 1
+            is_split = self.partition(node, split.node)
+        while not is_split:
+            if not self.rules.propose(&scored, &self.random, split):
+                return 0
+            is_split = self.partition(node, split.node)
+        if draws and self.recorder is not None:
+            self.recorder.record(self.scorer, self.rules.best, share)
+        self.credit(node, split, self.scorer.target_variance)
+        return 1
+
+    cdef bint is_small(self, const Members* node) noexcept nogil:
+        """Whether the node takes a quick line, and no part in Eq. 12.
+
+        Small nodes are most of a tree, and show little of which pairs matter. Among very many
+        candidates, one that has fewer rows than their root would find its winner by luck.
+        """
+        cdef int64_t n_rows = node.stop - node.start
+        if not self.quick_share or self.nonzeros is not None or n_rows > MOST_QUICK_ROWS:
+            return False
+        if node.weight < self.quick_share * self.root_weight:
+            return True
+        return n_rows * n_rows < self.scorer.sampler.n_candidates
 
     cdef int partition(self, const Members* node, Node split) except -1 nogil:
         """Move the rows to their sides, keeping their order; 0 if the split is not allowed."""

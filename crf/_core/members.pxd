@@ -38,18 +38,6 @@ cdef inline bint is_mixed(const Members* node) noexcept nogil:
     return node.n_segments > 1
 
 
-cdef inline double variance_of(const Members* node) noexcept nogil:
-    """The mean squared distance from the node's mean, of up to 16 evenly spaced rows."""
-    cdef float out = 0, mean = node.mean, distance
-    cdef int32_t i, n = 0, step = 1 + (node.stop - node.start) // 16
-    i = node.start + step // 2
-    while i < node.stop:
-        distance = node.targets[node.rows[i]] - mean
-        out += distance * distance
-        i, n = i + step, n + 1
-    return out / n
-
-
 cdef inline double weigh(
     const Members* node, const int32_t* first, const int32_t* last
 ) noexcept nogil:

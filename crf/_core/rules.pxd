@@ -20,6 +20,9 @@ cdef class Rules:
     cdef:
         Scorer scorer
         bint quadrant, exact_cuts, searches
+        bint tries_steps  # in the tree that is growing
+        vector[int32_t] step_features
+        vector[float] step_values
         Cutter cutter
         vector[int8_t] signs  # of the constraint on each column of the matrix; empty with none
         int64_t min_leaf, n_quick_draws
@@ -27,10 +30,12 @@ cdef class Rules:
         float best_trace
         int64_t winner, runner_up, n_proposals, first_column
         vector[int64_t] tried
-        vector[float] values
+        vector[float] values, packed
         vector[int32_t] columns
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
+    cdef const float* pack(self, const int32_t* columns) except NULL nogil
+    cdef int try_steps(self, Line* line, uint64_t* random) except -1 nogil
     cdef int rank(self) except -1 nogil
     cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
     cdef int64_t next_best(self) except -2 nogil

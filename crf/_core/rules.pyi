@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from typing import Any
 
 from .scorer import Scorer
 
@@ -11,4 +12,5 @@ class Rules:
         columns: Iterable[int],
         exact_cuts: bool,
         signs: Iterable[int],
+        steps: Any,
     ) -> None: ...

@@ -1,6 +1,7 @@
 """Turn scored candidates into a split: the quadrant and line rules, and the last resort.
 
-A small node may skip the scoring, and take a quick line instead.
+A small node may skip the scoring, and take a quick line instead. In any node, a cut at one of the
+main effects' steps may be purer than the line.
 """
 cimport cython
 from libc.math cimport INFINITY, ceil, sqrt
@@ -10,7 +11,7 @@ from libcpp.algorithm cimport find, nth_element
 
 from .common cimport purity, random_below, random_bits, random_fraction
 from .sampler cimport Run
-from .vector cimport LANES, MOST_QUICK_ROWS, BlockScores
+from .vector cimport LANES, BlockScores, Cloud
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
@@ -28,7 +29,8 @@ cdef float SHARP_TRACE = 0.6  # times the Gini impurity, since a rare side can h
 
 @cython.final
 cdef class Rules:
-    def __init__(self, Scorer scorer, quadrant, min_leaf, columns, exact_cuts, signs):
+    def __init__(self, Scorer scorer, quadrant, min_leaf, columns, exact_cuts, signs, steps):
+        self.step_features, self.step_values = steps.features, steps.values
         self.scorer = scorer
         self.quadrant = quadrant
         self.min_leaf = min_leaf
@@ -40,31 +42,54 @@ cdef class Rules:
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
         """The purest of some lines, each in a random pair's plane; false if none is allowed."""
+        cdef const Cloud* cloud = &self.scorer.cloud
         cdef int32_t columns[2 * LANES]
-        cdef const float* rows[MOST_QUICK_ROWS]
-        cdef float packed[2 * LANES * MOST_QUICK_ROWS]
-        cdef int32_t i, n_rows = node.stop - node.start, chosen = 0
+        cdef int32_t row, chosen = 0
         cdef Line line, best
-        for i in range(n_rows):
-            rows[i] = node.data + node.rows[node.start + i] * node.stride
+        self.scorer.sample(node, 0, random)
         best.purity = -1
         for _ in range(self.n_quick_draws):
             if node.n_segments > 2:  # the lines aim at the class of a random row
-                i, chosen = node.start + random_below(random, n_rows), 0
-                while node.segments[chosen].stop <= i:
+                row, chosen = node.start + random_below(random, node.stop - node.start), 0
+                while node.segments[chosen].stop <= row:
                     chosen += 1
-            self.scorer.sampler.draw_quickly(random, columns)
-            self.scorer.kernel.gather(rows, n_rows, columns, packed)
+            self.scorer.sampler.draw_favoured(random, columns)
             line = self.scorer.kernel.quick_line(
-                node, packed, columns, chosen, random_bits(random), self.min_leaf
+                cloud, self.pack(columns), columns, chosen, random_bits(random), self.min_leaf
             )
             if line.purity > best.purity:
                 best = line
         if best.purity < 0:
             return 0
         self.tidy(&best)
+        if self.tries_steps:
+            self.try_steps(&best, random)
         take_line(best, split)
         return 1
+
+    cdef const float* pack(self, const int32_t* columns) except NULL nogil:
+        """Copy 2 * LANES columns of the scorer's rows side by side."""
+        cdef int64_t n_rows = self.scorer.clusters.back().stop
+        if self.packed.size() < <size_t>(2 * LANES * n_rows):
+            self.packed.resize(2 * LANES * n_rows)
+        self.scorer.kernel.gather(self.scorer.cloud.rows, n_rows, columns, self.packed.data())
+        return self.packed.data()
+
+    cdef int try_steps(self, Line* line, uint64_t* random) except -1 nogil:
+        """Replace the line by any purer cut, among up to 2 * LANES steps from a random one on."""
+        cdef int32_t columns[2 * LANES]
+        cdef float values[2 * LANES]
+        cdef int32_t k, n_steps = self.step_features.size(), at = random_below(random, n_steps)
+        for k in range(2 * LANES):
+            columns[k], values[k] = self.step_features[at], self.step_values[at]
+            at = at + 1 if at + 1 < n_steps else 0
+        cdef Line cut = self.scorer.kernel.best_step(
+            &self.scorer.cloud, self.pack(columns), columns, values, min(n_steps, 2 * LANES),
+            self.min_leaf,
+        )
+        if cut.purity > line.purity:
+            line[0] = cut
+        return 0
 
     cdef int rank(self) except -1 nogil:
         """Find the winner (Eq. 10), and a runner-up: the screened pair, or the largest trace."""
@@ -164,7 +189,8 @@ cdef class Rules:
         planes[0] = self.scorer.plane(place)
         planes[1] = self.scorer.plane(other)
         cdef uint64_t offsets = random_bits(random)
-        if place == self.scorer.screened_place and self.runner_up < 0:
+        cdef bint is_pattern = place == self.scorer.screened_place and self.runner_up < 0
+        if is_pattern:
             # Purity cannot guide the first cut of a pattern, and one far out wastes the node.
             offsets = (offsets & NEAR_BITS) + NEAR_START
         cdef Line line = self.scorer.kernel.best_line(
@@ -180,7 +206,10 @@ cdef class Rules:
             self.scorer.spend(n_rows)
             found = self.cutter.search(node[0], planes, line)
             if found.purity >= 0:
-                line = found
+                take_line(found, split)
+                return 1
+        if self.tries_steps and self.n_proposals == 1 and not is_pattern:
+            self.try_steps(&line, random)
         take_line(line, split)
         return line.purity >= 0
 

@@ -13,7 +13,6 @@ cdef class Sampler:
         int64_t n_pairs, n_left, n_right, right_start, skip
         int64_t n_candidates
         double per_left
-        int64_t patch, patch_cells, patch_size  # its first id, or -1; cells on a diagonal; in all
         readonly int32_t width  # of the runs of this draw
         int32_t drawn_width
         bint has_features
@@ -24,20 +23,18 @@ cdef class Sampler:
         vector[Run] runs, listed  # of this draw; and every pair, if they are few
         vector[int64_t] last_draw  # for each listed pair, the number of the last draw that took it
         int64_t n_draws
-        vector[int32_t] dated  # the slots that are also paired with themselves
+        const int32_t[:, ::1] favoured  # for each side: features, as often as their chances say
         int32_t n_drawn  # runs that were drawn among the pairs
-        int32_t n_tried  # with any of a date; the two planes of a screened pair may follow these
+        int32_t n_tried  # drawn or nominated; the two planes of a screened pair may follow these
         int32_t screened  # that pair's number, or -1
 
-    cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil
     cdef int draw(self, uint64_t* random) except -1 nogil
     cdef int adopt(self, const int32_t* columns, uint64_t* random) except -1 nogil
-    cdef int add_extras(self, uint64_t* random) except -1 nogil
+    cdef int offer_screened(self, uint64_t* random) except -1 nogil
     cdef int draw_listed(self, uint64_t* random) except -1 nogil
     cdef int draw_cells(self, uint64_t* random) except -1 nogil
-    cdef int add_dated(self, uint64_t* random) except -1 nogil
     cdef int add_screened(self, uint64_t* random) except -1 nogil
-    cdef void draw_quickly(self, uint64_t* random, int32_t* columns) noexcept nogil
+    cdef void draw_favoured(self, uint64_t* random, int32_t* columns) noexcept nogil
     cdef bint take(self, int64_t cell) noexcept nogil
     cdef int add(self, int64_t first, int64_t length, uint64_t* random) except -1 nogil
     cdef int32_t feature(self, int32_t slot, uint64_t* random) noexcept nogil

@@ -1,6 +1,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 class Sampler:
     @property
     def width(self) -> int: ...
@@ -10,6 +13,6 @@ class Sampler:
         n_candidates: int,
         features: Sequence[list[int]] = ...,
         screened: Sequence[tuple[list[int], list[int]]] = ...,
-        dated: Sequence[int] = ...,
+        favoured: NDArray[np.int32] | None = ...,
     ) -> None: ...
-    def candidates(self, seed: int, in_a_patch: bool = ...) -> list[tuple[int, int, int]]: ...
+    def candidates(self, seed: int) -> list[tuple[int, int, int]]: ...

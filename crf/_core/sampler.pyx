@@ -4,10 +4,9 @@ slot  a place in the shuffled order of the user's columns
 feature  a column of the matrix that stands for a slot; a text column has several
 id    a pair's number, along the diagonals of the pair matrix (crf/_encoding/pairs.py), so that
       consecutive ids have their columns side by side
-patch  some ids on neighbouring diagonals, which use few columns between them
 """
 cimport cython
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -20,18 +19,12 @@ cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
 # With fewer, the first levels of a tree use the pair up, and Eq. 12 hears mostly of later ones.
 # With more, the trees learn less of it.
 cdef int32_t FEWEST_TURNS = 3
-# A date's features would each have draws of their own, were they columns. So each node also tries
-# so many pairs within a date, which Eq. 12 does not record. More leave other columns fewer nodes.
-cdef int32_t DATED_TURNS = 3
-# A patch spans these parts of the left slots and of the diagonals.
-cdef int64_t PATCH_LENGTH = 8
-cdef int64_t PATCH_DIAGONALS = 16
 
 
 @cython.final
 cdef class Sampler:
-    def __init__(self, space, n_candidates, features=(), screened=(), dated=()):
-        self.dated = dated
+    def __init__(self, space, n_candidates, features=(), screened=(), favoured=None):
+        self.favoured = favoured
         self.n_pairs = space.n_pairs
         self.n_left = space.n_left
         self.per_left = 1 / <double>self.n_left
@@ -53,24 +46,11 @@ cdef class Sampler:
             and self.n_candidates + LANES <= self.n_pairs
         )
         self.width = self.drawn_width = LANES if in_runs else 1
-        self.patch_cells = self.n_left // (PATCH_LENGTH * LANES)
-        self.patch_size = self.patch_cells * (self.n_right // PATCH_DIAGONALS)
-        if not in_runs or self.patch_size * LANES < 2 * self.n_candidates:
-            self.patch_size = 0
-        self.patch = -1
         self.taken.resize(4 << int(n_candidates // self.width).bit_length())
         if self.n_pairs < FEWEST_PAIRS_FOR_RUNS:
             for pair, (a, b) in enumerate(zip(*space.slots(np.arange(self.n_pairs)))):
                 self.listed.push_back(Run(pair, 1, a, b))
             self.last_draw.resize(self.n_pairs)
-
-    cdef void keep_to_patch(self, bint keeps, uint64_t* random) noexcept nogil:
-        """Draw from one random patch from now on, or from all pairs again.
-
-        A wide row takes longer to fetch than to score. The nodes of a small subtree that share a
-        patch read a sixth of each row, once. Every pair is still equally likely at every node.
-        """
-        self.patch = random_below(random, self.n_pairs) if keeps and self.patch_size else -1
 
     cdef int draw(self, uint64_t* random) except -1 nogil:
         self.width = self.drawn_width
@@ -79,7 +59,7 @@ cdef class Sampler:
         else:
             self.draw_listed(random)
         self.n_drawn = self.runs.size()
-        return self.add_extras(random)
+        return self.offer_screened(random)
 
     cdef int adopt(self, const int32_t* columns, uint64_t* random) except -1 nogil:
         """Take LANES pairs of these columns in the place of a draw."""
@@ -88,11 +68,10 @@ cdef class Sampler:
         self.runs.resize(LANES)
         for k in range(LANES):
             self.runs[k] = Run(-1, 1, columns[k], columns[LANES + k])
-        return self.add_extras(random)
+        return self.offer_screened(random)
 
-    cdef int add_extras(self, uint64_t* random) except -1 nogil:
-        if not self.dated.empty():
-            self.add_dated(random)
+    cdef int offer_screened(self, uint64_t* random) except -1 nogil:
+        """Close a draw, with one of the screened pairs if it is the turn of any."""
         self.n_tried = self.runs.size()
         self.screened = -1
         cdef int64_t turn
@@ -127,10 +106,10 @@ cdef class Sampler:
     cdef int draw_cells(self, uint64_t* random) except -1 nogil:
         # Cells of `width` ids are laid round the circle of ids from a random origin,
         # which makes every pair equally likely. Floyd's algorithm picks distinct cells.
-        cdef int64_t n_cells = self.patch_size if self.patch >= 0 else self.n_pairs // self.width
-        cdef int64_t origin = self.patch if self.patch >= 0 else random_below(random, self.n_pairs)
+        cdef int64_t n_cells = self.n_pairs // self.width
+        cdef int64_t origin = random_below(random, self.n_pairs)
         cdef int64_t wanted = self.n_candidates
-        cdef int64_t last, cell, first
+        cdef int64_t last, cell
         self.runs.clear()
         memset(self.taken.data(), 0, self.taken.size() * sizeof(int64_t))
         for last in range(n_cells - (wanted + self.width - 1) // self.width, n_cells):
@@ -138,20 +117,8 @@ cdef class Sampler:
             if not self.take(cell):
                 cell = last
                 self.take(cell)
-            first = cell * self.width
-            if self.patch >= 0:
-                first = cell // self.patch_cells * self.n_left + cell % self.patch_cells * LANES
-            self.add(origin + first, min(wanted, self.width), random)
+            self.add(origin + cell * self.width, min(wanted, self.width), random)
             wanted -= self.width
-        return 0
-
-    cdef int add_dated(self, uint64_t* random) except -1 nogil:
-        """Append pairs of two features of one date, such as its hour and its weekday."""
-        cdef int32_t slot, _turn
-        for _turn in range(DATED_TURNS):
-            slot = self.dated[random_below(random, self.dated.size())]
-            self.runs.push_back(Run(-1, 1, self.feature(slot, random), 0))
-            self.runs.back().b = self.feature(slot, random)
         return 0
 
     cdef int add_screened(self, uint64_t* random) except -1 nogil:
@@ -166,32 +133,19 @@ cdef class Sampler:
         self.runs.push_back(run)
         return 0
 
-    cdef void draw_quickly(self, uint64_t* random, int32_t* columns) noexcept nogil:
-        """Give the features of LANES neighbouring left slots, and then of as many right ones.
+    cdef void draw_favoured(self, uint64_t* random, int32_t* columns) noexcept nogil:
+        """Give LANES neighbours in the left side's list of features, and as many in the right's.
 
-        A screened pair and pairs within a date take the first lanes, as they join every draw.
+        A screened pair takes the first lane, as it joins every draw.
         """
-        cdef uint64_t bits = random_bits(random)
-        cdef int32_t left = (bits >> 32) * self.n_left >> 32
-        cdef int32_t right = (bits & 0xFFFFFFFFULL) * self.n_right >> 32
-        cdef int32_t k, slot, count
-        cdef const int32_t* starts = self.feature_start.data()
-        for k in range(LANES):
-            columns[k], columns[LANES + k] = left, self.right_start + right
-            left = left + 1 if left + 1 < self.n_left else 0
-            right = right + 1 if right + 1 < self.n_right else 0
-        if self.has_features:
-            for k in range(2 * LANES):
-                bits *= 0xD1342543DE82EF95ULL  # a Lehmer generator, whose upper bits are random
-                slot = columns[k]
-                count = starts[slot + 1] - starts[slot]
-                columns[k] = self.features[starts[slot] + ((bits >> 32) * count >> 32)]
+        cdef int64_t side, start
+        cdef int32_t slot
+        for side in range(2):
+            start = random_below(random, self.favoured.shape[1] - LANES + 1)
+            memcpy(columns + side * LANES, &self.favoured[side, start], LANES * sizeof(int32_t))
         if self.n_screened:
             slot = self.first_screened + 2 * random_below(random, self.n_screened)
             columns[0], columns[LANES] = self.feature(slot, random), self.feature(slot + 1, random)
-        for k in range(1, 1 if self.dated.empty() else 1 + DATED_TURNS):
-            slot = self.dated[random_below(random, self.dated.size())]
-            columns[k], columns[LANES + k] = self.feature(slot, random), self.feature(slot, random)
 
     cdef bint take(self, int64_t cell) noexcept nogil:
         """Enter a cell in the hash set of this draw; false if it was there."""
@@ -239,9 +193,8 @@ cdef class Sampler:
         cdef int32_t start = self.feature_start[slot], count = self.feature_start[slot + 1] - start
         return self.features[start + <int32_t>((random_bits(random) >> 32) * <uint64_t>count >> 32)]
 
-    def candidates(self, uint64_t seed, in_a_patch=False):
+    def candidates(self, uint64_t seed):
         """One draw, as (id, column, column) tuples."""
-        self.keep_to_patch(in_a_patch, &seed)
         self.draw(&seed)
         return [
             (self.runs[i].first + k, self.runs[i].a + k, self.runs[i].b + k)

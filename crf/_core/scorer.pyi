@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,8 +16,6 @@ class Scorer:
         self,
         sampler: Sampler,
         patterns: NDArray[np.int8],
-        kernel: str | None,
-        radius_prior: float,
-        max_rows: int | None,
+        plan: Any,
         cancelled: NDArray[np.uint8],
     ) -> None: ...

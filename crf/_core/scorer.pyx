@@ -2,6 +2,7 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
+from libc.string cimport memcpy
 
 import os
 
@@ -50,12 +51,13 @@ cdef const Kernel* choose_kernel(name) except NULL:
 
 @cython.final
 cdef class Scorer:
-    def __init__(self, Sampler sampler, patterns, kernel, radius_prior, max_rows, cancelled):
-        self.kernel = choose_kernel(kernel)
+    def __init__(self, Sampler sampler, patterns, plan, cancelled):
+        self.kernel = choose_kernel(plan.kernel)
         self.sampler = sampler
         self.patterns = patterns
-        self.cloud.radius_prior = radius_prior
-        self.max_rows = max_rows or 0
+        self.cloud.radius_prior = plan.radius_prior
+        self.cloud.tames_spikes = not plan.quadrant
+        self.max_rows = plan.max_node_samples or 0
         self.cancelled = cancelled
 
     cdef int score(
@@ -116,40 +118,42 @@ cdef class Scorer:
         cdef float* targets = self.targets.data()
         cdef const Segment* segment
         cdef Cluster* cluster
-        cdef int64_t c, i, row, pick, size, count, at = 0
+        cdef const float* data = node.data
+        cdef int64_t c, i, pick, size, count, at = 0, stride = node.stride
         cdef double total, squares, step
-        cdef float weight, spread
+        cdef float weight, distance, spread
         self.chance = self.target_variance = 0
         for c in range(node.n_segments):
             segment = &node.segments[c]
             size = segment.stop - segment.start
             count = min(size, quota)
-            step = <double>size / count
-            total = squares = 0
-            if count == size and node.unweighted and not node.targets:  # the usual case, vectorised
-                total = squares = count
-                for i in range(count):
-                    row = row_numbers[at + i] = node.rows[segment.start + i]
-                    rows[at + i] = node.data + row * node.stride
-                    weights[at + i] = 1
+            step = 1 if count == size else <double>size / count
+            if count == size:
+                memcpy(row_numbers + at, node.rows + segment.start, count * sizeof(int32_t))
             else:
                 for i in range(count):
-                    pick = i if count == size else <int64_t>((i + random_fraction(random)) * step)
-                    row = row_numbers[at + i] = node.rows[segment.start + min(pick, size - 1)]
-                    rows[at + i] = node.data + row * node.stride
-                    weight = weights[at + i] = 1 if node.unweighted else node.weights[row]
-                    if node.targets:
-                        targets[at + i] = <float>(node.targets[row] - node.mean)
-                    total += weight
-                    squares += <double>weight * weight
-            total = 1 / total
-            for i in range(count):
-                weights[at + i] = <float>(weights[at + i] * total)
+                    pick = min(<int64_t>((i + random_fraction(random)) * step), size - 1)
+                    row_numbers[at + i] = node.rows[segment.start + pick]
+            if node.unweighted:
+                total = squares = count
+                weight = 1 / total
+                for i in range(at, at + count):
+                    rows[i], weights[i] = data + row_numbers[i] * stride, weight
+            else:
+                total = squares = 0
+                for i in range(at, at + count):
+                    rows[i] = data + row_numbers[i] * stride
+                    weights[i] = node.weights[row_numbers[i]]
+                    total += weights[i]
+                    squares += <double>weights[i] * weights[i]
+                for i in range(at, at + count):
+                    weights[i] = <float>(weights[i] * (1 / total))
             if node.targets:
                 spread = 0
-                for i in range(count):
-                    spread += targets[at + i] * targets[at + i] * weights[at + i]
-                    targets[at + i] *= weights[at + i]
+                for i in range(at, at + count):
+                    distance = <float>(node.targets[row_numbers[i]] - node.mean)
+                    targets[i] = distance * weights[i]
+                    spread += distance * targets[i]
                 self.target_variance += spread * segment.weight / node.weight
             cluster = &self.clusters[c]
             cluster.start = at
@@ -157,7 +161,7 @@ cdef class Scorer:
             cluster.weight = segment.weight
             cluster.share = segment.weight / node.weight
             cluster.stands_for = step
-            self.chance += cluster.share * (1 - cluster.share) * squares * total * total
+            self.chance += cluster.share * (1 - cluster.share) * squares / (total * total)
 
         self.cloud.rows = rows
         self.cloud.weights = weights

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 def measure_tables(
-    bins: NDArray[np.uint8],
+    bins: NDArray[np.uint16],
     sizes: NDArray[np.int32],
     pairs: NDArray[np.int32],
     rows: NDArray[np.float32],

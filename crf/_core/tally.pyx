@@ -111,7 +111,7 @@ def add_evidence(
 
 @cython.final
 cdef class Recorder:
-    """Sends each split node's draws to `sums`, or without one to a log of `max_bytes` in all.
+    """Sends each split node's draws to a log of `max_bytes` in all, until it is given sums.
 
     The screened pairs, which nodes try beside their draws, have the sums `screened` to themselves.
     `alone` sums the share, and the share times the evidence, of each matrix column by itself.
@@ -121,12 +121,11 @@ cdef class Recorder:
     pair, except at the root: a column that is constant there is of no use, and its pair scores 0.
     """
 
-    def __init__(self, Sums sums, Sums screened, max_bytes, alone, skips_used_up):
+    def __init__(self, Sums screened, max_bytes, alone, skips_used_up):
         self.skips_used_up = skips_used_up
         self.screened = screened
         self.alone = alone
-        self.sums = sums
-        self.logging = sums is None
+        self.logging = True
         self.max_bytes = max_bytes
 
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil:
@@ -212,6 +211,10 @@ cdef class Recorder:
         if not self.logging:
             self.sums.close(self.sums.start, self.sums.stop, weight)
         self.screened.close(self.screened.start, self.screened.stop, weight)
+
+    def send_to(self, Sums sums):
+        """Stop logging."""
+        self.sums, self.logging = sums, False
 
     def close_tree(self, double weight):
         """End the tree in the sums."""

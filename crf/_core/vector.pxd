@@ -5,7 +5,6 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 cdef extern from "kernel.h" namespace "crf" nogil:
     enum:
         LANES
-        MOST_QUICK_ROWS
         MOST_WALKERS
         SQUAD
         WORDS_PER_LEVEL
@@ -65,6 +64,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         const Cluster* clusters
         int32_t n_clusters
         float radius_prior
+        bint tames_spikes
         int32_t first_gap, gap_step
 
     ctypedef struct Block:
@@ -122,7 +122,10 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         ) noexcept nogil
         Line best_line(const Cloud*, const Plane*, uint64_t, float, float) noexcept nogil
         Line quick_line(
-            const Members*, const float*, const int32_t*, int32_t, uint64_t, float
+            const Cloud*, const float*, const int32_t*, int32_t, uint64_t, float
+        ) noexcept nogil
+        Line best_step(
+            const Cloud*, const float*, const int32_t*, const float*, int32_t, float
         ) noexcept nogil
         Parted part(Ground, const Node*, const int32_t*, int32_t, Parted) noexcept nogil
         Sides part_squads(

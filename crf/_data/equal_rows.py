@@ -25,7 +25,7 @@ _PEERS = 5  # sets of like size, one for each fold, make a large set ordinary
 # is taken to hold where a row would have this many twins. A higher value sees copies in coarser
 # tables, and holds more of a plain table's cells out whole.
 _CHANCE_TWINS = 0.5
-_SAMPLE = (2000, 64)  # rows and columns that the chance is judged on
+_SAMPLE_ROWS = 2000  # that the chance is judged on
 
 Numbers = NDArray[np.intp]
 
@@ -52,21 +52,22 @@ def find_copies(table: Table, y: NDArray[Any]) -> Numbers | None:
 
 def _twins_by_chance(table: Table, distinct: Numbers) -> float:
     """How many of the distinct rows would equal a given one, if the columns were independent."""
-    rows = distinct[:: -(-len(distinct) // _SAMPLE[0])]
-    twins = float(len(distinct))
-    for cells in _cells(table, rows, min(_SAMPLE[1], table.shape[1])).T:
-        twins *= np.sum((np.unique(cells, return_counts=True)[1] / len(rows)) ** 2)
-        if twins <= _CHANCE_TWINS:  # further columns can only lower it
-            break
+    rows = distinct[:: -(-len(distinct) // _SAMPLE_ROWS)]
+    twins, step, some = float(len(distinct)), _CHUNK_CELLS // len(rows), table.take(rows)
+    for start in range(0, table.shape[1], step):
+        for cells in _cells(some, slice(None), range(table.shape[1])[start : start + step]).T:
+            twins *= np.sum((np.unique(cells, return_counts=True)[1] / len(rows)) ** 2)
+            if twins <= _CHANCE_TWINS:  # further columns can only lower it
+                return twins
     return twins
 
 
-def _cells(table: Table, rows: Any, n_columns: int) -> NDArray[np.float64]:
-    """The first columns as numbers that are equal, bit for bit, where the cells are."""
-    cells = _alike(as_floats(table.numbers[rows, :n_columns]))
+def _cells(table: Table, rows: slice, columns: range) -> NDArray[np.float64]:
+    """Some columns as numbers that are equal, bit for bit, where the cells are."""
+    cells = _alike(as_floats(table.numbers[rows, columns.start : columns.stop]))
     for column, text in table.text.items():
-        if column < n_columns:
-            cells[:, column] = text.codes[rows]
+        if column in columns:
+            cells[:, column - columns.start] = text.codes[rows]
     return cells
 
 
@@ -87,7 +88,8 @@ def row_hashes(table: Table, most_columns: int | None = None) -> NDArray[np.uint
         return sums
     step = max(1, _CHUNK_CELLS // n_columns)
     chunks = (slice(start, start + step) for start in range(0, table.shape[0], step))
-    return np.concatenate([_scramble(_cells(table, at, n_columns), keys).sum(1) for at in chunks])
+    cells = (_cells(table, rows, range(n_columns)) for rows in chunks)
+    return np.concatenate([_scramble(each, keys).sum(axis=1) for each in cells])
 
 
 def _scramble(cells: NDArray[np.float64], keys: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -25,11 +25,17 @@ def read_sample_weight(
     return weights
 
 
+def effective_rows(weights: NDArray[np.floating]) -> float:
+    """Kish's (1965) number of equal rows that say as much as rows with these weights."""
+    return float(weights.sum(dtype=float) ** 2 / np.sum(weights.astype(np.float64) ** 2))
+
+
 def balance(y: NDArray[np.int32], weights: NDArray[Any]) -> NDArray[np.float64]:
     """Rescale `weights` so that all classes weigh the same, and the total stays."""
-    totals = np.bincount(y, weights)
+    unit = weights.max()  # so that no sum overflows
+    totals = np.bincount(y, weights / unit)
     each = totals.sum() / np.count_nonzero(totals)
-    return weights / np.where(totals > 0, totals, 1)[y] * each
+    return weights * (each / np.where(totals > 0, totals, 1))[y]
 
 
 def apply_class_weight(

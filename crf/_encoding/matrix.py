@@ -63,11 +63,13 @@ class Encoding:
             text, only_order = table.text[column], bool(signs and signs[column])
             return Categories.learn(column, levels[column], text, target, weights, only_order)
 
-        text_columns = sorted(set(table.text).intersection(order.tolist()))
+        columns = list(dict.fromkeys(order.tolist()))  # each once, in the order of the slots
+        text_columns = [column for column in columns if column in table.text]
         categories = map_in_threads(learn_text, text_columns, len(target), n_jobs)
         scales = column_scales(table, order, standardize)
+        dated = set(table.date_columns)
         # A constrained date has only its time, since no calendar could keep the constraint.
-        dates = [at for at in table.date_columns if at in order and not (signs and signs[at])]
+        dates = [at for at in columns if at in dated and not (signs and signs[at])]
         calendars = [Calendar.learn(table, column) for column in dates]
         return cls(order, scales, missing_slots, shares[missing_slots], categories, calendars)
 
@@ -104,10 +106,6 @@ class Encoding:
         for each in self.calendars:
             yield each, range(start, start + len(each.parts))
             start += len(each.parts)
-
-    def dated_slots(self) -> list[int]:
-        dates = [each.column for each in self.calendars if len(each.parts)]
-        return np.flatnonzero(np.isin(self.order, dates)).tolist()
 
     def missing_indicators(self) -> dict[int, int]:
         """For each slot that had missing numbers, the feature that says which."""

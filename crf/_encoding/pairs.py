@@ -71,9 +71,17 @@ class PairSpace:
         return max(1, count)
 
 
-def shuffle_sides(sides: list[NDArray[np.int32]], seed: int) -> tuple[PairSpace, NDArray[np.int32]]:
-    """The pair space and each slot's column. Shuffled, so that neighbours gain nothing."""
+def shuffle_sides(
+    sides: list[NDArray[np.int32]], seed: int, keys: NDArray[np.uint64] | None = None
+) -> tuple[PairSpace, NDArray[np.int32]]:
+    """The pair space and each slot's column. Shuffled, so that neighbours gain nothing.
+
+    Given a random key for each column, the slots are in the order of those.
+    """
     rng = np.random.default_rng(seed)
     places = [rng.permutation(len(group)).astype(np.int32) for group in sides]
+    if keys is not None:
+        by_side = zip(sides, places, strict=True)
+        places = [at[np.argsort(keys[group[at]], kind="stable")] for group, at in by_side]
     order = np.concatenate([group[at] for group, at in zip(sides, places, strict=True)])
     return PairSpace(len(sides[0]), len(sides[-1]), len(sides) == 1, np.concatenate(places)), order

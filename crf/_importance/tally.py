@@ -41,8 +41,15 @@ class Tally:
         return self.can_sum or self.logged_bytes <= MAX_BYTES
 
     def open_sums(self) -> Sums:
-        self._allocate()
-        return Sums(0, self.paper, self.pooled)
+        """The sums to add to, which first take in any logs."""
+        if not len(self.paper):
+            self.paper = np.zeros((self.n_pairs, 4), np.int64)
+            self.pooled = np.zeros((self.n_pairs, 3), np.int64)
+        sums = Sums(0, self.paper, self.pooled)
+        for draws, values, weight in self.logs:
+            sums.replay(draws, _places(draws), values, weight)
+        self.logs, self.logged_bytes = [], 0
+        return sums
 
     def add_log(self, draws: bytes, values: bytes, weight: float, n_bytes: int) -> None:
         self.logs.append((np.frombuffer(draws, DRAWS), np.frombuffer(values, np.float32), weight))
@@ -62,21 +69,12 @@ class Tally:
         self.logged_bytes += other.logged_bytes
         self._settle()
 
-    def _allocate(self) -> None:
-        if not len(self.paper):
-            self.paper = np.zeros((self.n_pairs, 4), np.int64)
-            self.pooled = np.zeros((self.n_pairs, 3), np.int64)
-
-    def _replay(self, sums: Sums) -> None:
-        for draws, values, weight in self.logs:
-            sums.replay(draws, _places(draws), values, weight)
-
     def _settle(self) -> None:
+        has_outgrown = self.can_sum and self.logged_bytes > self.n_pairs * BYTES_PER_PAIR
         if not self.is_complete:
             self.logs = []
-        elif self.can_sum and self.logged_bytes > self.n_pairs * BYTES_PER_PAIR:
-            self._replay(self.open_sums())
-            self.logs, self.logged_bytes = [], 0
+        elif self.logs and (len(self.paper) or has_outgrown):
+            self.open_sums()
 
 
 class TallyReader:

@@ -40,6 +40,12 @@ def check_model(model: Model) -> None:
         _check_tables(screened.tables, screened.terms, N_FOLDS)
         require(screened.tables and all(map(all, screened.features(model.encoding))), "screen")
     require(forest.screened.shape == (len(screened.tables) if screened else 0, 7), "screen")
+    favoured, n_features = model.favoured, len(model.encoding.sources)
+    require(len(favoured.chances) in (0, n_features) and np.all(favoured.chances >= 0), "chances")
+    for cuts in favoured.steps, favoured.segments:
+        require(
+            within(cuts.features, n_features) and len(cuts.values) == len(cuts.features), "cuts"
+        )
     for errors in model.errors:
         for effects in filter(None, (errors.log_sizes, errors.log_odds)):
             _check_main_effects(effects, model.encoding, 1, n_extra_columns=2)

@@ -163,7 +163,13 @@ def _categories_3(old: State) -> State:
 
 
 def _from_4(state: State) -> State:
-    """Format 5 adds the checksum, which `migrate` checks before any step."""
+    """Its trees favoured nothing. Format 5 also has a checksum, which `migrate` checks first."""
+    if "_model" not in state:
+        return state
+    model = state["_model"] = state["_model"] | {"chances": np.zeros(0)}
+    for name in "step", "segment":
+        model[f"{name}_features"] = np.zeros(0, np.int32)
+        model[f"{name}_values"] = np.zeros(0, np.float32)
     return state
 
 

@@ -20,6 +20,7 @@ from .._importance.estimates import Importances
 from .._losses import Loss, class_loss
 from .._parallel import for_row_blocks
 from .errors import ErrorModel, with_predictions
+from .favoured import Favoured
 from .forest import Forest
 from .screened import ScreenedPairs
 from .stacking import Stacking
@@ -39,6 +40,7 @@ class Model:
     stacking: Stacking | None  # None for plain leaves
     additive: AdditiveModel | None
     screened: ScreenedPairs | None
+    favoured: Favoured
     target_scale: TargetScale | None  # None for classes
     errors: list[ErrorModel]  # any first is for all rows, and any second is given their exposures
     asked: dict[str, Any]  # the settings that a warm start must repeat, where they are known

@@ -25,6 +25,7 @@ from .._encoding.pairs import PairSpace
 from .._importance.tally import Tally
 from .audit import check_model
 from .errors import ErrorModel
+from .favoured import Cuts, Favoured
 from .forest import Forest
 from .model import Model
 from .packing import pack_leaves, pack_trees, unpack_leaves, unpack_trees
@@ -91,6 +92,10 @@ def _read(stored: Any, key: str, kind: Any) -> Any:
 
 def _two(name: str, kind: Any) -> Part:
     return Part(lambda *both: both, {f"{name}_a": kind, f"{name}_b": kind}, tuple)
+
+
+def _cuts(name: str) -> Part:
+    return Part(Cuts, {f"{name}_features": INTS, f"{name}_values": SINGLES})
 
 
 def _packed(forest: Forest) -> list[Any]:
@@ -218,6 +223,9 @@ MODEL = Part(
         "smoothing": STACKING,
         "main_effects": ADDITIVE,
         "screened": Part(ScreenedPairs, {"*terms": TERMS, "tables": [TABLE]}),
+        "*favoured": Part(
+            Favoured, {"chances": DOUBLES, "*steps": _cuts("step"), "*segments": _cuts("segment")}
+        ),
         "target_scale": TARGET_SCALE,
         "errors": [ERRORS],
         "asked": dict,

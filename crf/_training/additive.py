@@ -1,90 +1,115 @@
-"""The stage that fits what lies beside the trees: the main effects, and later the pair tables."""
+"""The stage that fits what lies beside the trees: the main effects, and later the pair tables.
+
+A table of any size gets them. Past a budget they are fitted on a sample of the rows, and only for
+the columns that go most strongly with the target.
+"""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import FoldedFit, backfit, is_affordable, make_monotonic
+from .._additive.backfit import FoldedFit, backfit, make_monotonic
+from .._additive.bins import Binned
 from .._additive.model import AdditiveModel
+from .._additive.strengths import marginal_strengths
 from .._additive.tables import fit_tables
 from .._model.screened import ScreenedPairs
 from .rows import TrainingSet
+from .sampling import sample_rows
 
 FEWEST_ROWS = 20  # with fewer, no fold can judge anything
-_FEWEST_ROWS_TO_SEARCH = 1000  # with fewer, only the screen's pairs are worth a table
-_MOST_SEARCHED_TERMS = 32  # the search for fine tables costs their square
-_MOST_SCORES_FOR_TABLES = 12  # a table for each of more classes would outweigh the trees
+_MOST_SCORES = 2**22  # rows times classes, of which each takes about 100 bytes
+# Backfitting costs rows times functions, and a function is one term for one score. This budget is
+# about a second. Past so many rows the trees cost more too, and the functions become no fewer.
+_BUDGET, _BUDGETED_ROWS = 2**25, 2**14
+# The search for fine tables takes so many terms, or one for so many rows. It costs their square.
+_MOST_SEARCHED_TERMS = 32
 
 
-def fit_main_effects(data: TrainingSet) -> FoldedFit | None:
-    """A function of each column, fitted without each fold; None if the table allows none."""
-    target = data.target
-    if len(target) < FEWEST_ROWS or not np.ptp(target.values):
+@dataclass
+class MainEffects:
+    data: TrainingSet  # the rows that they were fitted on
+    rows: NDArray[np.int32]  # their numbers among all
+    strengths: NDArray[np.float64]  # (folds + 1, terms of `data.binned`), as each is by itself
+    kept: NDArray[np.intp]  # the terms that they have
+    binned: Binned  # of those alone
+    fit: FoldedFit
+
+
+def most_terms(n_rows: int, n_scores: int) -> int:
+    """The terms that the budget allows."""
+    return max(_BUDGET // min(n_rows, _BUDGETED_ROWS) // n_scores, 1)
+
+
+def fit_main_effects(data: TrainingSet) -> MainEffects | None:
+    """A function of each column, fitted without each fold; None if there is nothing to fit."""
+    if len(data.target) < FEWEST_ROWS or not np.ptp(data.target.values):
         return None
-    if not is_affordable(len(data.encoding.order), target) or not len(data.binned.terms):
+    n_scores = data.target.loss.n_scores
+    n_rows = len(data.target) if n_scores == 1 else _MOST_SCORES // n_scores
+    rows, factors = sample_rows(data.target, data.weights, None, n_rows)
+    if len(rows) < len(data.target):
+        data = data.take(rows, factors)
+    if not len(data.binned.terms):
         return None
-    terms, codes = data.binned.terms, data.binned.codes
+    strengths = marginal_strengths(data.binned, data.target, data.weights, data.folds, data.n_jobs)
+    is_fitted = np.zeros(len(data.binned.terms), bool)
+    is_fitted[np.argsort(-strengths[-1], kind="stable")[: most_terms(len(rows), n_scores)]] = True
     # A constrained text column has only the curve of its order, and no value for each category.
-    silent = [
-        term for term in np.flatnonzero(_is_constrained(data)).tolist() if terms.is_text(term)
-    ]
-    if silent:
-        codes = codes.copy()
-        codes[silent] = 0
-    fit = backfit(terms, codes, target, data.weights, data.folds, n_jobs=data.n_jobs)
-    for term in silent:
-        values = fit.values[:, terms.starts[term] : terms.starts[term + 1]]
-        values[:] = values[:, :1].copy()
+    n_curves = len(data.binned.terms.features)
+    is_fitted[n_curves:] &= ~_is_constrained(data, data.binned)[n_curves:]
+    binned, kept = data.binned.only(is_fitted)
+    terms, codes = binned.terms, binned.codes
+    fit = backfit(terms, codes, data.target, data.weights, data.folds, n_jobs=data.n_jobs)
     if len(data.signs):
         make_monotonic(fit, terms, codes, data.signs[terms.features])
-    return fit
+    return MainEffects(data, rows, strengths, kept, binned, fit)
 
 
 def add_pair_tables(
-    data: TrainingSet,
-    fit: FoldedFit,
+    effects: MainEffects,
     screened: ScreenedPairs | None,
     sides: list[NDArray[np.int32]],
     with_tables: bool,
 ) -> AdditiveModel:
-    """The whole additive model. Its tables are added to the scores of `fit` too."""
-    model = AdditiveModel(data.binned.terms, fit.mean_values(), fit.intercepts)
-    if with_tables and data.target.loss.n_scores <= _MOST_SCORES_FOR_TABLES:
-        pairs = _candidates(data, fit, screened, sides)
-        if len(pairs):
-            target, weights = data.target, data.weights
-            model.tables = fit_tables(fit, data.binned, target, weights, pairs, data.n_jobs)
+    """The whole additive model. Its tables are added to the scores of `effects.fit` too."""
+    data, fit, binned = effects.data, effects.fit, effects.binned
+    model = AdditiveModel(binned.terms, fit.mean_values(), fit.intercepts)
+    if with_tables and len(pairs := _candidates(effects, screened, sides)):
+        model.tables = fit_tables(fit, binned, data.target, data.weights, pairs, data.n_jobs)
     return model
 
 
 def _candidates(
-    data: TrainingSet,
-    fit: FoldedFit,
-    screened: ScreenedPairs | None,
-    sides: list[NDArray[np.int32]],
+    effects: MainEffects, screened: ScreenedPairs | None, sides: list[NDArray[np.int32]]
 ) -> NDArray[np.intp]:
     """Of shape (pairs, 2): the terms of the screen's pairs, and of some that it cannot see.
 
-    The screen's quartiles blur a pattern of single values. So on enough rows, all pairs of the
-    terms with the largest main effects are candidates too.
+    The screen's quartiles blur a pattern of single values. So all pairs of the terms with the
+    largest main effects are candidates too.
     """
-    terms, encoding = data.binned.terms, data.encoding
-    usable = ~_is_constrained(data)
+    data, terms, encoding = effects.data, effects.binned.terms, effects.data.encoding
+    usable = ~_is_constrained(data, effects.binned) & (effects.binned.n_values > 1)
     usable[: len(terms.features)] &= ~np.isin(terms.features, encoding.rank_features())
-    pairs = [each.terms for each in screened.tables] if screened else []
-    if len(data.target) >= _FEWEST_ROWS_TO_SEARCH:
-        squares = np.add.reduceat(np.square(fit.values).sum(axis=(0, 2)), terms.starts[:-1])
-        strongest = np.argsort(-squares / np.diff(terms.starts), kind="stable")
-        chosen = strongest[usable[strongest]][:_MOST_SEARCHED_TERMS]
-        left, right = (np.isin(terms.sources(encoding)[chosen], sides[at]) for at in (0, -1))
-        allowed = np.outer(left, right) | np.outer(right, left) | np.eye(len(chosen), dtype=bool)
-        pairs += chosen[np.argwhere(np.triu(allowed))].tolist()
-    found = np.unique(np.sort(np.array(pairs, np.intp).reshape(-1, 2)), axis=0)
-    return found[usable[found].all(axis=1)]
+    places = {term: at for at, term in enumerate(effects.kept.tolist())}
+    found = [each.terms for each in screened.tables] if screened else []
+    pairs = [[places[a], places[b]] for a, b in found if a in places and b in places]
+
+    squares = np.add.reduceat(np.square(effects.fit.values).sum(axis=(0, 2)), terms.starts[:-1])
+    strongest = np.argsort(-squares / np.diff(terms.starts), kind="stable")
+    n_searched = min(len(data.target) // _MOST_SEARCHED_TERMS, _MOST_SEARCHED_TERMS)
+    chosen = strongest[usable[strongest]][:n_searched]
+    left, right = (np.isin(terms.sources(encoding)[chosen], sides[at]) for at in (0, -1))
+    allowed = np.outer(left, right) | np.outer(right, left) | np.eye(len(chosen), dtype=bool)
+    pairs += chosen[np.argwhere(np.triu(allowed))].tolist()
+    distinct = np.unique(np.sort(np.array(pairs, np.intp).reshape(-1, 2)), axis=0)
+    return distinct[usable[distinct].all(axis=1)]
 
 
-def _is_constrained(data: TrainingSet) -> NDArray[np.bool_]:
+def _is_constrained(data: TrainingSet, binned: Binned) -> NDArray[np.bool_]:
     """For each term, whether its source column has a monotonic constraint."""
     columns = data.encoding.sources[np.flatnonzero(data.signs)]
-    return np.isin(data.binned.terms.sources(data.encoding), columns)
+    return np.isin(binned.terms.sources(data.encoding), columns)

@@ -20,7 +20,7 @@ _SET_ASIDE = 0.2  # of the rows in each tree, when their chances differ
 _MOST_DRAWS = 2**40
 
 
-def relative(weights: NDArray[np.float64]) -> NDArray[np.float32]:
+def relative(weights: NDArray[np.floating]) -> NDArray[np.float32]:
     """Positive weights with a mean of 1, so that `radius_prior` counts rows."""
     weights = weights / weights.max()
     return np.maximum(weights / weights.mean(), _LIGHTEST).astype(np.float32)
@@ -45,12 +45,10 @@ class Bootstrap:
             drawn = needed or settings.class_weight is not None or bool(np.ptp(weights))
         return cls(_n_draws(settings.max_samples, weights) if drawn else 0, settings.balances_trees)
 
-    def fingerprint(
-        self, matrix: NDArray[np.float32], y: NDArray[Any], weights: NDArray[np.float32]
-    ) -> int:
+    def fingerprint(self, matrix: NDArray[np.float32], *by_row: NDArray[Any]) -> int:
         """Equal for two fits that have the same rows, and in which a tree's number draws alike."""
         check = zlib.crc32(repr(self).encode())
-        for array in y, weights, matrix[:, :: -(-matrix.shape[1] // 8)]:
+        for array in *by_row, matrix[:, :: -(-matrix.shape[1] // 8)]:
             check = zlib.crc32(np.ascontiguousarray(array).data, check)
         return check + 1
 

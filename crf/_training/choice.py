@@ -2,50 +2,48 @@
 
 1. Validation trees predict the held-out rows under each candidate shrinkage (`validation.py`).
 2. Each candidate gets the stacking weights with the least held-out loss (`stacking.py`).
-3. Of the candidates within a standard error of the best, the most shrunk wins. This is Breiman's
-   rule for pruning, but the margin is kept to 0.05 to 0.3% of the loss.
+3. Of the candidates within one unit of log-likelihood of the best, the most shrunk wins.
 
 Regression has two more rules, which are our own.
 
 4. Under a log link, a candidate is ruled out if the total that it predicts for some rows is over 5%
    higher when its trees saw those rows than when they did not.
-5. Unshrunk leaves win if they halve the typical error, which is the geometric mean of |y - guess|:
-
-       typical error x max(loss / shrunk loss, 1)^3  <=  shrunk typical error / 2
+5. Unshrunk leaves win if they halve the typical error, which is the geometric mean of |y - guess|,
+   and lose at most 2% of a constant's loss by it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import N_FOLDS, FoldedFit
+from .._additive.backfit import N_FOLDS
 from .._core.shrink import SHARE_FLOOR
 from .._data.targets import Target
 from .._model.stacking import Stacking
-from .additive import FEWEST_ROWS
+from .additive import FEWEST_ROWS, MainEffects
 from .growth import Sample, TreePlan
 from .leaves import LeafShrinker
 from .rows import TrainingSet
 from .stacking import ADDITIVE, BASELINE, TILT, TREES, USUAL_WEIGHTS, StackingRegression
-from .validation import TreeMeans, predict_held_out, rows_to_hold_out
+from .validation import HeldOut, TreeMeans, predict_held_out, rows_to_hold_out
 
 # In rows. The least is next to nothing, but not 0, which would also turn the stacking off.
 _SHRINKAGES = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
 _UNSHRUNK_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
-# That standard error is kept between these shares of the loss. A smaller difference does not
-# matter however sure it is, and a larger one would give too much away on few rows.
-_AS_GOOD = (5e-4, 3e-3)
+# That margin is kept between these shares of the loss. A smaller difference does not matter however
+# sure it is, and a larger one would give too much away on few rows.
+_AS_GOOD = np.array([5e-4, 3e-3])
 _CLEARLY_WORSE = 0.02  # of the loss, than with less shrinkage; more is then not tried
 # A mean of logarithms is high only where all trees agree, as they do on a large target that they
 # saw. The fit matches the training total, and so would take that excess from every new row. A
 # smaller limit trades some deviance for truer totals.
 _MOST_OVERSHOOT = 1.05
-# Unshrunk leaves must halve the typical error, and pay for any rise in loss to this power. A lower
-# power favours the typical row over the noisiest.
-_LOSS_POWER = 3
+# Of a constant's loss, which unshrunk leaves may cost. More favours the typical row over the worst.
+_MOST_REGRET = 0.02
 
 
 @dataclass
@@ -58,20 +56,24 @@ class Candidate:
 @dataclass
 class Choice:
     stacking: Stacking | None  # None for plain leaves
-    rows: NDArray[np.int32] | None = None  # that were held out
-    scores: NDArray[np.float32] | None = None  # theirs under this choice: (scores, rows)
+    held_out: HeldOut | None = None
+    scores: NDArray[np.float32] | None = None  # of those rows, under this choice: (scores, rows)
     kept_loss: float = 1.0  # the share of their loss that is expected of a whole forest
 
 
 def choose_stacking(
-    smoothing: str | float, data: TrainingSet, sample: Sample, plan: TreePlan, fit: FoldedFit | None
+    smoothing: str | float,
+    data: TrainingSet,
+    sample: Sample,
+    plan_without: Callable[[int], TreePlan],
+    effects: MainEffects | None,
 ) -> Choice:
     """`smoothing` is the user's setting: "auto", a fixed shrinkage, or 0 for plain leaves."""
     if smoothing == 0:
         return Choice(None)
     target, trees_alone = data.target, _trees_alone(data.target, data.weights)
-    held_out = rows_to_hold_out(target, data.folds)
-    rows = np.concatenate([np.zeros(0, np.int32), *held_out])
+    held_out = rows_to_hold_out(data, effects)
+    rows, fit = held_out.rows, effects.fit if effects else None
     if len(rows) < FEWEST_ROWS or not np.ptp(target.values[rows]):  # nothing to choose by
         if smoothing == "auto":
             return Choice(None)
@@ -87,13 +89,16 @@ def choose_stacking(
     # under a link that noise would bias the intercept.
     seen_share = 1 - 1 / N_FOLDS if target.loss.is_linear else 1
     shrinker = LeafShrinker(trees_alone, shrinkages * seen_share, splits, data.signs)
-    means = predict_held_out(data, sample, plan, fit, held_out, shrinker)
+    means = predict_held_out(data, sample, plan_without, fit, rows, shrinker)
 
-    judge = _Judge(data, rows, fit, means, trees_alone)
-    best = judge.most_shrunk_of_the_best(judge.stack_each(shrinkages))
+    judge = _Judge(data, held_out, means, trees_alone)
+    candidates = judge.stack_each(shrinkages)
+    least = min(each.loss for each in candidates)
+    margin = np.clip(1, *least * _AS_GOOD)
+    best = [each for each in candidates if each.loss <= least + margin][-1]
     unshrunk = judge.unshrunk(splits, first=len(shrinkages))
     best = judge.best_for_the_typical_row(best, unshrunk)
-    return Choice(best.stacking, rows, best.scores, judge.kept_loss(best))
+    return Choice(best.stacking, held_out, best.scores, judge.kept_loss(best))
 
 
 def _trees_alone(target: Target, weights: NDArray[np.float32]) -> Stacking:
@@ -119,13 +124,12 @@ class _Judge:
     def __init__(
         self,
         data: TrainingSet,
-        rows: NDArray[np.int32],
-        fit: FoldedFit | None,
+        held_out: HeldOut,
         means: TreeMeans,
         trees_alone: Stacking,
     ) -> None:
-        self.target, self.weights = data.target.take(rows), data.weights[rows]
-        self.additive = None if fit is None else fit.out_of_fold()[rows].T
+        self.target, self.weights = data.target.take(held_out.rows), held_out.weights
+        self.additive = held_out.additive
         self.means, self.trees_alone, self.highest = means, trees_alone, data.target.values.max()
         if self.target.loss.has_dispersion:
             # Weights in units of the noise make the loss a log-likelihood, as the ridge expects.
@@ -133,7 +137,7 @@ class _Judge:
             least = min(self._losses(_tree_scores(each)).sum() for each in means.held_out)
             self.weights = self.weights / (2 * least / self.weights.sum() + 1e-6)
 
-    def _losses(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _losses(self, scores: NDArray[np.floating]) -> NDArray[np.float32]:
         """Each row's weighted loss."""
         return self.weights * self.target.loss.losses(self.target.values, scores)
 
@@ -154,12 +158,13 @@ class _Judge:
         regression = StackingRegression(predictors, offsets, self.target, self.weights)
 
         candidates: list[Candidate] = []
+        weights = USUAL_WEIGHTS
         for at, shrinkage in enumerate(shrinkages.tolist()):
             predictors[TREES, 1:] = self.means.held_out[at, :, :n_scores]
             if n_scores == 1:
                 predictors[BASELINE, 1:] = self.means.held_out[at, :, 1:]
             predictors[:, 0] = (predictors[:, 1] + predictors[:, 2]) / 2
-            loss, weights = regression.fit()
+            loss, weights = regression.fit(weights)  # from where the last shrinkage ended
             bias = alone.bias.copy()
             bias[-n_scores:] += weights[TILT] * tilt
             stacking = replace(
@@ -192,15 +197,6 @@ class _Judge:
         seen += stacking.baseline_weight * in_baseline
         return total(seen) <= _MOST_OVERSHOOT * total(candidate.scores[0])
 
-    def most_shrunk_of_the_best(self, candidates: list[Candidate]) -> Candidate:
-        best = min(candidates, key=lambda each: each.loss)
-        best_losses = self._losses(best.scores)
-        for each in reversed(candidates):
-            error = np.std(self._losses(each.scores) - best_losses) * np.sqrt(len(self.target))
-            if each.loss <= best.loss * (1 + np.clip(error / best.loss, *_AS_GOOD)):
-                return each
-        return best
-
     def unshrunk(self, splits: NDArray[np.float64], first: int) -> list[Candidate]:
         """The trees alone, with leaves of at least each size. Their means start at `first`."""
         candidates = []
@@ -220,7 +216,11 @@ class _Judge:
         """
         if not unshrunk:
             return shrunk
-        y, usual_loss = self.target.values, float(self._losses(shrunk.scores).sum()) + 1e-14
+        y = self.target.values
+        constant = self._losses(self.target.loss.baseline(y, self.weights)[:, None]).sum()
+        most = self._losses(shrunk.scores).sum() + _MOST_REGRET * constant
+        if not (unshrunk := [each for each in unshrunk if each.loss <= most]):
+            return shrunk
         # Each value of the target counts once, or hitting many zeros exactly would win.
         _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
 
@@ -228,8 +228,5 @@ class _Judge:
             errors = np.abs(self.target.loss.means(candidate.scores[0]) - y) + 1e-7
             return float(np.exp(np.average(np.log(errors), weights=self.weights / counts[value])))
 
-        def cost(candidate: Candidate) -> float:
-            return typical_error(candidate) * max(candidate.loss / usual_loss, 1) ** _LOSS_POWER
-
-        best = min(unshrunk, key=cost)
-        return best if cost(best) <= typical_error(shrunk) / 2 else shrunk
+        best = min(unshrunk, key=typical_error)
+        return best if typical_error(best) <= typical_error(shrunk) / 2 else shrunk

@@ -8,22 +8,29 @@ bin's quantiles are shrunk towards those of all.
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from .._additive.backfit import N_FOLDS, SWEEPS, FoldedFit, backfit, is_affordable
+from .._additive.backfit import N_FOLDS, SWEEPS, backfit
 from .._additive.bins import Binned
 from .._additive.model import AdditiveModel
 from .._data.targets import Target, TargetScale
+from .._data.weights import effective_rows
 from .._losses import Binomial, Poisson
 from .._model.errors import ErrorModel, Floats, with_predictions
+from .._model.model import Model
+from .additive import most_terms
+from .bootstrap import relative
 from .choice import Choice
 from .rows import SEED, TrainingSet
+from .sampling import draw_rows
 
 _SWEEPS = 4  # sizes need less care than the prediction, and must cost little beside it
 _MOST_ROWS = 8192  # more refine the sizes little, and cost time
-_AS_GOOD = 1.02  # times the model's loss; a worse additive part would overstate the errors
+_FLAT = 1e-3  # of the target's variance. More would also ignore faint predictions that are real.
 _COMMON = 0.05  # of the rows. A rarer value moves no usual quantile.
 _BINS = (8, 100)  # the most, and the fewest rows in one. More follow the shape, with more noise.
 _PRIOR_ROWS = 2  # beyond a level in a bin. With fewer, the quantile of all bins counts for more.
@@ -34,99 +41,114 @@ _LEVELS = np.concatenate([[0], expit(np.linspace(-9, 9, 91)), [1]])  # dense in 
 
 
 def fit_errors(
-    data: TrainingSet,
-    choice: Choice,
-    fit: FoldedFit | None,
-    scale: TargetScale | None,
-    weights: Floats,
+    model: Model, data: TrainingSet, choice: Choice, weights: Floats
 ) -> list[ErrorModel]:
-    """A model for rows like the training rows and, if their `weights` differ, one given those."""
-    if scale is None or choice.rows is None or choice.scores is None:
+    """A model for the weighted population and, if the `weights` differ, one given those."""
+    scale, favoured = model.target_scale, model.favoured
+    if not (scale and model.stacking and choice.held_out) or choice.scores is None:
         return []
-    rows, scores = choice.rows, choice.scores[0]
-    if fit:  # its scores are out of fold for every row, which fills the tails of a noisy table
-        held_out, additive = data.target.take(rows), fit.out_of_fold()[:, 0] + fit.start
-        losses = [held_out.loss.losses(held_out.values, s[None]) for s in (additive[rows], scores)]
-        if losses[0].sum() <= _AS_GOOD * losses[1].sum():
-            # Each gets the model's score of the same rank, since the two may differ near a bound.
-            ranked = np.sort(additive[rows])
-            additive += np.interp(additive, ranked, np.sort(scores) - ranked)
-            additive[rows] = scores
-            rows, scores = np.arange(len(additive), dtype=np.int32), additive
-    some = np.random.default_rng([SEED, 3]).permutation(len(rows))[:_MOST_ROWS]
-    units = [0.0, float(weights.mean())] if np.ptp(weights) else [0.0]
-    models = [_fit_model(data, rows[some], scores[some], scale, unit) for unit in units]
-    for each in models:  # a forest errs less than a few validation trees
-        each.shapes *= np.sqrt(choice.kept_loss)
+    rows, scores = choice.held_out.rows, choice.scores[0] + np.float32(model.stacking.correction)
+    # With more columns than rows, their curves would be noise, and a good part of a small model.
+    features = data.encoding.curve_features()
+    if len(favoured.chances):
+        features = features[np.argsort(-favoured.chances[features], kind="stable")]
+    features = np.sort(features[: min(len(rows), most_terms(_MOST_ROWS, 1))])
+
+    def fit(counts: NDArray[np.float32], mean_exposure: float) -> ErrorModel:
+        some, factors = draw_rows(counts, _MOST_ROWS)
+        counted = _Rows(data, features, rows[some], relative(counts[some] * factors))
+        errors = _fit_model(counted, scores[some], scale, mean_exposure)
+        errors.shapes *= np.sqrt(choice.kept_loss)  # a forest errs less than a few validation trees
+        return errors
+
+    models = [fit(choice.held_out.weights, 0.0)]
+    if np.ptp(weights):  # given its exposure, each row counts once
+        mean_exposure = float(np.mean(weights / weights.max()) * weights.max())
+        models.append(fit(choice.held_out.weights / data.weights[rows], mean_exposure))
     return models
 
 
+@dataclass
+class _Rows:
+    """Some held-out rows, and the encoded features that the errors' models may use."""
+
+    data: TrainingSet
+    features: NDArray[np.intp]
+    numbers: NDArray[np.int32]
+    weights: NDArray[np.float32]
+
+    def take(self, which: NDArray[np.bool_]) -> _Rows:
+        return replace(self, numbers=self.numbers[which], weights=relative(self.weights[which]))
+
+
 def _fit_model(
-    data: TrainingSet,
-    rows: NDArray[np.int32],
-    scores: NDArray[np.float32],
-    scale: TargetScale,
-    mean_exposure: float,
+    rows: _Rows, scores: NDArray[np.float32], scale: TargetScale, mean_exposure: float
 ) -> ErrorModel:
-    target, y = data.target.take(rows), data.target.values[rows]
-    exposures = data.weights[rows] if mean_exposure else np.ones(len(rows))
-    matrix = with_predictions(data.matrix[rows, : len(data.encoding.sources)], scores, exposures)
+    data, target = rows.data, rows.data.target.take(rows.numbers)
+    y, matrix = target.values, data.matrix[rows.numbers, : len(data.encoding.sources)]
+    exposures = data.weights[rows.numbers] if mean_exposure else np.ones(len(y))
+    # Predictions that hardly vary are noise, and the whole forest's noise will be another.
+    is_flat = np.var(target.loss.means(scores)) < _FLAT * np.var(y)
+    matrix = with_predictions(matrix, scores * (not is_flat), exposures)
 
     # A mass lies at a bound or at zero, or else it is large enough to hold the median.
     values = np.array([scale.low, scale.high, 0, scale.centre])
     standard = scale.target(values).values
-    at = int(np.argmax([np.sum(y == each) for each in standard]))
+    at = int(np.argmax([rows.weights[y == each].sum() for each in standard]))
     is_common, positions, log_odds = y == standard[at], scores.astype(np.float64), None
-    if is_common.sum() > max(_COMMON * len(y), 1) and not is_common.all():
+    if rows.weights[is_common].sum() > _COMMON * len(y) and 1 < is_common.sum() < len(y):
         which = Target(is_common.astype(np.int32), Binomial(2), target.groups)
-        log_odds, positions = _fit_additive(data, rows, matrix, which, SWEEPS)
-        rows, scores, matrix, positions = (a[~is_common] for a in (rows, scores, matrix, positions))
-        target = target.take(~is_common)
+        log_odds, positions = _fit_additive(rows, matrix, which, SWEEPS)
+        scores, matrix, positions = (each[~is_common] for each in (scores, matrix, positions))
+        rows, target = rows.take(~is_common), target.take(~is_common)
 
     ends = scale.standard(np.array([scale.low, scale.high]))
     errors = target.values - np.clip(target.loss.means(scores), *ends)
-    sizes = np.abs(errors) / (np.abs(errors).mean() + 1e-12) + 1e-3
+    sizes = np.abs(errors) / (np.average(np.abs(errors), weights=rows.weights) + 1e-12) + 1e-3
     sized = Target(sizes.astype(np.float32), Poisson(), target.groups)
-    log_sizes, logs = _fit_additive(data, rows, matrix, sized, _SWEEPS)
-    middles, below, shapes = _shapes(errors / np.exp(logs), positions, target.values < standard[at])
-    common = float(values[at])
+    log_sizes, logs = _fit_additive(rows, matrix, sized, _SWEEPS)
+    is_below, common = target.values < standard[at], float(values[at])
+    middles, below, shapes = _shapes(errors / np.exp(logs), rows.weights, positions, is_below)
     return ErrorModel(log_sizes, log_odds, common, middles, below, _LEVELS, shapes, mean_exposure)
 
 
 def _fit_additive(
-    data: TrainingSet,
-    rows: NDArray[np.int32],
-    matrix: NDArray[np.float32],
-    target: Target,
-    n_sweeps: int,
+    rows: _Rows, matrix: NDArray[np.float32], target: Target, n_sweeps: int
 ) -> tuple[AdditiveModel, Floats]:
-    """The model, and its out-of-fold scores. Each row counts once, whatever its weight."""
-    features, width = data.encoding.curve_features(), matrix.shape[1]
-    # With more columns than rows, their curves would be noise, and a good part of a small model.
-    if len(features) > len(rows) or not is_affordable(len(features), target):
-        features = features[:0]
-    features = np.append(features, [width - 2, width - 1])  # last, so that they are fitted first
-    binned = Binned.of(data.encoding, data.table.take(rows), matrix, features)
+    """The model, and its out-of-fold scores."""
+    data, width = rows.data, matrix.shape[1]
+    features = np.append(rows.features, [width - 2, width - 1])  # last, and so fitted first
+    binned = Binned.of(data.encoding, data.table.take(rows.numbers), matrix, features)
     folds = target.folds(N_FOLDS, np.random.default_rng([SEED, 3]))
-    fit = backfit(binned.terms, binned.codes, target, np.ones(len(rows), "f4"), folds, n_sweeps)
+    fit = backfit(binned.terms, binned.codes, target, rows.weights, folds, n_sweeps)
     model = AdditiveModel(binned.terms, fit.mean_values(), fit.intercepts + fit.start)
     return model, fit.out_of_fold()[:, 0].astype(np.float64) + fit.start
 
 
-def _shapes(errors: Floats, positions: Floats, is_below: NDArray[np.bool_]) -> tuple[Floats, ...]:
+def _shapes(
+    errors: Floats, weights: NDArray[np.float32], positions: Floats, is_below: NDArray[np.bool_]
+) -> tuple[Floats, ...]:
     """Each bin's middle position, its share of rows that are `is_below`, and its quantiles."""
-    n_bins = int(np.clip(len(errors) // _BINS[1], 1, _BINS[0]))
-    edges = np.unique(np.quantile(positions, np.arange(n_bins) / n_bins, method="lower"))
-    numbers = np.searchsorted(edges, positions, "right") - 1
-    bins = [numbers == at for at in range(len(edges))]
-    # By Weibull's rule, the k-th of n errors is the quantile k / (n + 1) of a new one.
-    pooled, shapes = np.quantile(errors, _LEVELS, method="weibull"), []
+    n_bins = int(np.clip(effective_rows(weights) // _BINS[1], 1, _BINS[0]))
+    cuts = np.quantile(
+        positions, np.arange(n_bins) / n_bins, method="inverted_cdf", weights=weights
+    )
+    numbers = np.searchsorted(np.unique(cuts), positions, "right") - 1
+    bins = [numbers == at for at in np.unique(numbers)]
+    pooled, shapes = _quantiles(errors, weights), []
     for members in bins:
-        beyond = members.sum() * np.minimum(_LEVELS, 1 - _LEVELS)
-        own = np.quantile(errors[members], _LEVELS, method="weibull")
+        beyond = effective_rows(weights[members]) * np.minimum(_LEVELS, 1 - _LEVELS)
+        own = _quantiles(errors[members], weights[members])
         shapes.append(np.sort(pooled + (own - pooled) * beyond / (beyond + _PRIOR_ROWS)))
     middles = [np.median(positions[members]) for members in bins]
-    below = [is_below[members].mean() for members in bins]
+    below = [np.average(is_below[members], weights=weights[members]) for members in bins]
     lowest = min(np.quantile(positions, _UNUSUAL), middles[0] - 1e-6)  # it is like the first bin
     found = [lowest, *middles], [below[0], *below], [shapes[0], *shapes]
-    return tuple(map(np.array, found))
+    return tuple(np.array(each, np.float64) for each in found)
+
+
+def _quantiles(errors: Floats, weights: NDArray[np.float32]) -> Floats:
+    """By Weibull's rule: of n equal errors, the k-th is the quantile k / (n + 1) of a new one."""
+    order, n = np.argsort(errors), effective_rows(weights)
+    shares = weights[order] / weights.sum(dtype=float)
+    return np.interp(_LEVELS, (n * (np.cumsum(shares) - shares / 2) + 0.5) / (n + 1), errors[order])

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from .._core.scorer import Scorer
 from .._core.tally import Recorder
 from .._encoding.pairs import PairSpace
 from .._importance.tally import BYTES_PER_PAIR, HEAVIEST_TREE, MAX_BYTES, Tally
+from .._model.favoured import Favoured
 from .._model.forest import Forest
 from .._model.leaves import Leaves
 from .._model.stacking import Stacking
@@ -48,7 +48,6 @@ class TreePlan:
     space: PairSpace
     features: list[list[int]]  # for each slot, those among which a draw picks
     screened: list[tuple[list[int], list[int]]]  # the same for each screened pair's two sides
-    dated: list[int]  # the slots of dates that have a calendar
     n_candidates: int
     quadrant: bool
     exact_cuts: bool
@@ -64,11 +63,13 @@ class TreePlan:
     kernel: str | None
     stacking: Stacking | None = None
     quick_share: float = 0.0  # of the rows; a smaller node is split by a quick line
+    quick_features: NDArray[np.int32] | None = None  # for each side, those that such lines draw
+    favoured: Favoured = field(default_factory=Favoured)
     thinning: int = 1  # a tree grows on one row in so many
 
 
 def tree_seeds(seed: int, number: int) -> list[int]:
-    """One tree's seeds: for its rows, and for its nodes."""
+    """The seeds of one tree that has a bootstrap: for its rows, and for its nodes."""
     return np.random.SeedSequence([seed, number]).generate_state(2, np.uint64).tolist()
 
 
@@ -95,15 +96,10 @@ class Planter:
         cancelled: NDArray[np.uint8],
     ) -> None:
         self.sample, self.baselines, self.plan = sample, baselines, plan
-        sampler = Sampler(plan.space, plan.n_candidates, plan.features, plan.screened, plan.dated)
-        scorer = Scorer(
-            sampler,
-            sample.patterns,
-            plan.kernel,
-            plan.radius_prior,
-            plan.max_node_samples,
-            cancelled,
+        sampler = Sampler(
+            plan.space, plan.n_candidates, plan.features, plan.screened, plan.quick_features
         )
+        scorer = Scorer(sampler, sample.patterns, plan, cancelled)
         columns = sorted({each for slot in plan.features for each in slot})
         rules = Rules(
             scorer,
@@ -112,6 +108,7 @@ class Planter:
             columns or range(len(plan.space.places)),
             plan.exact_cuts,
             plan.signs.tolist(),
+            plan.favoured.steps,
         )
         strata = _strata(sample.y, plan.thinning)
         self._stand_for = None  # relative to a row that is thinned in full
@@ -122,12 +119,16 @@ class Planter:
             nonzeros = Nonzeros(sample.matrix, sample.nonzeros)
         self._grower = Grower(sample.matrix, nonzeros, rules, recorder, strata, plan)
 
-    def grow(self, row_weights: NDArray[np.float32], seeds: Sequence[int]) -> PlainTrees:
-        """A tree for each seed, all with the same weights."""
+    def grow(self, row_weights: NDArray[np.float32], numbers: range) -> PlainTrees:
+        """The trees with these numbers, all with the same weights."""
+        if self.plan.bootstrap.n_draws:
+            seeds = np.array([tree_seeds(self.plan.seed, number)[1] for number in numbers], "u8")
+        else:  # in one call, since seeding small trees one by one is a twentieth of their cost
+            seeds = np.random.PCG64(self.plan.seed).advance(numbers.start).random_raw(len(numbers))
         if self._stand_for is not None:
             row_weights = row_weights * self._stand_for
         nodes, node_start, stops, weights, baselines, entries, gains = self._grower.grow(
-            self.sample.order, self.sample.y, row_weights, self.baselines, np.array(seeds, "u8")
+            self.sample.order, self.sample.y, row_weights, self.baselines, seeds, numbers.start
         )
         starts = np.frombuffer(node_start, np.int64)
         return PlainTrees(
@@ -155,30 +156,33 @@ def grow_block(
     """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
     sample = Sample(*aligned((matrix, y, weights, order, copies, patterns, nonzeros)))
     tally = Tally(plan.space.n_pairs)
-    # A guess at the logs' size. It decides only speed and memory: the sums come out the same.
-    log_bytes = len(numbers) * plan.n_candidates * len(y)
-    use_sums = tally.can_sum and log_bytes >= BYTES_PER_PAIR * tally.n_pairs
-    sums = tally.open_sums() if use_sums else None
     alone = np.zeros((matrix.shape[1], 2), np.int64)
     screened = Tally(len(plan.screened))
-    recorder = Recorder(
-        sums, screened.open_sums(), 2**62 if tally.can_sum else MAX_BYTES, alone, not plan.quadrant
-    )
+    most_bytes = 2**62 if tally.can_sum else MAX_BYTES
+    recorder = Recorder(screened.open_sums(), most_bytes, alone, not plan.quadrant)
     planter = Planter(sample, aligned(baselines), plan, recorder, cancelled)
     signs = np.array(plan.signs)
     if stacking := plan.stacking:
         shrinker = LeafShrinker(stacking, np.array([stacking.shrinkage]), np.zeros(0), signs)
 
-    trees, leaves, tree_weights = [], [], []
+    trees, leaves = [], []
+    tree_weights: list[float] = []
     gains = np.zeros(matrix.shape[1], np.int64)
-    # A bootstrap gives each tree its own rows and weight, and a log is kept tree by tree.
-    size = 1 if plan.bootstrap.n_draws or sums is None else max(_BATCH_ROWS // len(y), 1)
-    for start in range(0, len(numbers), size):
-        seeds = [tree_seeds(plan.seed, number) for number in numbers[start : start + size]]
-        row_seeds, node_seeds = zip(*seeds, strict=True)
-        rows = plan.bootstrap.row_weights(sample.y, sample.weights, sample.copies, row_seeds[0])
+    has_sums = False
+    while (start := len(tree_weights)) < len(numbers):
+        # The trees so far show whether the block's log would outgrow a sum for each pair. Each has
+        # at least a root. That decides only speed and memory: the sums come out the same.
+        log_bytes = len(numbers) * max(recorder.n_bytes / max(start, 1), 16 * plan.n_candidates)
+        if not has_sums and tally.can_sum and log_bytes >= BYTES_PER_PAIR * tally.n_pairs:
+            recorder.send_to(tally.open_sums())
+            has_sums = True
+        # A bootstrap gives each tree its own rows and weight, and a log is kept tree by tree.
+        size = max(_BATCH_ROWS // len(y), 1) if has_sums and not plan.bootstrap.n_draws else 1
+        some = numbers[start : start + size]
+        seed = tree_seeds(plan.seed, some.start)[0]
+        rows = plan.bootstrap.row_weights(sample.y, sample.weights, sample.copies, seed)
         logged = recorder.n_bytes
-        batch = planter.grow(rows, node_seeds)
+        batch = planter.grow(rows, some)
         trees.append(batch.shape)
         if stacking:
             leaves.append(shrinker.leaves(batch))
@@ -188,9 +192,9 @@ def grow_block(
         else:
             leaves.append(batch.leaves)
         weight = _tree_weight(batch, sample, rows) if plan.bootstrap.n_draws else 1.0
-        tree_weights += [weight] * len(seeds)
+        tree_weights += [weight] * len(some)
         recorder.close_tree(weight)
-        if sums is None:
+        if not has_sums:
             tally.add_log(*recorder.take_log(), weight, recorder.n_bytes - logged)
         totals = np.maximum(batch.gains.sum(axis=1, keepdims=True), 1e-200)
         gains += (batch.gains * (_GAIN_ONE / totals)).astype(np.int64).sum(axis=0)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import FoldedFit
 from .._model.model import Model
+from .additive import MainEffects
 from .growth import TreePlan, tree_seeds
 from .rows import TrainingSet
 
 
 def out_of_bag_outputs(
-    model: Model, data: TrainingSet, plan: TreePlan, fit: FoldedFit | None
+    model: Model, data: TrainingSet, plan: TreePlan, effects: MainEffects | None
 ) -> NDArray[np.float64]:
     """Each row's probabilities or number; NaN if every tree saw it.
 
-    The additive part comes from the fold of `fit` that left the row out. A tree from an earlier
-    fit takes part only if that had the same rows and bootstrap. Otherwise nothing is known of
-    which rows it saw.
+    The additive part comes from the fold of `effects` that left the row out. A tree from an
+    earlier fit takes part only if that had the same rows and bootstrap. Otherwise nothing is
+    known of which rows it saw.
     """
     y, n_rows = data.target.values, len(data.target)
     sums, counts = np.zeros((n_rows, model.n_outputs)), np.zeros((n_rows, 1))
@@ -30,6 +30,10 @@ def out_of_bag_outputs(
         leaves.add(tree, data.matrix, sums, rows)
         counts[rows] += 1
     sums /= np.where(counts, counts, np.nan)
+    scores = None
+    if effects and model.additive:  # that saw no row outside the sample of `effects`
+        scores = model.additive.scores(data.encoding.categories, data.table, data.matrix)
+        scores[effects.rows] = effects.fit.out_of_fold()
     if model.stacking:
-        model.stacking.finish(sums, fit.out_of_fold() if fit else None)
+        model.stacking.finish(sums, scores)
     return model.link(sums)

@@ -8,21 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from .._additive.backfit import FoldedFit
+from .._additive.backfit import N_FOLDS
 from .._data.selection import read_sides
 from .._data.table import Layout, Table
 from .._data.targets import Target, TargetScale
 from .._encoding.pairs import shuffle_sides
+from .._model.favoured import Favoured
 from .._model.model import Model
-from .additive import add_pair_tables, fit_main_effects
+from .additive import MainEffects, add_pair_tables, fit_main_effects
 from .blocks import grow_forest
 from .choice import choose_stacking
 from .errors import fit_errors
+from .favoured import FeatureLists, favour
 from .growth import TreePlan
 from .out_of_bag import out_of_bag_outputs
-from .plan import for_shrunk_trees, plan_trees
-from .rows import SEED, TrainingSet, deal_rows, encode, encode_first
-from .screen import rows_to_screen, screen_pairs
+from .plan import for_shrunk_trees, plan_trees, with_favoured
+from .rows import SEED, TrainingSet, column_keys, deal_rows, encode, encode_first
+from .screen import screen_pairs
 from .settings import Settings, check_constraints
 from .totals import match_total
 from .warm_start import check_warm_start, lasting_settings
@@ -40,13 +42,13 @@ def train_model(
 ) -> tuple[Model, Outputs | None]:
     """The model and, if `settings` asks, its out-of-bag outputs: NaN where there is none."""
     if earlier is None:
-        model, data, plan, fit = _fit(settings, table, target, weights, scale)
+        model, data, plan, effects = _fit(settings, table, target, weights, scale)
     else:
-        model, data, plan, fit = _add_trees(settings, table, target, weights, scale, earlier)
+        model, data, plan, effects = _add_trees(settings, table, target, weights, scale, earlier)
     if not settings.oob_score:
         return model, None
     outputs, kept = np.full((len(target), target.n_outputs), np.nan), weights > 0
-    outputs[kept] = out_of_bag_outputs(model, data, plan, fit)
+    outputs[kept] = out_of_bag_outputs(model, data, plan, effects)
     if not kept.all() and np.all(model.forest.bags == plan.bag):  # no tree saw a weightless row
         outputs[~kept] = model.outputs(table.take(~kept), settings.n_jobs)
     return model, outputs
@@ -58,40 +60,48 @@ def _fit(
     target: Target,
     weights: NDArray[np.float64],
     scale: TargetScale | None,
-) -> tuple[Model, TrainingSet, TreePlan, FoldedFit | None]:
+) -> tuple[Model, TrainingSet, TreePlan, MainEffects | None]:
     asked, sides = lasting_settings(settings, table), read_sides(settings.pairs, table)
     check_constraints(asked["monotonic_cst"], settings, table, target)
     seed = int(check_random_state(settings.random_state).randint(2**63, dtype=np.int64))
-    space, order = shuffle_sides(sides, SEED)
 
     # 1. Deal the rows into folds.
     rows = deal_rows(settings, table, target, weights)
 
     # 2. Encode the columns. They are binned once, when a later stage first asks.
+    is_shrunk = settings.smoothing != 0
+    space, order = shuffle_sides(sides, SEED, column_keys(rows.table) if is_shrunk else None)
     data = encode_first(settings, rows, order, asked["monotonic_cst"])
 
-    # 3. Fit the main effects without each fold. The screen needs them even if the model does not.
-    is_stacked = settings.smoothing != 0 and settings.main_effects
-    screens = settings.interactions if settings.split == "line" else False
-    n_screened = rows_to_screen(screens, space.n_pairs, data.target)
-    fit = fit_main_effects(data) if is_stacked or n_screened else None
+    # 3. Fit the main effects without each fold. Later stages need them even if the model does not.
+    screens = settings.interactions and settings.split == "line"
+    effects = fit_main_effects(data) if is_shrunk or screens else None
 
-    # 4. Screen the pairs on the residuals, for the pair tables and for the trees.
-    screened = screen_pairs(data, fit, sides, n_screened)
-    additive = None
-    if fit and is_stacked:
-        additive = add_pair_tables(data, fit, screened, sides, settings.pair_tables)
-    else:
-        fit = None
+    # 4. On their residuals, screen the pairs, add tables, and find what the trees should favour.
+    screened, favoured, additive = None, [Favoured()] * (N_FOLDS + 1), None
+    if effects and screens:
+        screened = screen_pairs(settings.interactions, effects, sides, space.n_pairs)
+    if effects and is_shrunk and settings.main_effects:
+        additive = add_pair_tables(effects, screened, sides, settings.pair_tables)
+    if effects and is_shrunk:
+        favoured = favour(effects, screened, additive)
+    if additive is None:
+        effects = None
 
     # 5. Choose the shrinkage and the stacking weights on validation trees.
     sample, plan = plan_trees(settings, data, space, screened, seed)
-    validation_plan = for_shrunk_trees(plan, settings, data, None)
-    choice = choose_stacking(settings.smoothing, data, sample, validation_plan, fit)
+    lists = FeatureLists(data.encoding, space)
+    unshrunk = for_shrunk_trees(plan, settings, data, None)
+
+    def plan_without(fold: int) -> TreePlan:
+        return with_favoured(unshrunk, favoured[fold], lists)
+
+    choice = choose_stacking(settings.smoothing, data, sample, plan_without, effects)
     if choice.stacking:
         plan = for_shrunk_trees(plan, settings, data, choice.stacking)
+        plan = with_favoured(plan, favoured[-1], lists)
     else:
-        additive = fit = None
+        additive = effects = None
 
     # 6. Grow the forest.
     model = Model(
@@ -105,14 +115,16 @@ def _fit(
         stacking=choice.stacking,
         additive=additive,
         screened=screened,
+        favoured=plan.favoured,
         target_scale=scale,
-        errors=fit_errors(data, choice, fit, scale, weights[weights > 0]),
+        errors=[],
         asked=asked,
     )
     is_bagging = settings.smoothing == 0 and data.bootstrap.n_draws  # as in the paper, untouched
     if scale and not is_bagging:
         match_total(model, data)
-    return model, data, plan, fit
+    model.errors = fit_errors(model, data, choice, weights[weights > 0])
+    return model, data, plan, effects
 
 
 def _add_trees(
@@ -122,7 +134,7 @@ def _add_trees(
     weights: NDArray[np.float64],
     scale: TargetScale | None,
     earlier: Model,
-) -> tuple[Model, TrainingSet, TreePlan, FoldedFit | None]:
+) -> tuple[Model, TrainingSet, TreePlan, MainEffects | None]:
     """A warm start: the last stage alone, with all that the earlier ones learnt as it was."""
     asked, sides = lasting_settings(settings, table), read_sides(settings.pairs, table)
     check_warm_start(settings, asked, earlier, sides)
@@ -131,16 +143,18 @@ def _add_trees(
     sample, plan = plan_trees(settings, data, earlier.space, earlier.screened, earlier.seed)
     if earlier.stacking:
         plan = for_shrunk_trees(plan, settings, data, earlier.stacking)
+        plan = with_favoured(plan, earlier.favoured, FeatureLists(data.encoding, earlier.space))
     forest = grow_forest(settings, data, sample, plan, earlier.additive, earlier.forest)
     model = replace(earlier, forest=forest, target_scale=scale)
     if scale and model.stacking and np.all(forest.bags == plan.bag):
         match_total(model, data)  # on the very same rows, so that this equals one larger fit
 
-    fit = None
+    effects = None
     if settings.oob_score and model.additive:  # its own additive model may have seen these rows
-        fit = fit_main_effects(data)
-        same_terms = np.array_equal(data.binned.terms.features, model.additive.terms.features)
-        if fit:
-            screened = model.screened if same_terms else None
-            add_pair_tables(data, fit, screened, sides, settings.pair_tables)
-    return model, data, plan, fit
+        effects = fit_main_effects(data)
+    if effects:
+        screened, terms = model.screened, effects.data.binned.terms
+        if screened and not np.array_equal(terms.features, screened.terms.features):
+            screened = None
+        add_pair_tables(effects, screened, sides, settings.pair_tables)
+    return model, data, plan, effects

@@ -13,9 +13,12 @@ from .._core.scorer import forced_kernel
 from .._core.tally import SMALLEST_POOLED_SHARE
 from .._data.reading import MAX_ROWS
 from .._data.targets import stable_order
+from .._data.weights import effective_rows
 from .._encoding.pairs import PairSpace
+from .._model.favoured import Cuts, Favoured
 from .._model.screened import ScreenedPairs
 from .._model.stacking import Stacking
+from .favoured import FeatureLists
 from .growth import Sample, TreePlan
 from .rows import TrainingSet
 from .settings import Settings
@@ -51,12 +54,12 @@ def plan_trees(
     nonzeros = np.zeros(0, np.int64)
     if settings.smoothing != 0 and space.one_group and _is_sparse(data.matrix):
         nonzeros = np.flatnonzero(data.matrix != 0)
+    groups = [data.copies] if data.has_users_groups else []
     sample = Sample(data.matrix, y, data.tree_weights, order, data.copies, patterns, nonzeros)
     return sample, TreePlan(
         space=space,
         features=data.encoding.features(),
         screened=screened_features,
-        dated=data.encoding.dated_slots() if space.one_group else [],
         n_candidates=space.n_candidates(settings.max_pairs),
         quadrant=settings.split == "quadrant",
         exact_cuts=bool(settings.exact_cuts),
@@ -67,7 +70,7 @@ def plan_trees(
         min_split=_count_rows(settings.min_samples_split, n_rows),
         min_leaf=_count_rows(settings.min_samples_leaf, n_rows),
         bootstrap=data.bootstrap,
-        bag=data.bootstrap.fingerprint(data.matrix, y, data.tree_weights),
+        bag=data.bootstrap.fingerprint(data.matrix, y, data.tree_weights, *groups),
         seed=seed,
         kernel=forced_kernel(),
     )
@@ -84,7 +87,10 @@ def _count_rows(value: float, n_rows: int) -> int:
 
 
 def for_shrunk_trees(
-    plan: TreePlan, settings: Settings, data: TrainingSet, stacking: Stacking | None
+    plan: TreePlan,
+    settings: Settings,
+    data: TrainingSet,
+    stacking: Stacking | None,
 ) -> TreePlan:
     """The plan of trees that will be shrunk: by `stacking`, or by one that is not yet known.
 
@@ -112,14 +118,24 @@ def for_shrunk_trees(
     )
 
 
+def with_favoured(plan: TreePlan, favoured: Favoured, lists: FeatureLists) -> TreePlan:
+    """The plan of line trees that have heard from the main effects."""
+    if plan.quadrant:
+        return plan
+    if not plan.exact_cuts:
+        favoured = replace(favoured, steps=Cuts())
+    if plan.max_depth < MAX_ROWS:  # the segments would use up the depth that the user allows
+        favoured = replace(favoured, segments=Cuts())
+    return replace(plan, favoured=favoured, quick_features=lists.of(favoured))
+
+
 def _thinning(plan: TreePlan, data: TrainingSet, smallest: float) -> int:
     """Where even the smallest nodes have rows to spare, each tree takes one row in so many.
 
     The forest still averages all rows. The user's limits hold among each tree's own. Validation
     trees are too few to average that noise out, and would ask for too much shrinkage.
     """
-    weights = data.weights.astype(np.float64)
-    n_effective = weights.sum() ** 2 / np.sum(weights**2)  # Kish's, since light rows count little
+    n_effective = effective_rows(data.weights)
     n_in_a_tree = min(n_effective, plan.bootstrap.n_draws or n_effective)
     in_a_node = max(_FEWEST_IN_A_NODE, plan.min_split, 2 * plan.min_leaf)
     return max(int(min(smallest / in_a_node, n_in_a_tree / _FEWEST_IN_A_TREE)), 1)

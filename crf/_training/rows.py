@@ -12,7 +12,7 @@ from .._additive.backfit import N_FOLDS
 from .._additive.bins import Binned
 from .._data.equal_rows import find_copies
 from .._data.levels import Levels
-from .._data.table import Table
+from .._data.table import Table, as_floats
 from .._data.targets import Target
 from .._data.weights import balance
 from .._encoding.matrix import Encoding
@@ -22,6 +22,7 @@ from .settings import Settings
 # Of all that is learnt before the trees. It owes nothing to `random_state`, so two seeds choose
 # the same shrinkage and grow trees of one size, on which Eq. 12 depends.
 SEED = 0
+_KEYED_ROWS = 512  # more would tell rarer indicators apart, and cost time on a wide table
 
 
 @dataclass
@@ -32,9 +33,10 @@ class Rows:
     target: Target
     weights: NDArray[np.float32]  # with a mean of 1; balanced, if each tree's bootstrap will be
     tree_weights: NDArray[np.float32]  # the same, before any such balancing
-    copies: NDArray[np.int32]  # a number that only a row's copies share; empty if there are none
+    copies: NDArray[np.int32]  # shared by the rows that a bootstrap draws together; may be empty
     folds: NDArray[np.int32]
     bootstrap: Bootstrap
+    has_users_groups: bool
 
 
 @dataclass
@@ -45,6 +47,17 @@ class TrainingSet(Rows):
     matrix: NDArray[np.float32]
     signs: NDArray[np.int8]  # of the constraint on each feature; empty if there is none
     n_jobs: int | None
+
+    def take(self, rows: NDArray[np.int32], factors: NDArray[np.float32]) -> TrainingSet:
+        """A sample for the stages before the trees, with its weights times these factors."""
+        return replace(
+            self,
+            table=self.table.take(rows),
+            target=self.target.take(rows),
+            weights=self.weights[rows] * factors,
+            folds=self.folds[rows],
+            matrix=self.matrix[rows],
+        )
 
     @cached_property
     def binned(self) -> Binned:
@@ -60,9 +73,11 @@ def deal_rows(
     if not (kept := weights > 0).all():
         table, target, weights = table.take(kept), target.take(kept), weights[kept]
     bootstrap, tree_weights = Bootstrap.choose(settings, weights), relative(weights)
-    copies = np.zeros(0, np.int32)
+    copies, has_users_groups = np.zeros(0, np.int32), target.groups is not None
     uses_folds = settings.smoothing != 0 or settings.interactions or table.text
-    if uses_folds and target.groups is None:
+    if target.groups is not None and settings.oob_score:  # a group is out of bag as a whole
+        copies = target.groups.astype(np.int32)
+    elif uses_folds and target.groups is None:
         target = replace(target, groups=find_copies(table, target.values))
         # Plain trees keep Breiman's bootstrap of single rows, as the paper has it.
         if target.groups is not None and settings.smoothing != 0:
@@ -71,7 +86,23 @@ def deal_rows(
     if bootstrap.balanced:
         balanced = balance(target.values, tree_weights).astype(np.float32)
     folds = target.folds(N_FOLDS, np.random.default_rng([SEED, 1]))
-    return Rows(table, target, balanced, tree_weights, copies, folds, bootstrap)
+    return Rows(table, target, balanced, tree_weights, copies, folds, bootstrap, has_users_groups)
+
+
+def column_keys(table: Table) -> NDArray[np.uint64]:
+    """A random number for each column that owes nothing to its place, name or units.
+
+    It depends only on where the column rises from one row to the next, or a text column changes.
+    So a table gives the same model in any order of its columns.
+    """
+    n_rows = min(table.shape[0], _KEYED_ROWS)
+    first = table.take(slice(n_rows))
+    numbers = as_floats(first.numbers)
+    rises = numbers[1:] > numbers[:-1]
+    for column, text in first.text.items():
+        rises[:, column] = text.codes[1:] != text.codes[:-1]
+    of_rows = np.random.default_rng(SEED).integers(2**64, size=n_rows - 1, dtype=np.uint64)
+    return np.einsum("i,ij->j", of_rows, rises)
 
 
 def encode_first(

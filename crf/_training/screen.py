@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from .._additive.backfit import N_FOLDS, FoldedFit, design_effect
+from .._additive.backfit import N_FOLDS, design_effect
 from .._additive.model import PairTable
 from .._core.cells import N_BINS
 from .._data.targets import Target
@@ -22,14 +22,14 @@ from .._interactions.scan import SIGNIFICANT, scan, strips_of_groups
 from .._interactions.screen import Screen
 from .._model.screened import ScreenedPairs
 from .._parallel import map_in_threads
-from .rows import SEED, TrainingSet
+from .additive import MainEffects
+from .rows import TrainingSet
+from .sampling import sample_rows
 
 _MOST_PAIRS = 32  # more would leave each too few nodes
 _PRIOR_ROWS = 10  # shrink a thin cell of a pattern; more also flatten a real one
 _MOST_CLASSES = 10  # the largest; each costs a pass over all pairs
-_FEWEST_ROWS = 200  # with fewer the screen finds next to nothing
-_FEWEST_ROWS_A_CLASS = 50  # the same, on average
-_ENOUGH_ROWS = 2000  # to find a strong pair; a screen that cannot afford them is skipped
+_ENOUGH_ROWS = 2000  # to find a strong pair; to afford them, a screen leaves out columns
 _MOST_ROWS = 50_000  # more find only pairs too faint to matter
 # Costs, in the time that the screen spends on one row of one pair.
 _PAIR_COST = 750
@@ -37,39 +37,44 @@ _TREES_COST = 1000  # of 100 trees, for each row and candidate
 _SMALL_COST = 5e7  # about 10 ms
 
 
-def rows_to_screen(wanted: str | bool, n_pairs: int, target: Target) -> int:
-    """How many rows to screen. "auto" spends part of the trees' time, if that buys enough."""
-    n_rows, n_classes = len(target), min(target.n_classes, _MOST_CLASSES)
-    if not wanted or not np.ptp(target.values):
-        return 0
+def _size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, float]:
+    """The rows to screen, and the share of the columns.
+
+    "auto" spends an eighth of the trees' time, or up to all of it to have enough rows. Where that
+    is too little for all columns, it takes the share of them that it is of the need.
+    """
+    n_rows = min(len(target), _MOST_ROWS)
     if wanted != "auto":
-        return min(n_rows, _MOST_ROWS)
-    if n_rows < max(_FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * n_classes):
-        return 0
-    n_tests, fewest = n_pairs * max(n_classes - 1, 1), min(n_rows, _ENOUGH_ROWS)
-    budget = _TREES_COST * n_rows * math.sqrt(n_pairs) + _SMALL_COST
-    if n_tests * (fewest + _PAIR_COST) > budget:
-        return 0
-    return int(np.clip(budget / 8 / n_tests - _PAIR_COST, fewest, min(n_rows, _MOST_ROWS)))
+        return n_rows, 1.0
+    n_tests = n_pairs * max(min(target.n_classes, _MOST_CLASSES) - 1, 1)
+    budget = _TREES_COST * len(target) * math.sqrt(n_pairs) + _SMALL_COST
+    n_rows = min(max(int(budget / 8 / n_tests - _PAIR_COST), _ENOUGH_ROWS), n_rows)
+    return n_rows, min(budget / (n_tests * (n_rows + _PAIR_COST)), 1.0)
 
 
 def screen_pairs(
-    data: TrainingSet, fit: FoldedFit | None, sides: list[NDArray[np.int32]], n_rows: int
+    wanted: str | bool, effects: MainEffects, sides: list[NDArray[np.int32]], n_pairs: int
 ) -> ScreenedPairs | None:
-    """The strongest pairs that interact significantly in so many random rows; None if none do."""
-    if not n_rows or len(data.binned.terms) < 2:
-        return None
+    """The strongest pairs that interact significantly; None if none do."""
+    data, fit = effects.data, effects.fit
+    n_rows, share = _size(wanted, n_pairs, data.target)
+    scores = fit.out_of_fold().T + fit.start[:, None]
+    rows, factors = sample_rows(data.target, data.weights, scores, n_rows)
     binned, terms = data.binned, data.binned.terms
-    rows = np.sort(np.random.default_rng([SEED, 4]).permutation(len(data.target))[:n_rows])
-    quartiles = [binned.merged(term, N_BINS) for term in range(len(terms))]
-    bins = binned.in_bins(range(len(terms)), quartiles, rows, data.n_jobs)
-    trends = np.zeros((len(terms), N_BINS))
-    trends[: len(terms.features)] = np.arange(N_BINS)  # categories have no order
-    residuals = _residuals(data, fit, rows)
+    by_strength = np.argsort(-effects.strengths[-1], kind="stable")
+    chosen = np.sort(by_strength[: math.ceil(share * len(terms))])
+    if len(chosen) < 2:
+        return None
+    quartiles = [binned.merged(term, N_BINS) for term in chosen.tolist()]
+    bins = binned.in_bins(chosen.tolist(), quartiles, rows, data.n_jobs).astype(np.uint8)
+    trends = np.outer(chosen < len(terms.features), np.arange(N_BINS, dtype=float))  # text has none
+    weights = data.weights[rows].astype(np.float64) * factors
+    weights /= weights.mean()
+    residuals = _residuals(data, scores[:, rows], rows, weights)
 
     sources = terms.sources(data.encoding)
-    left, right = (np.flatnonzero(np.isin(sources, sides[at])).astype(np.int32) for at in (0, -1))
-    strips = strips_of_groups(left, right, len(terms), len(rows))
+    left, right = (np.flatnonzero(np.isin(sources[chosen], sides[at])) for at in (0, -1))
+    strips = strips_of_groups(left.astype("i4"), right.astype("i4"), len(chosen), len(rows))
     # The threads share the strips or, on a table so narrow that it has only one, the classes.
     screen = Screen(Bins.of(bins, trends), residuals, n_jobs=1 if strips[1:] else data.n_jobs)
     found = scan(screen, strips, 2 * _MOST_PAIRS, data.n_jobs)
@@ -81,41 +86,44 @@ def screen_pairs(
         own = np.flatnonzero(np.isin(terms.features, parts))
         sources[own] = data.table.shape[1] + own  # numbers that no column has
     for a, b in zip(kept.a.tolist(), kept.b.tolist(), strict=True):
-        columns = frozenset(sources[[a, b]].tolist())
-        if len(columns) == 2 and columns not in pairs and features[a] and features[b]:
+        columns = frozenset(sources[chosen[[a, b]]].tolist())
+        if len(columns) == 2 and columns not in pairs and all(features[t] for t in chosen[[a, b]]):
             pairs[columns] = a, b
     strongest = list(pairs.values())[:_MOST_PAIRS]
     used = np.unique(strongest).tolist()
-    edges = map_in_threads(lambda t: binned.edges(t, quartiles[t]), used, len(rows), data.n_jobs)
+    edges = map_in_threads(
+        lambda at: binned.edges(chosen[at], quartiles[at]), used, len(rows), data.n_jobs
+    )
 
     tables, folds = [], data.folds[rows]
     for a, b in strongest:
         own_edges = edges[used.index(a)], edges[used.index(b)]
         shape = len(own_edges[0]) + 1, len(own_edges[1]) + 1, N_FOLDS
         cells = np.ravel_multi_index((bins[a], bins[b], folds), shape)
-        tables.append(PairTable((a, b), own_edges, _pattern(residuals, cells, shape)))
+        pattern = _pattern(residuals, weights, cells, shape)
+        tables.append(PairTable((int(chosen[a]), int(chosen[b])), own_edges, pattern))
     return ScreenedPairs(terms, tables) if tables else None
 
 
-def _residuals(data: TrainingSet, fit: FoldedFit | None, rows: NDArray[np.intp]) -> list[Residuals]:
+def _residuals(
+    data: TrainingSet,
+    scores: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    weights: NDArray[np.float64],
+) -> list[Residuals]:
     """The rows' weighted out-of-fold residuals: of a number, or of each class against the later."""
-    target, weights = data.target.take(rows), data.weights[rows].astype(np.float64)
-    scores = np.zeros((len(rows), 1)) if fit is None else fit.out_of_fold()[rows]
+    target = data.target.take(rows)
     if target.n_classes:
-        priors = data.target.priors(data.weights)
-        kept = np.argsort(priors, kind="stable")[-_MOST_CLASSES:]
-        if scores.shape[1] == 1:  # only the second of two classes has a score
-            scores = scores * (kept == 1)
-        else:
-            scores = scores[:, kept]
+        kept = np.argsort(data.target.priors(data.weights), kind="stable")[-_MOST_CLASSES:]
+        if len(scores) == 1:  # only the second of two classes has a score
+            scores = np.vstack([np.zeros_like(scores), scores])
         places = np.full(target.n_classes, -1)
         places[kept] = np.arange(len(kept))
-        chances = softmax(scores + np.log(priors[kept] + 1e-30), axis=1)
+        chances = softmax(scores[kept].T.astype(np.float64), axis=1)
         parts = class_residuals(places[target.values], chances)
     else:
-        start = target.loss.baseline(data.target.values, data.weights)
-        errors = -target.loss.derivatives(target.values, scores.T + start)[0][0]
-        errors /= np.sqrt(np.mean(errors**2)) + 1e-6
+        errors = -target.loss.derivatives(target.values, scores.astype(np.float64))[0][0]
+        errors /= np.sqrt(np.average(errors**2, weights=weights)) + 1e-6
         # Half of a row's variance is its own square, so that one large error is no finding.
         parts = [Residuals(errors, (1 + errors**2) / 2)]
     return [
@@ -128,7 +136,10 @@ def _residuals(data: TrainingSet, fit: FoldedFit | None, rows: NDArray[np.intp])
 
 
 def _pattern(
-    parts: list[Residuals], cells: NDArray[np.intp], shape: tuple[int, int, int]
+    parts: list[Residuals],
+    weights: NDArray[np.float64],
+    cells: NDArray[np.intp],
+    shape: tuple[int, int, int],
 ) -> NDArray[np.float32]:
     """Each cell's mean residual without each fold, in standard deviations over the rows.
 
@@ -136,10 +147,10 @@ def _pattern(
     the pattern is then their first principal component.
     """
 
-    def sums(values: NDArray[np.floating] | None) -> NDArray[np.float64]:
+    def sums(values: NDArray[np.floating]) -> NDArray[np.float64]:
         return np.bincount(cells, values, math.prod(shape)).reshape(-1, N_FOLDS).astype(float)
 
-    sizes = sums(None)
+    sizes = sums(weights)
     totals = np.array([sums(p.residuals) / np.sqrt(p.variances.mean() + 1e-30) for p in parts])
     standard = totals.sum(axis=2) / np.sqrt(sizes.sum(axis=1) + 1)
     component = np.linalg.svd(standard, full_matrices=False)[0][:, 0]

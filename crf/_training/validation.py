@@ -7,22 +7,24 @@ trees come in two halves, whose difference shows how much more trees would help 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._additive.backfit import N_FOLDS, FoldedFit
-from .._data.targets import Target
 from .._parallel import count_threads, map_in_threads, run_in_threads
+from .additive import MainEffects
 from .growth import Planter, Sample, TreePlan
 from .leaves import LeafShrinker, PlainTrees
 from .rows import SEED, TrainingSet
+from .sampling import sample_rows
 
-_TREES_IN_A_HALF = 4  # more choose better, and cost time in proportion
-_ENOUGH_ROWS = 600  # outside the largest class; further folds are not grown
+_TREES_IN_A_HALF = 6  # more choose better, and cost time in proportion
+# Outside the largest class. Fewer would choose by luck, and more take further folds of trees.
+_ENOUGH_ROWS = 600
 _MOST_SCORES = 2**15  # rows times outputs; more cost time in the stacking
-_FEWEST_SCORED_ROWS = 300  # however many the classes; fewer would choose by luck
 _NODES_IN_A_TREE = 300  # about; small nodes are most of the cost, and hardly sway the choice
 _LARGEST_LEAF = 8  # larger ones would hide what little shrinkage gains
 
@@ -38,43 +40,67 @@ class TreeMeans:
     in_sample: NDArray[np.float32] | None  # under a log link: from trees that did see the row
 
 
-def rows_to_hold_out(target: Target, folds: NDArray[np.int32]) -> list[NDArray[np.int32]]:
-    """The rows to score in each fold that is needed. A large table needs only one fold."""
+@dataclass
+class HeldOut:
+    """The rows on which the validation trees are scored, fold after fold."""
+
+    rows: NDArray[np.int32]
+    weights: NDArray[np.float32]  # their own, times the factors of their sample
+    additive: NDArray[np.float32] | None  # their out-of-fold scores, as (scores, rows)
+
+
+def rows_to_hold_out(data: TrainingSet, effects: MainEffects | None) -> HeldOut:
+    """The rows of as few folds as hold enough, or a sample of those. Most tables need one fold."""
+    target = data.target
     usable, n_telling = np.ones(len(target), bool), len(target) / 2
     if target.n_classes:
         sizes = np.bincount(target.values)
         usable = sizes[target.values] > 1  # no tree could know a class of one held-out row
         n_telling = len(target) - sizes.max()
-    most = max(_MOST_SCORES // target.n_outputs, _FEWEST_SCORED_ROWS)
-    share = min(_ENOUGH_ROWS / max(n_telling, 1), most / max(usable.sum(), 1), 1)
-    n_folds = math.ceil(N_FOLDS * share)
+    most = max(_MOST_SCORES // target.n_outputs, _ENOUGH_ROWS)
+    n_folds = math.ceil(N_FOLDS * min(_ENOUGH_ROWS / max(n_telling, 1), 1))
     if target.loss.has_log_link:  # each fold's trees also predict the next fold, which they saw
         n_folds = max(n_folds, 2)
-    rows = np.flatnonzero(usable & (folds < n_folds)).astype(np.int32)
-    if len(rows) > most:
-        rows = np.sort(np.random.default_rng(SEED).choice(rows, most, replace=False))
-    by_fold = [rows[folds[rows] == fold] for fold in range(n_folds)]
-    return [each for each in by_fold if len(each)]
+
+    # Only the rows that the main effects were fitted on have out-of-fold scores.
+    pool, numbers = (effects.data, effects.rows) if effects else (data, np.arange(len(target)))
+    by_fold = [np.flatnonzero(usable[numbers] & (pool.folds == fold)) for fold in range(n_folds)]
+    rows = np.concatenate(by_fold)
+    additive = scores = None
+    if effects:
+        additive = effects.fit.out_of_fold(rows).T
+        scores = additive + effects.fit.start[:, None]
+    some, factors = sample_rows(pool.target.take(rows), pool.weights[rows], scores, most)
+    return HeldOut(
+        numbers[rows[some]].astype(np.int32),
+        pool.weights[rows[some]] * factors,
+        None if additive is None else additive[:, some],
+    )
 
 
 def predict_held_out(
     data: TrainingSet,
     sample: Sample,
-    plan: TreePlan,
+    plan_without: Callable[[int], TreePlan],
     fit: FoldedFit | None,
-    held_out: list[NDArray[np.int32]],
+    rows: NDArray[np.int32],
     shrinker: LeafShrinker,
 ) -> TreeMeans:
     """Grow the validation trees on threads, one half of one fold's to a task."""
     n_rows, with_in_sample = len(data.target), data.target.loss.has_log_link
     smallest = min(n_rows // _NODES_IN_A_TREE, _LARGEST_LEAF)
-    plan = replace(plan, min_split=max(plan.min_split, smallest))
+    folds = np.unique(data.folds[rows]).tolist()
+    held_out = [rows[data.folds[rows] == fold] for fold in folds]
+    plans = [
+        replace(plan, min_split=max(plan.min_split, smallest), seed=SEED)
+        for plan in map(plan_without, folds)
+    ]
     tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
     threads_a_task = max(count_threads(data.n_jobs) // len(tasks), 1)
 
     def grow_half(task: tuple[int, int], cancelled: NDArray[np.uint8]) -> NDArray[np.float32]:
         half, at = task
-        rows, fold = held_out[at], int(data.folds[held_out[at][0]])
+        rows, fold, plan = held_out[at], folds[at], plans[at]
         if with_in_sample:
             rows = np.append(rows, held_out[(at + 1) % len(held_out)])
         # A constraint would not survive the baseline, and many classes would need one each.
@@ -87,15 +113,14 @@ def predict_held_out(
         copies = sample.copies[seen] if len(sample.copies) else sample.copies
         y, weights = sample.y[seen], sample.weights[seen]
 
-        def grow(seeds: NDArray[np.int64]) -> PlainTrees:
-            row_weights = np.zeros(n_rows, np.float32)
-            row_weights[seen] = bootstrap.row_weights(y, weights, copies, int(seeds[0, 0]))
-            planter = Planter(sample, baselines, plan, None, cancelled)
-            return planter.grow(row_weights, seeds[:, 1].tolist())
+        def grow(numbers: range) -> PlainTrees:
+            row_weights, seed = np.zeros(n_rows, np.float32), numbers.start
+            row_weights[seen] = bootstrap.row_weights(y, weights, copies, seed)
+            return Planter(sample, baselines, plan, None, cancelled).grow(row_weights, numbers)
 
-        rng = np.random.default_rng([SEED, 2, fold, half])
-        seeds = rng.integers(2**63, size=(_TREES_IN_A_HALF, 2))
-        batches = np.split(seeds, len(seeds) if n_draws or threads_a_task > 1 else 1)
+        first = (2 * fold + half) * _TREES_IN_A_HALF
+        size = 1 if n_draws or threads_a_task > 1 else _TREES_IN_A_HALF
+        batches = [range(at, at + size) for at in range(first, first + _TREES_IN_A_HALF, size)]
         trees = map_in_threads(grow, batches, n_rows, threads_a_task)
         return shrinker.mean_values(trees, sample.matrix, rows)
 

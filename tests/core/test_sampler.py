@@ -45,17 +45,6 @@ def test_draws_are_distinct_and_fair(sizes):
     assert chisquare(counts[:: sampler.width]).pvalue > 1e-3  # ids in one run are not independent
 
 
-@pytest.mark.parametrize("sizes", [(400,), (420, 400)])
-def test_draws_in_a_patch_are_distinct_and_fair_and_read_few_columns(sizes):
-    space = space_of(sizes)
-    sampler = Sampler(space, space.n_candidates("sqrt"))
-    draws = np.array([sampler.candidates(seed, in_a_patch=True) for seed in range(2000)])
-    assert np.all(np.diff(np.sort(draws[..., 0], axis=1), axis=1) > 0)
-    assert np.array_equal(np.stack(space.slots(draws[..., 0]), axis=-1), draws[..., 1:])
-    assert max(len(np.unique(draw[:, 1:])) for draw in draws) < sum(sizes) / 3
-    assert chisquare(np.bincount(draws[:, 0, 0] * 20 // space.n_pairs)).pvalue > 1e-3
-
-
 def test_neighbouring_columns_are_not_drawn_together(rng):
     X, y = rng.normal(size=(20, 120)), np.arange(20) % 2
     together = drawn = 0

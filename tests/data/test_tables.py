@@ -70,6 +70,9 @@ def test_a_missing_number_is_read_as_the_training_median(blobs, in_training):
     gaps, filled = X.copy(), X.copy()
     gaps[:, 0], filled[:, 0] = np.nan, np.sort(X[:, 0])[149]
     assert_array_equal(fitted.predict_proba(gaps), fitted.predict_proba(filled))
+    # The default forest loses no more by the gaps than by the same cells' medians.
+    medians = np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
+    assert fitted.score(X, y) > max(forest().fit(medians, y).score(medians, y) - 0.03, 0.9)
     assert forest(smoothing=0).fit(X, y).score(X, y) == 1
 
 

@@ -49,7 +49,7 @@ def test_a_constant_column_lifts_no_pair(rng, settings):
 
 def test_pairs_that_were_never_drawn_get_no_bonus(rng):
     y = rng.integers(2, size=200)
-    fitted = forest(5).fit(layer(rng, 300, y), y)
+    fitted = forest(8).fit(layer(rng, 300, y), y)
     upper = np.triu_indices(300, 1)
     pooled, never = fitted.pooled_pair_importances_[upper], fitted.pair_draws_[upper] == 0
     assert 0.2 < never.mean() < 0.9

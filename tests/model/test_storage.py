@@ -114,7 +114,7 @@ def test_format_1_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", FORESTS)
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     X, y = FORESTS[name][0]()
@@ -132,7 +132,7 @@ def test_stored_forests_predict_the_same_go_on_and_refit(name, version):
     assert again.apply(X).shape[1] == 9
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_a_stored_regressor_predicts_the_same(version):
     loaded = skops.io.load(
         FIXTURES / f"regressor-{version}.skops", trusted=["crf.CompositeRandomForestRegressor"]
@@ -142,7 +142,7 @@ def test_a_stored_regressor_predicts_the_same(version):
 
 
 @pytest.mark.parametrize("name", RICH)
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_smoothed_forests_predict_the_same_and_go_on(name, version):
     loaded = pickle.loads((FIXTURES / f"{name}-{version}.pickle").read_bytes())
     with np.load(FIXTURES / f"{name}-{version}.npz") as expected:
@@ -155,7 +155,7 @@ def test_smoothed_forests_predict_the_same_and_go_on(name, version):
     assert loaded.set_params(warm_start=True, n_estimators=9).fit(X, y).score(X, y) > before - 0.02
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_an_unfitted_regressor_fits(version):
     loaded = pickle.loads((FIXTURES / f"unfitted-regressor-{version}.pickle").read_bytes())
     assert loaded.fit(*rich_table()).score(*rich_table()) > 0.7
@@ -257,15 +257,16 @@ def test_nan_in_any_stored_array_is_refused(name):
         array.flat[0] = kept
 
 
-def test_a_stored_forest_with_a_date_screened_pairs_and_exposures_gives_the_same():
-    loaded = pickle.loads((FIXTURES / "dated-4.pickle").read_bytes())
+@pytest.mark.parametrize("version", [4, 5])
+def test_a_stored_forest_with_a_date_screened_pairs_and_exposures_gives_the_same(version):
+    loaded = pickle.loads((FIXTURES / f"dated-{version}.pickle").read_bytes())
     assert loaded._model.screened and loaded._model.errors[1].log_odds
-    with np.load(FIXTURES / "dated-4.npz") as expected:
+    with np.load(FIXTURES / f"dated-{version}.npz") as expected:
         for key, actual in dated_results(loaded).items():
             assert_allclose(actual, expected[key])
 
 
-@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize("version", [3, 4, 5])
 def test_a_stored_forest_with_tables_constraints_and_quantiles_gives_the_same(version):
     loaded = pickle.loads((FIXTURES / f"fine-{version}.pickle").read_bytes())
     assert loaded._model.additive.tables
@@ -284,7 +285,8 @@ def test_a_copy_without_importances_is_small_and_predicts_the_same(rng):
     X = rng.normal(size=(100, 2000))
     fitted = regressor().fit(X, X[:, 0])
     stored = pickle.dumps(fitted.without_importances())
-    assert len(stored) < len(pickle.dumps(fitted)) / 5
+    record = fitted._model.forest.tally.logged_bytes
+    assert 2 * len(stored) < record <= len(pickle.dumps(fitted)) - len(stored)
     assert_array_equal(pickle.loads(stored).predict(X), fitted.predict(X))
     with pytest.raises(ValueError, match="without_importances"):
         _ = pickle.loads(stored).pair_importances_

@@ -23,8 +23,10 @@ def noisy(rng, n_rows):
 def test_noisy_labels_get_much_smoothing_and_true_probabilities(rng):
     (X, y, _), (X_new, y_new, truth) = noisy(rng, 3000), noisy(rng, 5000)
     tuned, plain = forest(50).fit(X, y), forest(50, smoothing=0).fit(X, y)
-    # Beside the main effects these trees get next to no weight, which leaves their shrinkage open.
-    assert forest(main_effects=False).fit(X, y).smoothing_ >= 30 and plain.smoothing_ == 0
+    # Beside the main effects the trees weigh little, so one table's luck can pick their shrinkage.
+    others = [forest(1).fit(*noisy(rng, 3000)[:2]).smoothing_ for _ in range(4)]
+    assert np.median([tuned.smoothing_, *others]) >= 30 and plain.smoothing_ == 0
+    assert forest(main_effects=False).fit(X, y).smoothing_ >= 30
     chances = tuned.predict_proba(X_new)[:, 1]
     assert chances.min() > 0 and np.abs(chances - truth).mean() < 0.03
     assert log_loss(y_new, chances) < log_loss(y_new, plain.predict_proba(X_new)) - 0.03

@@ -57,7 +57,8 @@ def test_a_rates_intervals_follow_its_exposure(rng, criterion):
     fitted = regressor(50, criterion=criterion).fit(X[:5000], y[:5000], times[:5000])
     X, y, times = X[5000:], y[5000:], times[5000:]
     low, high = fitted.predict_quantiles(X, [0.05, 0.95]).T
-    assert 0.88 < np.mean((low <= y) & (y <= high)) < 0.96  # an interval from 0 covers 95%
+    # Without exposures, each day at risk counts once. An interval from 0 covers 95%.
+    assert 0.88 < np.average((low <= y) & (y <= high), weights=times) < 0.96
     high, low = fitted.predict_quantiles(X, [0.95, 0.05], sample_weight=times).T
     for quarter in np.split(np.argsort(times), 4):
         assert 0.86 < np.mean(((low <= y) & (y <= high))[quarter]) < 0.97

@@ -74,7 +74,7 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "squads.h"
 #include "walk_avx2.h"
 
-const Kernel KERNEL = {gather, score, best_line, quick_line, part, part_squads, walk, sum_rows, share};
+const Kernel KERNEL = {gather, score, best_line, quick_line, best_step, part, part_squads, walk, sum_rows, share};
 
 }  // namespace
 }  // namespace crf

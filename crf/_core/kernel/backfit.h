@@ -180,7 +180,7 @@ class Backfitter {
     }
 
    public:
-    // Weigh the rows' derivatives in place, as `step_derivatives` in backfit.py does, and take the
+    // Weigh the rows' derivatives in place, as `scaled_derivatives` in backfit.py does, and take the
     // intercept's step, whose mean this gives. `weights` are 0 in the fold that holds a row out.
     double begin(const Rows& rows, const float* weights, float dispersion, bool is_linear) {
         scores = reinterpret_cast<F*>(rows.scores), n_rows = rows.n;

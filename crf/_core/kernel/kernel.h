@@ -16,8 +16,6 @@
 
 namespace crf {
 
-constexpr int MOST_QUICK_ROWS = 256;  // in a node for `quick_line`; more are faster, and less accurate
-
 // The rows of one class in one node.
 struct Segment {
     int32_t start, stop, label;
@@ -52,6 +50,7 @@ struct Cloud {
     const Cluster* clusters;
     int32_t n_clusters;
     float radius_prior;
+    bool tames_spikes;  // score.h says how
     // Eq. 10 sums over the clusters (c, c + gap), for gap = first_gap, first_gap + gap_step, ...
     int32_t first_gap, gap_step;
 };
@@ -92,8 +91,10 @@ struct Kernel {
     // The scratch has n_clusters * n_blocks entries.
     void (*score)(const Cloud*, const Block*, int32_t n_blocks, ShapeScratch*, BlockScores*);
     Line (*best_line)(const Cloud*, const Plane[2], uint64_t offsets, float turn, float min_rows);
-    Line (*quick_line)(const Members*, const float* packed, const int32_t* columns, int32_t chosen,
+    Line (*quick_line)(const Cloud*, const float* packed, const int32_t* columns, int32_t chosen,
                        uint64_t offsets, float min_rows);
+    Line (*best_step)(const Cloud*, const float* packed, const int32_t* columns, const float* values,
+                      int32_t n_cuts, float min_rows);
     // Sort rows to the two sides of one node.
     Parted (*part)(Ground, const Node*, const int32_t* rows, int32_t n_rows, Parted to);
     // The same for squads and a line, where `a` and `b` are the node's two columns.

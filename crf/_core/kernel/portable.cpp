@@ -58,7 +58,7 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "shapley.h"
 #include "squads.h"
 
-const Kernel KERNEL = {gather, score, best_line, quick_line,
+const Kernel KERNEL = {gather, score, best_line, quick_line, best_step,
                        part_one_by_one, part_squads, walk_one_by_one, sum_rows, share};
 
 }  // namespace

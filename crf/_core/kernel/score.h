@@ -2,6 +2,9 @@
 // Lanes never mix and every sum runs in row order, so all instruction sets give the same bits.
 
 constexpr float RADIUS_FLOOR = 1e-6f;  // of the node's spread
+// Of the root mean square distance. Normal columns have 0.8 or more, and so keep their radii. A lower
+// value lets rare indicators win more nodes by luck.
+constexpr float LEAST_RADIUS = 0.7f;
 constexpr float NO_VARIANCE = 1e-30f;  // squares of smaller spreads are lost to underflow
 constexpr int CHUNK = 512;             // sums restart this often, to bound float32 rounding
 constexpr int AHEAD = 2 * BLOCKS;      // blocks between those scored and those fetched
@@ -109,7 +112,7 @@ inline void explain(const Cloud& cloud, const Shape* shapes, BlockScores* out) {
 inline void separate(const Cloud& cloud, const Block* blocks, Shape* shapes, BlockScores* out) {
     const V variance = GET(var_a) + GET(var_b);
     const V spread = root(larger(variance, V(NO_VARIANCE)));
-    V mass(0.f), point_a(0.f), point_b(0.f), total(0.f);
+    V mass(0.f), point_a(0.f), point_b(0.f), total(0.f), mean_radius(0.f);
     for (int c = 0; c < cloud.n_clusters; c++) {
         const Cluster& cluster = cloud.clusters[c];
         const float per_row = 1.f / (cluster.weight + cloud.radius_prior);
@@ -118,7 +121,7 @@ inline void separate(const Cloud& cloud, const Block* blocks, Shape* shapes, Blo
                                 spread * V(RADIUS_FLOOR));
         radius.store(shapes[c].radius);
         const V m = V(cluster.share) / radius;
-        mass += m;
+        mass += m, mean_radius += V(cluster.share) * radius;
         point_a += m * load(shapes[c].centre_a);
         point_b += m * load(shapes[c].centre_b);
     }
@@ -133,6 +136,14 @@ inline void separate(const Cloud& cloud, const Block* blocks, Shape* shapes, Blo
             sum += root(a * a + b * b) / (load(one.radius) + load(other.radius));
         }
         total += sum;
+    }
+    if (cloud.tames_spikes) {
+        // Where a few rows make all the spread, as with a rare indicator, the mean distances of
+        // Eq. 9 are next to nothing, and one row's class gives a high score. So all radii are
+        // scaled until their mean is not far below the root mean square distance.
+        const V between = GET(var_a) * GET(alone_a) + GET(var_b) * GET(alone_b);
+        const V distance = root(larger(variance - between, V(0.f)));
+        total = total * (mean_radius / larger(mean_radius, distance * V(LEAST_RADIUS)));
     }
     SET(separability, where_at_most(V(NO_VARIANCE), variance, total));
 }

@@ -1,0 +1,83 @@
+"""Measure how strongly each term goes with the target by itself, before anything is fitted."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._data.targets import Target
+from .._parallel import map_in_threads
+from .backfit import N_FOLDS
+from .bins import BLOCK_CELLS, Binned
+
+Sums = NDArray[np.float64]  # (folds, outputs, contrasts)
+
+
+def marginal_strengths(
+    binned: Binned,
+    target: Target,
+    weights: NDArray[np.float32],
+    folds: NDArray[np.int32],
+    n_jobs: int | None,
+) -> NDArray[np.float64]:
+    """Of shape (folds + 1, terms): a chi-square without each fold, and then with all rows.
+
+    A curve's is that of a line and a parabola in its codes, and a text column's that of its
+    categories. Each is less its degrees of freedom, so noise has about 0.
+    """
+    n_rows, n_curves, n_outputs = len(target), len(binned.terms.features), target.n_outputs
+    if target.n_classes:  # a row counts for its own class alone
+        outputs, values = target.values, weights
+    else:
+        outputs = np.zeros(n_rows, np.int32)
+        values = weights * (target.values - np.average(target.values, weights=weights))
+    # Its product with a column sums that over the rows of each fold and output.
+    cells = folds * n_outputs + outputs
+    by_row = values.astype(np.float32), cells, np.arange(n_rows + 1)
+    summer = sparse.csc_array(by_row, shape=(N_FOLDS * n_outputs, n_rows))
+    squares = np.bincount(cells, values**2, N_FOLDS * n_outputs).reshape(N_FOLDS, -1, 1)
+
+    def without_folds(sums: NDArray[np.number]) -> Sums:
+        by_fold = sums.reshape(N_FOLDS, n_outputs, -1).astype(np.float64)
+        whole = by_fold.sum(axis=0, keepdims=True)
+        return np.vstack([whole - by_fold, whole])
+
+    variances, df = without_folds(squares) + 1e-30, max(n_outputs - 1, 1)
+
+    def chi_squares(sums: Sums) -> NDArray[np.float64]:
+        """For contrasts whose mean is 0 and whose variance is 1."""
+        return np.sum(sums**2 / variances, axis=1) - df
+
+    def of_curves(terms: slice) -> NDArray[np.float64]:
+        line = _standard(np.ascontiguousarray(binned.codes[terms].T, np.float32), weights)
+        parabola = line * line
+        parabola -= line * _mean(parabola * line, weights)
+        parabola = _standard(parabola, weights)
+        found = chi_squares(without_folds(summer @ parabola)) * (binned.n_values[terms] > 2)
+        return found + chi_squares(without_folds(summer @ line))
+
+    def of_text(term: int) -> NDArray[np.float64]:
+        codes = binned.codes[term]
+        shares = np.bincount(codes, weights) / weights.sum()
+        by_cell = np.bincount(cells * len(shares) + codes, values, summer.shape[0] * len(shares))
+        sums = without_folds(by_cell)
+        excess = (sums - shares * sums.sum(axis=2, keepdims=True))[..., shares > 0]
+        return chi_squares(excess / np.sqrt(shares[shares > 0])).sum(axis=1, keepdims=True) + df
+
+    step = max(BLOCK_CELLS // 8 // n_rows, 1)
+    blocks = [slice(at, min(at + step, n_curves)) for at in range(0, n_curves, step)]
+    found = map_in_threads(of_curves, blocks, n_rows * step, n_jobs)
+    found += map_in_threads(of_text, range(n_curves, len(binned.terms)), n_rows, n_jobs)
+    return np.hstack(found)
+
+
+def _mean(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.einsum("ij,i->j", columns, weights) / weights.sum()
+
+
+def _standard(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """With a mean of 0 and a variance of 1, in place."""
+    columns -= _mean(columns, weights)
+    columns /= np.sqrt(_mean(columns * columns, weights)) + np.float32(1e-6)
+    return columns
