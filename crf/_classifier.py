@@ -66,7 +66,7 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
     interactions : "auto" or bool, default="auto"
         Screen all pairs for interaction before growing, and let the significant ones compete for
         nodes. Class centres cannot show patterns such as XOR; this lets the trees learn them.
-        "auto" screens as many rows as cost little beside the trees.
+        "auto" screens as many rows and columns as cost little beside the trees.
     smoothing : "auto" or float, default="auto"
         How far each leaf is shrunk towards the nodes above it, in rows. "auto" finds the amount
         on held-out training rows, and a number fixes it; either way the probabilities are then
@@ -78,7 +78,8 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
         on held-out rows.
     exact_cuts : bool, default=True
         In a large node with a clear signal, search for the best cut along the pair's two axes
-        and its best line, rather than take a random one.
+        and its best line, rather than take a random one. With smoothing, also let half of the trees
+        cut where a main effect jumps.
     skip_small_nodes : bool, default=True
         With smoothing, do not split nodes so small that it would erase the split, and split other
         small nodes by a quick rule. On a very large table, give each tree a share of the rows.
@@ -225,7 +226,8 @@ class CompositeRandomForestClassifier(ClassifierMixin, BaseCompositeForest):
             is left out.
         groups : array-like of shape (n_samples,), default=None
             The person, site or period of each row. Rows of one group are held out together
-            whenever the forest tunes itself. Without it, copies of a row are.
+            whenever the forest tunes itself, and are out of bag together. Without it,
+            copies of a row are.
 
         Returns
         -------

@@ -65,7 +65,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         on held-out rows.
     exact_cuts : bool, default=True
         In a large node with a clear signal, search for the best cut along the pair's two axes
-        and its best line, rather than take a random one.
+        and its best line, rather than take a random one. With smoothing, also let half of the trees
+        cut where a main effect jumps.
     skip_small_nodes : bool, default=True
         With smoothing, do not split nodes so small that it would erase the split, and split other
         small nodes by a quick rule. On a very large table, give each tree a share of the rows.
@@ -201,7 +202,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
             is left out.
         groups : array-like of shape (n_samples,), default=None
             The person, site or period of each row. Rows of one group are held out together
-            whenever the forest tunes itself. Without it, copies of a row are.
+            whenever the forest tunes itself, and are out of bag together. Without it,
+            copies of a row are.
 
         Returns
         -------
@@ -286,7 +288,7 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
             Chances from 0 to 1. ``[0.05, 0.95]`` gives a 90% interval.
         sample_weight : array-like of shape (n_samples,), default=None
             For a rate, the rows' exposures, in the units of the fit's `sample_weight`. Without it,
-            the quantiles hold on average over rows like the training rows.
+            the quantiles hold over the population that the fit's weights describe.
 
         Returns
         -------

@@ -27,6 +27,7 @@ cdef int32_t DRAWN_LEVELS = 2
 cdef struct Pending:
     int32_t n_segments, depth, parent, side
     double total  # for a number: the weighted sum of its targets
+    int64_t min_split  # the fewest rows with which it is split
 
 
 @cython.final
@@ -37,7 +38,8 @@ cdef class Grower:
         Scorer scorer
         Recorder recorder
         Nonzeros nonzeros  # None unless the matrix is sparse
-        int64_t max_depth, min_split
+        int64_t max_depth, min_split, min_split_in_segments
+        bint parts_a_segment  # the split that was just made
         uint64_t random
         double root_weight, quick_share
         const int64_t[:, ::1] strata
@@ -74,7 +76,9 @@ cdef class Grower:
         # On a sparse matrix every split parts off a few rows, and the segments need no head start.
         for feature, value in zip(segments.features, segments.values) if nonzeros is None else ():
             self.first_splits.push_back(Node(feature, feature, value, value, 1, 0, 0, 0))
-        self.min_split = max(plan.min_split, 2 * rules.min_leaf)
+        # The floor is for the many nodes of the whole table, and would leave a segment unsplit.
+        self.min_split_in_segments = max(plan.min_split, 2 * rules.min_leaf)
+        self.min_split = max(self.min_split_in_segments, plan.split_floor)
 
     def grow(
         self, const int32_t[::1] order, y, const float[::1] weights, const float[::1] baselines,
@@ -164,7 +168,7 @@ cdef class Grower:
             start, segment.stop = stop, at
             if segment.stop > segment.start:
                 self.segments.push_back(segment)
-        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, root_total))
+        self.pending.push_back(Pending(self.segments.size(), 0, -1, 0, root_total, self.min_split))
         return 0
 
     cdef int step(self) except -1 nogil:
@@ -172,8 +176,8 @@ cdef class Grower:
         cdef size_t below = self.segments.size() - job.n_segments
         cdef Members node
         cdef Split split
-        cdef int32_t c, link, depth
-        cdef double right_total
+        cdef Pending left, right
+        cdef int32_t c, link
         self.pending.pop_back()
         node.data = &self.matrix[0, 0]
         node.stride = self.matrix.shape[1]
@@ -191,7 +195,7 @@ cdef class Grower:
             node.mean = job.total / node.weight
 
         if (
-            node.stop - node.start >= self.min_split
+            node.stop - node.start >= job.min_split
             and is_mixed(&node)
             and job.depth < self.max_depth
             and self.divide(&node, job.depth, &split)
@@ -199,9 +203,14 @@ cdef class Grower:
             link = self.nodes.size() - self.first_node
             self.nodes.push_back(split.node)
             self.segments.resize(below)
-            depth, right_total = job.depth + 1, job.total - self.left_total
-            self.queue(self.right_segments, Pending(0, depth, link, 1, right_total))
-            self.queue(self.left_segments, Pending(0, depth, link, 0, self.left_total))
+            left = Pending(0, job.depth + 1, link, 0, self.left_total, job.min_split)
+            right = Pending(0, job.depth + 1, link, 1, job.total - self.left_total, job.min_split)
+            if self.parts_a_segment and 2 * weight_of(self.left_segments) < node.weight:
+                left.min_split = self.min_split_in_segments
+            elif self.parts_a_segment:
+                right.min_split = self.min_split_in_segments
+            self.queue(self.right_segments, right)
+            self.queue(self.left_segments, left)
         else:
             link = ~<int32_t>(self.leaf_stops.size() - self.first_leaf)
             self.close(&node)
@@ -239,6 +248,7 @@ cdef class Grower:
     cdef int divide(self, const Members* node, int32_t depth, Split* split) except -1 nogil:
         """Find a split, and move the rows to its sides; 0 if there is none."""
         cdef double share = node.weight / self.root_weight
+        self.parts_a_segment = False
         if (
             share <= 0.5  # so that some nodes are scored, however few the rows
             and self.is_small(node)
@@ -261,7 +271,7 @@ cdef class Grower:
         cdef bint is_split = False
         if share > 0.5 and depth < <int32_t>self.first_splits.size():
             split.node, split.part_a = self.first_splits[depth], 1
-            is_split = self.partition(node, split.node)
+            self.parts_a_segment = is_split = self.partition(node, split.node)
         while not is_split:
             if not self.rules.propose(&scored, &self.random, split):
                 return 0

@@ -62,6 +62,7 @@ class TreePlan:
     seed: int
     kernel: str | None
     stacking: Stacking | None = None
+    split_floor: int = 0  # in rows; no smaller node is worth its split
     quick_share: float = 0.0  # of the rows; a smaller node is split by a quick line
     quick_features: NDArray[np.int32] | None = None  # for each side, those that such lines draw
     favoured: Favoured = field(default_factory=Favoured)

@@ -112,7 +112,7 @@ def for_shrunk_trees(
     thinning = _thinning(plan, data, smallest) if stacking else 1
     return replace(
         plan,
-        min_split=max(plan.min_split, math.floor(smallest / thinning)),
+        split_floor=math.floor(smallest / thinning),
         thinning=thinning,
         quick_share=0 if plan.quadrant else _QUICK_SHARE,
     )

@@ -92,7 +92,7 @@ def predict_held_out(
     folds = np.unique(data.folds[rows]).tolist()
     held_out = [rows[data.folds[rows] == fold] for fold in folds]
     plans = [
-        replace(plan, min_split=max(plan.min_split, smallest), seed=SEED)
+        replace(plan, split_floor=max(plan.split_floor, smallest), seed=SEED)
         for plan in map(plan_without, folds)
     ]
     tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
