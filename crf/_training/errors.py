@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from .._additive.backfit import N_FOLDS, SWEEPS, backfit
+from .._additive.backfit import N_FOLDS, backfit
 from .._additive.bins import Binned
 from .._additive.model import AdditiveModel
 from .._data.targets import Target, TargetScale
@@ -28,7 +28,6 @@ from .choice import Choice
 from .rows import SEED, TrainingSet
 from .sampling import draw_rows
 
-_SWEEPS = 4  # sizes need less care than the prediction, and must cost little beside it
 _MOST_ROWS = 8192  # more refine the sizes little, and cost time
 _FLAT = 1e-3  # of the target's variance. More would also ignore faint predictions that are real.
 _COMMON = 0.05  # of the rows. A rarer value moves no usual quantile.
@@ -98,7 +97,7 @@ def _fit_model(
     is_common, positions, log_odds = y == standard[at], scores.astype(np.float64), None
     if rows.weights[is_common].sum() > _COMMON * len(y) and 1 < is_common.sum() < len(y):
         which = Target(is_common.astype(np.int32), Binomial(2), target.groups)
-        log_odds, positions = _fit_additive(rows, matrix, which, SWEEPS)
+        log_odds, positions = _fit_additive(rows, matrix, which)
         scores, matrix, positions = (each[~is_common] for each in (scores, matrix, positions))
         rows, target = rows.take(~is_common), target.take(~is_common)
 
@@ -106,21 +105,21 @@ def _fit_model(
     errors = target.values - np.clip(target.loss.means(scores), *ends)
     sizes = np.abs(errors) / (np.average(np.abs(errors), weights=rows.weights) + 1e-12) + 1e-3
     sized = Target(sizes.astype(np.float32), Poisson(), target.groups)
-    log_sizes, logs = _fit_additive(rows, matrix, sized, _SWEEPS)
+    log_sizes, logs = _fit_additive(rows, matrix, sized)
     is_below, common = target.values < standard[at], float(values[at])
     middles, below, shapes = _shapes(errors / np.exp(logs), rows.weights, positions, is_below)
     return ErrorModel(log_sizes, log_odds, common, middles, below, _LEVELS, shapes, mean_exposure)
 
 
 def _fit_additive(
-    rows: _Rows, matrix: NDArray[np.float32], target: Target, n_sweeps: int
+    rows: _Rows, matrix: NDArray[np.float32], target: Target
 ) -> tuple[AdditiveModel, Floats]:
     """The model, and its out-of-fold scores."""
     data, width = rows.data, matrix.shape[1]
     features = np.append(rows.features, [width - 2, width - 1])  # last, and so fitted first
     binned = Binned.of(data.encoding, data.table.take(rows.numbers), matrix, features)
     folds = target.folds(N_FOLDS, np.random.default_rng([SEED, 3]))
-    fit = backfit(binned.terms, binned.codes, target, rows.weights, folds, n_sweeps)
+    fit = backfit(binned.terms, binned.codes, target, rows.weights, folds)
     model = AdditiveModel(binned.terms, fit.mean_values(), fit.intercepts + fit.start)
     return model, fit.out_of_fold()[:, 0].astype(np.float64) + fit.start
 

@@ -19,7 +19,7 @@ _CLOSE_ENOUGH = 1e-5  # of the target's standard deviation, or of its mean under
 # Leaves are left unshrunk for the sake of small or exact targets, which any shift would spoil. More
 # spares them oftener, and lets the total stray.
 _CLOSE_IF_UNSHRUNK = 1e-3
-_LONGEST_SHIFT = 60.0  # on the link's scale
+_LONGEST_SHIFT = 60.0  # on the link's scale: enough to take every prediction to a bound
 
 
 def match_total(model: Model, data: TrainingSet) -> None:
@@ -46,8 +46,6 @@ def match_total(model: Model, data: TrainingSet) -> None:
         values = model.forest.leaves.entries["value"]
         values[:] = move_mean(values, wanted + excess(0), wanted, low, high)
         return
-    reach = 0.1
-    while excess(-reach) * excess(reach) > 0:
-        if (reach := 4 * reach) > _LONGEST_SHIFT:
-            return
-    model.stacking.correction = brentq(excess, -reach, reach, xtol=_CLOSE_ENOUGH / 10)
+    if excess(-_LONGEST_SHIFT) <= 0 <= excess(_LONGEST_SHIFT):
+        shift = brentq(excess, -_LONGEST_SHIFT, _LONGEST_SHIFT, xtol=_CLOSE_ENOUGH / 10)
+        model.stacking.correction = shift

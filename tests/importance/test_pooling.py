@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from crf._core.pooling import Stretch
+from crf._encoding.pairs import PairSpace
+from crf._importance.pooling import TwoWayFit
 from crf.dropout import dropout_mask
 from crf.inspection import rank_pairs
 
@@ -75,3 +78,21 @@ def test_logs_and_sums_give_the_same_bits(rng, monkeypatch):
     assert logged._model.forest.tally.logs and not summed._model.forest.tally.logs
     for name in "pair_importances_", "pooled_pair_importances_", "pair_draws_":
         assert_array_equal(getattr(logged, name), getattr(summed, name))
+
+
+def test_a_columns_effect_is_cleared_of_its_luck_in_partners(rng):
+    n_columns, unit = 200, 2.0**-20
+    space = PairSpace(n_columns, n_columns, True, np.arange(n_columns, dtype=np.int32))
+    drawn = rng.choice(space.n_pairs, 2000, replace=False)
+    design = sum(np.eye(n_columns)[slots] for slots in space.slots(drawn))
+    values = design @ rng.normal(size=n_columns) + rng.normal(size=2000) / 10
+    weights = rng.uniform(5, 15, 2000)
+    sums = np.zeros((space.n_pairs, 3), np.int64)
+    sums[drawn] = weights[:, None] * values[:, None] ** np.arange(3) / unit
+    fit = TwoWayFit.of(lambda: [Stretch(space, 0, sums, unit)], n_columns)
+
+    roots = np.sqrt(weights)
+    exact = np.linalg.lstsq(design * roots[:, None], values * roots)[0]
+    # The mean effect of 20 partners has a deviation of 20 ** -0.5. Taking it out leaves the luck
+    # of the partners' own partners, which is about sqrt(2) / 20.
+    assert np.std(fit.effects - exact) < 20**-0.5 / 2

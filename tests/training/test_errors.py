@@ -79,3 +79,28 @@ def test_a_far_quantile_of_normal_noise():
         fitted = regressor(30).fit(X, X[:, 0] + rng.normal(size=5000))
         found.append(np.mean(fitted.predict_quantiles(X, [0.999])[:, 0] - X[:, 0]))
     assert_allclose(np.mean(found), 3.09, atol=0.14)  # 3 standard errors of a sample quantile
+
+
+def test_intervals_fit_the_whole_forest_and_not_the_few_validation_trees():
+    """Without noise, much of a few trees' error is their own scatter, which more trees cancel."""
+    covered = []
+    for rng in map(np.random.default_rng, range(8)):
+        X = rng.normal(size=(4000, 10))
+        y = np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2] * X[:, 3] * X[:, 4]
+        fitted = regressor().fit(X[:2000], y[:2000])
+        low, high = fitted.predict_quantiles(X[2000:], [0.25, 0.75]).T
+        covered.append((low <= y[2000:]) & (y[2000:] <= high))
+    # 3 standard errors, with 8,000 rows to set the quartiles and 16,000 to check them.
+    assert_allclose(np.mean(covered), 0.5, atol=3 * np.sqrt(0.25 / 8000 + 0.25 / 16_000))
+
+
+def test_extreme_rows_keep_a_median_of_zero_if_zero_is_always_likelier_than_not():
+    """The chance of an amount levels off at 0.4, where a trend in the log-odds would go on."""
+    medians = []
+    for rng in map(np.random.default_rng, range(10)):
+        X = rng.normal(size=(3000, 3))
+        y = (rng.random(3000) < 0.4 * expit(3 * X[:, 0])) * rng.lognormal(size=3000)
+        medians.append(regressor().fit(X[:1000], y[:1000]).predict_quantiles(X[1000:], [0.5]))
+    # A share of 0.4, among the 100 most extreme rows, passes a half by luck in 2% of the fits.
+    # So allow those rows, a tenth of all, to be wrong in half a fit of the ten.
+    assert np.mean(np.array(medians) > 0) < 0.005

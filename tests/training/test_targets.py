@@ -117,3 +117,14 @@ def test_quantiles_are_refused_with_the_cause(blobs):
         regressor(smoothing=0).fit(X, X[:, 0]).predict_quantiles(X, [0.5])
     with pytest.raises(ValueError, match="from 0 to 1"):
         regressor().fit(X, X[:, 0]).predict_quantiles(X, [5, 95])
+
+
+def test_small_targets_are_not_shifted_for_a_negligible_gap_in_the_total():
+    """Bootstrapped leaves miss the total by a hair, which is still much for the smallest kind."""
+    for rng in map(np.random.default_rng, range(4)):
+        X, kind = rng.normal(size=(4000, 4)), rng.integers(5, size=4000)
+        X[:, 0], y = kind, 10.0**kind * (1 + X[:, 1] / 10)
+        guess = regressor(bootstrap=True).fit(X[:2000], y[:2000]).predict(X)
+        assert_allclose(guess[:2000].mean(), y[:2000].mean(), atol=1e-3 * y[:2000].std())
+        errors = np.abs(guess - y)[2000:][kind[2000:] == 0]
+        assert np.median(errors) < 0.01  # a tenth of that kind's own standard deviation
