@@ -202,8 +202,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
             is left out.
         groups : array-like of shape (n_samples,), default=None
             The person, site or period of each row. Rows of one group are held out together
-            whenever the forest tunes itself, and are out of bag together. Without it,
-            copies of a row are.
+            whenever the forest tunes itself, and with `oob_score` each tree draws whole groups.
+            Without it, copies of a row stay together.
 
         Returns
         -------

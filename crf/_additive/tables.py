@@ -29,8 +29,6 @@ _SHORTLIST = 24  # pairs that are measured again after each table
 _MEASURED_SCORES = 3  # of the classes in most doubt; each costs a pass over all pairs
 _SURE = 4.0  # standard deviations of chance
 _LEAST_GAIN = 0.001  # of the held-out loss; smaller gains are not worth a table's time and size
-_MOST_MISSES = 2  # tables that did not help, before the search ends
-_LONGEST_STEP = 2  # under a link, since one Newton step overshoots far from the link's centre
 
 
 def fit_tables(
@@ -54,9 +52,9 @@ def fit_tables(
     bins = binned.in_bins(terms, merges, slice(None), n_jobs)
     sizes = np.array([int(each[-1]) + 1 for each in merges], np.int32)
 
-    stage, n_misses = _Stage(fit, target, weights), 0
+    stage = _Stage(fit, target, weights)
     tables: list[PairTable] = []
-    while len(places) and len(tables) < _MOST_TABLES and n_misses < _MOST_MISSES:
+    while len(places) and len(tables) < _MOST_TABLES:
         excess, chance, gains, excess_per_variance = stage.measure(bins, sizes, places, n_jobs).T
         likely = (excess > _SURE * np.sqrt(chance)) & (gains > _LEAST_GAIN * stage.deviance)
         order = np.argsort(-gains, kind="stable")
@@ -75,8 +73,7 @@ def fit_tables(
             cells += bins[b] * (a != b)
             values = stage.add(cells, shape[0] * shape[1], variance, np.ones(len(cells), "f4"))
         if values is None:
-            n_misses += 1
-            continue
+            break
         first, second = terms[a], terms[b]
         edges = binned.edges(first, merges[a]), binned.edges(second, merges[b])[: shape[1] - 1]
         values = (values[:, None] * along[:, None]).reshape(*shape, -1)
@@ -161,9 +158,6 @@ class _Stage:
             all_g, all_h = g.sum(axis=1), h.sum(axis=1)
             by_fold[score] = -(all_g[:, None] - g) / (all_h[:, None] - h + 1 / variance)
             whole[:, score] = -all_g / (all_h + 1 / variance)
-        if not self.target.loss.is_linear:
-            by_fold = by_fold.clip(-_LONGEST_STEP, _LONGEST_STEP)
-            whole = whole.clip(-_LONGEST_STEP, _LONGEST_STEP)
         scores = fit.scores + by_fold.take(cells, axis=1) * x[:, None]
         if (loss := self._loss(scores)) > (1 - _LEAST_GAIN) * self.loss:
             return None

@@ -285,7 +285,7 @@ cdef class Grower:
         """Whether the node takes a quick line, and no part in Eq. 12.
 
         Small nodes are most of a tree, and show little of which pairs matter. Among very many
-        candidates, one that has fewer rows than their root would find its winner by luck.
+        candidates, one with fewer rows than the square root of their number would choose by luck.
         """
         cdef int64_t n_rows = node.stop - node.start
         if not self.quick_share or self.nonzeros is not None or n_rows > MOST_QUICK_ROWS:

@@ -23,4 +23,4 @@ class Favoured:
     # For each encoded feature, the chance that it matters; empty if nothing is known of that.
     chances: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     steps: Cuts = field(default_factory=Cuts)  # compete with the lines of a node
-    segments: Cuts = field(default_factory=Cuts)  # are the first splits of every tree
+    segments: Cuts = field(default_factory=Cuts)  # are split off first, unless the table is sparse

@@ -25,8 +25,9 @@ _MOST_SCORES = 2**22  # rows times classes, of which each takes about 100 bytes
 # Backfitting costs rows times functions, and a function is one term for one score. This budget is
 # about a second. Past so many rows the trees cost more too, and the functions become no fewer.
 _BUDGET, _BUDGETED_ROWS = 2**25, 2**14
-# The search for fine tables takes so many terms, or one for so many rows. It costs their square.
-_MOST_SEARCHED_TERMS = 32
+# So many terms get main effects whatever the budget, and are searched for fine tables. That costs
+# their square, so a table with fewer rows than that searches fewer, in proportion.
+_STRONGEST_TERMS = 32
 
 
 @dataclass
@@ -41,7 +42,7 @@ class MainEffects:
 
 def most_terms(n_rows: int, n_scores: int) -> int:
     """The terms that the budget allows."""
-    return max(_BUDGET // min(n_rows, _BUDGETED_ROWS) // n_scores, 1)
+    return max(_BUDGET // min(n_rows, _BUDGETED_ROWS) // n_scores, _STRONGEST_TERMS)
 
 
 def fit_main_effects(data: TrainingSet) -> MainEffects | None:
@@ -100,7 +101,7 @@ def _candidates(
 
     squares = np.add.reduceat(np.square(effects.fit.values).sum(axis=(0, 2)), terms.starts[:-1])
     strongest = np.argsort(-squares / np.diff(terms.starts), kind="stable")
-    n_searched = min(len(data.target) // _MOST_SEARCHED_TERMS, _MOST_SEARCHED_TERMS)
+    n_searched = min(len(data.target) // _STRONGEST_TERMS, _STRONGEST_TERMS)
     chosen = strongest[usable[strongest]][:n_searched]
     left, right = (np.isin(terms.sources(encoding)[chosen], sides[at]) for at in (0, -1))
     allowed = np.outer(left, right) | np.outer(right, left) | np.eye(len(chosen), dtype=bool)

@@ -60,11 +60,11 @@ class Bootstrap:
             return weights
         rng = np.random.default_rng(seed)
         if len(copies):
-            sets = np.unique(copies, return_inverse=True)[1]
-            totals = np.bincount(sets, weights)
-            per_set = len(sets) / len(totals)
-            counts = _draw(totals, math.ceil(self.n_draws / per_set), rng)[sets]
-            counts = counts * (per_set * weights / totals[sets])
+            set_of_row = np.unique(copies, return_inverse=True)[1]
+            totals = np.bincount(set_of_row, weights)
+            per_set = len(set_of_row) / len(totals)
+            counts = _draw(totals, math.ceil(self.n_draws / per_set), rng)[set_of_row]
+            counts = counts * (per_set * weights / totals[set_of_row])
         else:
             counts = _draw(weights, self.n_draws, rng)
         return (balance(y, counts) if self.balanced else counts).astype(np.float32)

@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import N_FOLDS
+from .._additive.backfit import design_effect
 from .._core.shrink import SHARE_FLOOR
 from .._data.targets import Target
 from .._model.stacking import Stacking
@@ -84,11 +84,7 @@ def choose_stacking(
         shrinkages = np.array([float(smoothing)])
     elif not target.n_classes:
         splits = _UNSHRUNK_SPLITS[len(target) / 8 >= _UNSHRUNK_SPLITS]
-    # A validation tree lacks a fold's rows. With less shrinkage it keeps as much of each step as
-    # the forest's trees will, which the weights must suit. But its steps are also noisier, and
-    # under a link that noise would bias the intercept.
-    seen_share = 1 - 1 / N_FOLDS if target.loss.is_linear else 1
-    shrinker = LeafShrinker(trees_alone, shrinkages * seen_share, splits, data.signs)
+    shrinker = LeafShrinker(trees_alone, shrinkages, splits, data.signs)
     means = predict_held_out(data, sample, plan_without, fit, rows, shrinker)
 
     judge = _Judge(data, held_out, means, trees_alone)
@@ -136,6 +132,14 @@ class _Judge:
             # The noise is the least mean deviance of the trees alone, over the shrinkages.
             least = min(self._losses(_tree_scores(each)).sum() for each in means.held_out)
             self.weights = self.weights / (2 * least / self.weights.sum() + 1e-6)
+        if self.target.groups is not None:  # rows that are alike say less, and the ridge must know
+            loss, y = self.target.loss, self.target.values
+            scores = loss.baseline(y, self.weights)[:, None] + np.zeros(len(y))
+            if self.additive is not None:
+                scores += self.additive
+            residuals = loss.derivatives(y, scores)[0] * self.weights
+            inflation = np.mean([design_effect(self.target.groups, each) for each in residuals])
+            self.weights = self.weights / np.float32(inflation)
 
     def _losses(self, scores: NDArray[np.floating]) -> NDArray[np.float32]:
         """Each row's weighted loss."""

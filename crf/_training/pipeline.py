@@ -49,8 +49,11 @@ def train_model(
         return model, None
     outputs, kept = np.full((len(target), target.n_outputs), np.nan), weights > 0
     outputs[kept] = out_of_bag_outputs(model, data, plan, effects)
-    if not kept.all() and np.all(model.forest.bags == plan.bag):  # no tree saw a weightless row
-        outputs[~kept] = model.outputs(table.take(~kept), settings.n_jobs)
+    unseen = ~kept  # no tree saw a weightless row, but it may have seen the row's group
+    if target.groups is not None:
+        unseen &= ~np.isin(target.groups, target.groups[kept])
+    if unseen.any() and np.all(model.forest.bags == plan.bag):
+        outputs[unseen] = model.outputs(table.take(unseen), settings.n_jobs)
     return model, outputs
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._additive.backfit import N_FOLDS
-from .._additive.bins import Binned
+from .._additive.bins import BLOCK_CELLS, Binned
 from .._data.equal_rows import find_copies
 from .._data.levels import Levels
 from .._data.table import Table, as_floats
@@ -22,7 +22,6 @@ from .settings import Settings
 # Of all that is learnt before the trees. It owes nothing to `random_state`, so two seeds choose
 # the same shrinkage and grow trees of one size, on which Eq. 12 depends.
 SEED = 0
-_KEYED_ROWS = 512  # more would tell rarer indicators apart, and cost time on a wide table
 
 
 @dataclass
@@ -93,16 +92,22 @@ def column_keys(table: Table) -> NDArray[np.uint64]:
     """A random number for each column that owes nothing to its place, name or units.
 
     It depends only on where the column rises from one row to the next, or a text column changes.
-    So a table gives the same model in any order of its columns.
+    So a table gives the same model in any order of its columns, but for two that always rise
+    together. Rows are read, more and more at a time, until no two columns have one key.
     """
-    n_rows = min(table.shape[0], _KEYED_ROWS)
-    first = table.take(slice(n_rows))
-    numbers = as_floats(first.numbers)
-    rises = numbers[1:] > numbers[:-1]
-    for column, text in first.text.items():
-        rises[:, column] = text.codes[1:] != text.codes[:-1]
-    of_rows = np.random.default_rng(SEED).integers(2**64, size=n_rows - 1, dtype=np.uint64)
-    return np.einsum("i,ij->j", of_rows, rises)
+    keys, rng = np.zeros(table.shape[1], np.uint64), np.random.default_rng(SEED)
+    tied, start, n_rows = np.arange(table.shape[1]), 0, 64
+    while len(tied) and start < table.shape[0] - 1:
+        some = table.take(slice(start, start + n_rows + 1))
+        numbers = as_floats(some.numbers[:, tied])
+        rises = numbers[1:] > numbers[:-1]
+        for at in np.flatnonzero(np.isin(tied, list(some.text))):
+            rises[:, at] = np.diff(some.text[tied[at]].codes) != 0
+        keys[tied] += np.einsum("i,ij->j", rng.integers(2**64, size=len(rises), dtype="u8"), rises)
+        _, sets, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        tied, start = np.flatnonzero(sizes[sets] > 1), start + n_rows
+        n_rows = max(min(2 * n_rows, BLOCK_CELLS // table.shape[1]), n_rows)
+    return keys
 
 
 def encode_first(

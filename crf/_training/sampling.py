@@ -38,13 +38,13 @@ def sample_rows(
 def draw_rows(
     sizes: NDArray[np.floating], n_rows: int
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """About `n_rows` rows with chances in proportion to their sizes, and at most 1.
+    """Up to about `n_rows` rows, with chances in proportion to their sizes, and at most 1.
 
     Also gives the factors that weigh them back, the least of which is 1.
     """
     if n_rows >= len(sizes):
         return np.arange(len(sizes), dtype=np.int32), np.ones(len(sizes), np.float32)
     chances = np.minimum(sizes * (n_rows / sizes.sum(dtype=float)), 1)
-    chances = np.minimum(chances * (n_rows / chances.sum()), 1)  # hands on what the sure rows left
+    chances = np.minimum(chances * (n_rows / chances.sum()), 1)  # hands on most of what is left
     rows = np.flatnonzero(np.random.default_rng([SEED, 4]).random(len(sizes)) < chances)
     return rows.astype(np.int32), (chances.max() / chances[rows]).astype(np.float32)

@@ -52,11 +52,15 @@ class HeldOut:
 def rows_to_hold_out(data: TrainingSet, effects: MainEffects | None) -> HeldOut:
     """The rows of as few folds as hold enough, or a sample of those. Most tables need one fold."""
     target = data.target
-    usable, n_telling = np.ones(len(target), bool), len(target) / 2
+    usable = np.ones(len(target), bool)
     if target.n_classes:
         sizes = np.bincount(target.values)
         usable = sizes[target.values] > 1  # no tree could know a class of one held-out row
-        n_telling = len(target) - sizes.max()
+        n_telling = float(len(target) - sizes.max())
+    else:  # its halves are the classes, unless most rows have one value
+        n_telling = min(len(target) / 2, np.sum(target.values != np.median(target.values)))
+    if target.groups is not None:  # a group may say no more than one row
+        n_telling *= np.count_nonzero(np.bincount(target.groups)) / len(target)
     most = max(_MOST_SCORES // target.n_outputs, _ENOUGH_ROWS)
     n_folds = math.ceil(N_FOLDS * min(_ENOUGH_ROWS / max(n_telling, 1), 1))
     if target.loss.has_log_link:  # each fold's trees also predict the next fold, which they saw

@@ -40,9 +40,9 @@ def test_past_the_budget_the_useful_columns_keep_their_effects(monkeypatch, with
     for X in (task.X, task.X_new) if with_text else ():
         X["noise"], X["99"] = np.resize(list("abc"), len(X)), X["99"].round().astype(str) + "?"
     unlimited = loss(task)
-    monkeypatch.setattr(additive, "_BUDGET", 2000 * 4 * 12)
+    monkeypatch.setattr(additive, "_BUDGET", 2000 * 4 * 40)
     fitted = pickle.loads(pickle.dumps(forest(30).fit(task.X, task.y)))
-    assert np.count_nonzero(np.diff(fitted._model.additive.terms.starts) > 1) == 12
+    assert np.count_nonzero(np.diff(fitted._model.additive.terms.starts) > 1) == 40
     assert task.loss_of(fitted, task.X_new) / peers.constant(task) < unlimited + 0.01
 
 
@@ -174,6 +174,38 @@ def test_the_order_of_columns_changes_nothing_and_idle_columns_little(seed, rng)
     for other in X.assign(constant=1.0), X.assign(**noise):
         change = np.mean([share(other, seed) for seed in range(3)]) - np.mean(by_seed[:3])
         assert abs(change) < np.ptp(by_seed)
+
+
+def test_a_weightless_row_of_a_group_that_was_seen_is_not_out_of_bag(rng):
+    people = np.arange(60).repeat(20)
+    X, y = rng.normal(size=(60, 5))[people], rng.normal(size=60)[people]
+    weights = np.arange(1200) % 2 * (people > 0)
+    with pytest.warns(UserWarning, match="never out of bag"):
+        fitted = regressor(40, oob_score=True).fit(X, y, weights, groups=people)
+    assert np.array_equal(np.isnan(fitted.oob_prediction_), (weights == 0) & (people > 0))
+
+
+def test_few_groups_do_not_make_the_stacking_fit_their_luck():
+    for rng in map(np.random.default_rng, range(6)):
+        people = np.arange(60).repeat(20)
+        X = pd.DataFrame({"name": np.char.add("k", people.astype(str)), "z": rng.normal(size=1200)})
+        y = rng.normal(size=60)[people] + rng.normal(size=1200) / 10
+        assert regressor(60, oob_score=True).fit(X, y, groups=people).oob_score_ > -0.3
+
+
+def test_a_number_that_is_nearly_always_zero_is_tuned_on_all_folds():
+    rng = np.random.default_rng(16)
+    X = rng.normal(size=(3000, 5))
+    fitted = regressor().fit(X, 1.0 * (rng.random(3000) < 0.002))
+    assert fitted.smoothing_ > 0 and fitted.predict_quantiles(X[:1], [0.5]) == 0
+
+
+def test_the_order_of_a_sorted_tables_indicators_changes_nothing(rng):
+    X = np.c_[np.eye(6)[np.arange(3000) // 500], rng.normal(size=3000)]
+    y = X @ rng.normal(size=7) + rng.normal(size=3000)
+    assert np.all(
+        regressor(3).fit(X, y).predict(X) == regressor(3).fit(X[:, ::-1], y).predict(X[:, ::-1])
+    )
 
 
 def test_a_warm_start_keeps_the_steps_and_the_segments():
