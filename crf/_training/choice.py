@@ -2,7 +2,8 @@
 
 1. Validation trees predict the held-out rows under each candidate shrinkage (`validation.py`).
 2. Each candidate gets the stacking weights with the least held-out loss (`stacking.py`).
-3. Of the candidates within one unit of log-likelihood of the best, the most shrunk wins.
+3. Of the candidates within a standard error of the best, the most shrunk wins. This is Breiman's
+   rule for pruning, but the margin is kept to 0.05 to 0.3% of the loss.
 
 Regression has two more rules, which are our own.
 
@@ -20,7 +21,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import design_effect
+from .._additive.backfit import N_FOLDS, design_effect
 from .._core.shrink import SHARE_FLOOR
 from .._data.targets import Target
 from .._model.stacking import Stacking
@@ -34,9 +35,9 @@ from .validation import HeldOut, TreeMeans, predict_held_out, rows_to_hold_out
 # In rows. The least is next to nothing, but not 0, which would also turn the stacking off.
 _SHRINKAGES = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
 _UNSHRUNK_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
-# That margin is kept between these shares of the loss. A smaller difference does not matter however
-# sure it is, and a larger one would give too much away on few rows.
-_AS_GOOD = np.array([5e-4, 3e-3])
+# That standard error is kept between these shares of the loss. A smaller difference does not
+# matter however sure it is, and a larger one would give too much away on few rows.
+_AS_GOOD = (5e-4, 3e-3)
 _CLEARLY_WORSE = 0.02  # of the loss, than with less shrinkage; more is then not tried
 # A mean of logarithms is high only where all trees agree, as they do on a large target that they
 # saw. The fit matches the training total, and so would take that excess from every new row. A
@@ -84,14 +85,15 @@ def choose_stacking(
         shrinkages = np.array([float(smoothing)])
     elif not target.n_classes:
         splits = _UNSHRUNK_SPLITS[len(target) / 8 >= _UNSHRUNK_SPLITS]
-    shrinker = LeafShrinker(trees_alone, shrinkages, splits, data.signs)
+    # A validation tree lacks a fold's rows. With less shrinkage it keeps as much of each step as
+    # the forest's trees will, which the weights must suit. But its steps are also noisier, and
+    # under a link that noise would bias the intercept.
+    seen_share = 1 - 1 / N_FOLDS if target.loss.is_linear else 1
+    shrinker = LeafShrinker(trees_alone, shrinkages * seen_share, splits, data.signs)
     means = predict_held_out(data, sample, plan_without, fit, rows, shrinker)
 
     judge = _Judge(data, held_out, means, trees_alone)
-    candidates = judge.stack_each(shrinkages)
-    least = min(each.loss for each in candidates)
-    margin = np.clip(1, *least * _AS_GOOD)
-    best = [each for each in candidates if each.loss <= least + margin][-1]
+    best = judge.most_shrunk_of_the_best(judge.stack_each(shrinkages))
     unshrunk = judge.unshrunk(splits, first=len(shrinkages))
     best = judge.best_for_the_typical_row(best, unshrunk)
     return Choice(best.stacking, held_out, best.scores, judge.kept_loss(best))
@@ -132,7 +134,7 @@ class _Judge:
             # The noise is the least mean deviance of the trees alone, over the shrinkages.
             least = min(self._losses(_tree_scores(each)).sum() for each in means.held_out)
             self.weights = self.weights / (2 * least / self.weights.sum() + 1e-6)
-        if self.target.groups is not None:  # rows that are alike say less, and the ridge must know
+        if data.has_users_groups:  # rows that are alike say less, and the ridge must know
             loss, y = self.target.loss, self.target.values
             scores = loss.baseline(y, self.weights)[:, None] + np.zeros(len(y))
             if self.additive is not None:
@@ -200,6 +202,15 @@ class _Judge:
         seen = candidate.scores[0] + stacking.tree_weight * in_trees
         seen += stacking.baseline_weight * in_baseline
         return total(seen) <= _MOST_OVERSHOOT * total(candidate.scores[0])
+
+    def most_shrunk_of_the_best(self, candidates: list[Candidate]) -> Candidate:
+        best = min(candidates, key=lambda each: each.loss)
+        best_losses = self._losses(best.scores)
+        for each in reversed(candidates):
+            error = np.std(self._losses(each.scores) - best_losses) * np.sqrt(len(self.target))
+            if each.loss <= best.loss * (1 + np.clip(error / best.loss, *_AS_GOOD)):
+                return each
+        return best
 
     def unshrunk(self, splits: NDArray[np.float64], first: int) -> list[Candidate]:
         """The trees alone, with leaves of at least each size. Their means start at `first`."""

@@ -17,7 +17,6 @@ from .._additive.backfit import N_FOLDS
 from .._additive.model import AdditiveModel
 from .._additive.steps import find_steps
 from .._core.curves import N_STEPS
-from .._core.tally import SMALLEST_POOLED_SHARE
 from .._data.targets import stable_order
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
@@ -29,6 +28,9 @@ from .rows import SEED
 # A term with the chi-square s matters with the chance s**2 / (s**2 + this**2). So all clearly
 # useful columns count alike, which keeps the trees varied. A lower value favours more noise.
 _HALF_SURE = 15
+# Of the rows: one of a node's usual sample. A larger segment is found without help, and gains from
+# trees that do not part it off.
+_SEGMENT_SHARE = 1 / 128
 _MOST_SEGMENTS = 4  # each costs every tree a pass over its rows
 
 
@@ -50,13 +52,17 @@ def favour(
     by_feature = _by_feature(chances, data.binned.terms.choices(encoding), encoding)
     found, cuts = _cuts(effects, steps.found)
 
+    # The tail of a smooth curve is no segment, and trees that all parted it off would be too alike.
+    is_apart = (found["term"] >= len(effects.binned.terms.features)) | (found["is_sharp"] > 0)
+    is_apart |= effects.binned.n_values[found["term"]] == 2
+
     def take(which: NDArray[np.intp]) -> Cuts:
         return Cuts(cuts.features[which], cuts.values[which])
 
     out = []
     for fold in range(N_FOLDS + 1):
         own = np.flatnonzero(found["fold"] == fold)
-        small = own[found["share"][own] < SMALLEST_POOLED_SHARE]
+        small = own[is_apart[own] & (found["share"][own] < _SEGMENT_SHARE)]
         segments = small[np.argsort(-found["gain"][small], kind="stable")[:_MOST_SEGMENTS]]
         sharp = own[found["is_sharp"][own] > 0]
         out.append(Favoured(by_feature[fold], take(sharp), take(segments)))

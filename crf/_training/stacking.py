@@ -9,13 +9,13 @@ would count. The tilt moves a single score, or sharpens the class priors of seve
 a and b are never negative, and a ridge pulls all four towards their usual values.
 
 A few validation trees are noisier than a forest, and would ask for too much shrinkage. So the
-loss that is minimised is extrapolated to a large forest, from that of all 12 trees and of each 6:
+loss that is minimised is extrapolated to a large forest, from that of all trees and of each half:
 
-    L = L12 * (L12 / L6) ** 0.9
+    L = L_all * (L_all / L_half) ** 0.9
 
-As a ratio it cannot run off below zero, as a difference would. Under a log link L is L12 itself,
-because there one row can make L6 as large as one likes. So can a heavy row among rare events, and
-the power falls as the heaviest row outweighs the whole loss.
+As a ratio it cannot run off below zero, as a difference would. Under a log link L is L_all,
+because there one row can make L_half as large as one likes. So can a heavy row among rare events,
+and the power falls as the heaviest row outweighs the whole loss.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 
 from .._data.targets import Target
 
-# A forest's excess loss falls as 1 / trees, so that from 12 to 100 is 0.88 of that from 6 to 12.
+# A forest's excess loss falls as 1 / trees, so that from 8 to 100 is 0.92 of that from 4 to 8.
 _EXTRAPOLATION = 0.9
 _ENOUGH_LOSS = 100  # of a constant, in heaviest rows. More would also spare small tables the rule.
 _RIDGE = 2.0  # less lets few held-out rows mislead, and more ignores them

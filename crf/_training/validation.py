@@ -21,7 +21,9 @@ from .leaves import LeafShrinker, PlainTrees
 from .rows import SEED, TrainingSet
 from .sampling import sample_rows
 
-_TREES_IN_A_HALF = 6  # more choose better, and cost time in proportion
+# More choose better, and cost time in proportion. The first number is for classes on few held-out
+# rows, since a leaf's log-odds are noisier than a mean, and few rows average little of that out.
+_TREES_IN_A_HALF = (6, 4)
 # Outside the largest class. Fewer would choose by luck, and more take further folds of trees.
 _ENOUGH_ROWS = 600
 _MOST_SCORES = 2**15  # rows times outputs; more cost time in the stacking
@@ -59,7 +61,7 @@ def rows_to_hold_out(data: TrainingSet, effects: MainEffects | None) -> HeldOut:
         n_telling = float(len(target) - sizes.max())
     else:  # its halves are the classes, unless most rows have one value
         n_telling = min(len(target) / 2, np.sum(target.values != np.median(target.values)))
-    if target.groups is not None:  # a group may say no more than one row
+    if data.has_users_groups and target.groups is not None:  # a group may say no more than one row
         n_telling *= np.count_nonzero(np.bincount(target.groups)) / len(target)
     most = max(_MOST_SCORES // target.n_outputs, _ENOUGH_ROWS)
     n_folds = math.ceil(N_FOLDS * min(_ENOUGH_ROWS / max(n_telling, 1), 1))
@@ -99,6 +101,8 @@ def predict_held_out(
         replace(plan, split_floor=max(plan.split_floor, smallest), seed=SEED)
         for plan in map(plan_without, folds)
     ]
+    is_noisy = data.target.n_classes and len(rows) < N_FOLDS * _ENOUGH_ROWS
+    n_trees = _TREES_IN_A_HALF[0 if is_noisy else 1]
     tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
     threads_a_task = max(count_threads(data.n_jobs) // len(tasks), 1)
 
@@ -122,9 +126,9 @@ def predict_held_out(
             row_weights[seen] = bootstrap.row_weights(y, weights, copies, seed)
             return Planter(sample, baselines, plan, None, cancelled).grow(row_weights, numbers)
 
-        first = (2 * fold + half) * _TREES_IN_A_HALF
-        size = 1 if n_draws or threads_a_task > 1 else _TREES_IN_A_HALF
-        batches = [range(at, at + size) for at in range(first, first + _TREES_IN_A_HALF, size)]
+        first = (2 * fold + half) * n_trees
+        size = 1 if n_draws or threads_a_task > 1 else n_trees
+        batches = [range(at, at + size) for at in range(first, first + n_trees, size)]
         trees = map_in_threads(grow, batches, n_rows, threads_a_task)
         return shrinker.mean_values(trees, sample.matrix, rows)
 

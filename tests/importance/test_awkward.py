@@ -32,7 +32,7 @@ def test_a_date_of_noise_gets_the_credit_of_the_same_values_as_a_number():
 
 
 def test_a_rare_flag_that_is_split_off_first_keeps_its_importance(rng):
-    X = np.c_[rng.normal(size=(4000, 7)), rng.random(4000) < 0.012]
+    X = np.c_[rng.normal(size=(4000, 7)), rng.random(4000) < 0.006]
     fitted = regressor(50).fit(X, 30 * X[:, 7] + rng.normal(size=4000))
     assert len(fitted._model.favoured.segments.values) == 1
     for by_column in fitted.feature_importances_, fitted.pair_importances_.mean(axis=0):

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
 
-from ..helpers import coin, forest, mixed_frame
+from ..helpers import coin, forest, mixed_frame, regressor
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -109,3 +109,11 @@ def test_screened_pairs_need_no_few_columns_or_classes(rng):
     X = rng.uniform(-1, 1, (4000, 300))
     y = 2 * (X[:, 0] * X[:, 1] > 0) + (X[:, 2] * X[:, 3] > 0)
     assert forest().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.85
+
+
+def test_validation_trees_keep_as_much_of_a_step_as_the_forests_will(rng):
+    """A stump on N rows keeps N / (N + smoothing) of its step, and its weight must undo that."""
+    X = rng.integers(2, size=(4000, 1))
+    y = X[:, 0] + rng.normal(size=4000) / 10
+    fitted = regressor(2, smoothing=4000, main_effects=False).fit(X, y)
+    assert_allclose(np.diff(fitted.predict([[0], [1]])), 1, atol=0.03)  # 7 / 6 without the rule
