@@ -4,7 +4,7 @@ A small node may skip the scoring, and take a quick line instead. In any node, a
 main effects' steps may be purer than the line.
 """
 cimport cython
-from libc.math cimport INFINITY, ceil, sqrt
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport find, nth_element
@@ -15,9 +15,9 @@ from .vector cimport LANES, BlockScores, Cloud
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
-# A quick node draws LANES pairs, and more as the root of a scored node's candidates passes this.
-# With a lower number it finds the few useful columns of a wide table oftener, and takes longer.
-cdef double CANDIDATES_FOR_A_DRAW = 32
+# A quick node draws LANES pairs, and twice if a scored node has more candidates than this. With a
+# lower number its lines are purer, and take longer.
+cdef int64_t CANDIDATES_FOR_ONE_DRAW = 32
 # Each byte is a line's offset from the split point, which is at 127.5. These keep to the middle
 # quarter of that range.
 cdef uint64_t NEAR_BITS = 0x3F3F3F3F3F3F3F3FULL, NEAR_START = 0x6060606060606060ULL
@@ -37,8 +37,7 @@ cdef class Rules:
         self.columns = columns
         self.exact_cuts = exact_cuts
         self.signs = signs
-        cdef double n_draws = sqrt(scorer.sampler.n_candidates / CANDIDATES_FOR_A_DRAW)
-        self.n_quick_draws = <int64_t>ceil(n_draws)
+        self.n_quick_draws = 1 + (scorer.sampler.n_candidates > CANDIDATES_FOR_ONE_DRAW)
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
         """The purest of some lines, each in a random pair's plane; false if none is allowed."""

@@ -32,12 +32,15 @@ Numbers = NDArray[np.intp]
 
 def find_copies(table: Table, y: NDArray[Any]) -> Numbers | None:
     """A number for each row, from 0, that only its copies share; None if no row has any."""
-    hashes = np.sort(row_hashes(table, _FIRST_COLUMNS))
-    if np.all(hashes[1:] != hashes[:-1]):
+    hashes = row_hashes(table, _FIRST_COLUMNS)
+    in_order = np.sort(hashes)
+    repeated = in_order[1:][in_order[1:] == in_order[:-1]]
+    if not len(repeated):
         return None
-    hashes = row_hashes(table)
+    in_doubt = np.flatnonzero(np.isin(hashes, repeated))  # only these need their other columns read
+    hashes[in_doubt] += 2 * row_hashes(table.take(in_doubt))
     _, firsts, sets, sizes = np.unique(hashes, True, True, True)
-    if _twins_by_chance(table, np.sort(firsts)) > _CHANCE_TWINS:
+    if len(sizes) == len(y) or _twins_by_chance(table, np.sort(firsts)) > _CHANCE_TWINS:
         return None
     # A block of blank rows stands out by its size. The rows of a join, or oversampled ones, do not.
     is_a_kind = sizes > 2 * np.sort(np.append(sizes, np.zeros(_PEERS)))[-_PEERS]

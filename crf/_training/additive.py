@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import FoldedFit, backfit, make_monotonic
+from .._additive.backfit import SWEEPS, FoldedFit, backfit, make_monotonic
 from .._additive.bins import Binned
 from .._additive.model import AdditiveModel
 from .._additive.strengths import marginal_strengths
@@ -23,11 +23,11 @@ from .sampling import sample_rows
 FEWEST_ROWS = 20  # with fewer, no fold can judge anything
 _MOST_SCORES = 2**22  # rows times classes, of which each takes about 100 bytes
 # Backfitting costs rows times functions, and a function is one term for one score. This budget is
-# about a second. Past so many rows the trees cost more too, and the functions become no fewer.
+# about half a second. Past so many rows the trees cost more too, and the functions become no fewer.
 _BUDGET, _BUDGETED_ROWS = 2**25, 2**14
-# So many terms get main effects whatever the budget, and are searched for fine tables. That costs
-# their square, so a table with fewer rows than that searches fewer, in proportion.
-_STRONGEST_TERMS = 32
+# So many terms are fitted and screened whatever the budget, and searched for fine tables. That
+# costs their square, so a table with fewer rows than that searches fewer.
+STRONGEST_TERMS = 32
 
 
 @dataclass
@@ -42,7 +42,7 @@ class MainEffects:
 
 def most_terms(n_rows: int, n_scores: int) -> int:
     """The terms that the budget allows."""
-    return max(_BUDGET // min(n_rows, _BUDGETED_ROWS) // n_scores, _STRONGEST_TERMS)
+    return max(_BUDGET // min(n_rows, _BUDGETED_ROWS) // n_scores, STRONGEST_TERMS)
 
 
 def fit_main_effects(data: TrainingSet) -> MainEffects | None:
@@ -64,7 +64,9 @@ def fit_main_effects(data: TrainingSet) -> MainEffects | None:
     is_fitted[n_curves:] &= ~_is_constrained(data, data.binned)[n_curves:]
     binned, kept = data.binned.only(is_fitted)
     terms, codes = binned.terms, binned.codes
-    fit = backfit(terms, codes, data.target, data.weights, data.folds, n_jobs=data.n_jobs)
+    # From half of the budget on, the sweeps become fewer, down to half of them.
+    n_sweeps = min(SWEEPS * most_terms(len(rows), n_scores) // max(2 * is_fitted.sum(), 1), SWEEPS)
+    fit = backfit(terms, codes, data.target, data.weights, data.folds, n_sweeps, n_jobs=data.n_jobs)
     if len(data.signs):
         make_monotonic(fit, terms, codes, data.signs[terms.features])
     return MainEffects(data, rows, strengths, kept, binned, fit)
@@ -101,7 +103,7 @@ def _candidates(
 
     squares = np.add.reduceat(np.square(effects.fit.values).sum(axis=(0, 2)), terms.starts[:-1])
     strongest = np.argsort(-squares / np.diff(terms.starts), kind="stable")
-    n_searched = min(len(data.target) // _STRONGEST_TERMS, _STRONGEST_TERMS)
+    n_searched = min(len(data.target) // STRONGEST_TERMS, STRONGEST_TERMS)
     chosen = strongest[usable[strongest]][:n_searched]
     left, right = (np.isin(terms.sources(encoding)[chosen], sides[at]) for at in (0, -1))
     allowed = np.outer(left, right) | np.outer(right, left) | np.eye(len(chosen), dtype=bool)

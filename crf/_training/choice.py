@@ -178,7 +178,7 @@ class _Judge:
                 shrinkage=shrinkage,
                 tree_weight=float(weights[TREES]),
                 additive_weight=0.0 if self.additive is None else float(weights[ADDITIVE]),
-                baseline_weight=float(weights[BASELINE]),
+                baseline_weight=float(weights[BASELINE]) if predictors[BASELINE].any() else 0.0,
                 bias=bias,
             )
             candidate = Candidate(stacking, regression.scores(weights)[:, 0], loss)

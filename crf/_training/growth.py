@@ -48,6 +48,7 @@ class TreePlan:
     space: PairSpace
     features: list[list[int]]  # for each slot, those among which a draw picks
     screened: list[tuple[list[int], list[int]]]  # the same for each screened pair's two sides
+    n_trees: int
     n_candidates: int
     quadrant: bool
     exact_cuts: bool
@@ -171,9 +172,9 @@ def grow_block(
     gains = np.zeros(matrix.shape[1], np.int64)
     has_sums = False
     while (start := len(tree_weights)) < len(numbers):
-        # The trees so far show whether the block's log would outgrow a sum for each pair. Each has
+        # The trees so far show whether the forest's log would outgrow a sum for each pair. Each has
         # at least a root. That decides only speed and memory: the sums come out the same.
-        log_bytes = len(numbers) * max(recorder.n_bytes / max(start, 1), 16 * plan.n_candidates)
+        log_bytes = plan.n_trees * max(recorder.n_bytes / max(start, 1), 16 * plan.n_candidates)
         if not has_sums and tally.can_sum and log_bytes >= BYTES_PER_PAIR * tally.n_pairs:
             recorder.send_to(tally.open_sums())
             has_sums = True

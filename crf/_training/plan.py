@@ -60,6 +60,7 @@ def plan_trees(
         space=space,
         features=data.encoding.features(),
         screened=screened_features,
+        n_trees=settings.n_estimators,
         n_candidates=space.n_candidates(settings.max_pairs),
         quadrant=settings.split == "quadrant",
         exact_cuts=bool(settings.exact_cuts),

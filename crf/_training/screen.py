@@ -22,7 +22,7 @@ from .._interactions.scan import SIGNIFICANT, scan, strips_of_groups
 from .._interactions.screen import Screen
 from .._model.screened import ScreenedPairs
 from .._parallel import map_in_threads
-from .additive import MainEffects
+from .additive import STRONGEST_TERMS, MainEffects
 from .rows import TrainingSet
 from .sampling import sample_rows
 
@@ -41,7 +41,8 @@ def _size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, float]
     """The rows to screen, and the share of the columns.
 
     "auto" spends an eighth of the trees' time, or up to all of it to have enough rows. Where that
-    is too little for all columns, it takes the share of them that it is of the need.
+    is too little, a pair of two weak columns would mostly be missed anyway. So the share of the
+    columns falls fast, and a very wide table pays little.
     """
     n_rows = min(len(target), _MOST_ROWS)
     if wanted != "auto":
@@ -49,7 +50,7 @@ def _size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, float]
     n_tests = n_pairs * max(min(target.n_classes, _MOST_CLASSES) - 1, 1)
     budget = _TREES_COST * len(target) * math.sqrt(n_pairs) + _SMALL_COST
     n_rows = min(max(int(budget / 8 / n_tests - _PAIR_COST), _ENOUGH_ROWS), n_rows)
-    return n_rows, min(budget / (n_tests * (n_rows + _PAIR_COST)), 1.0)
+    return n_rows, min(budget / (n_tests * (n_rows + _PAIR_COST)), 1.0) ** 4
 
 
 def screen_pairs(
@@ -62,7 +63,7 @@ def screen_pairs(
     rows, factors = sample_rows(data.target, data.weights, scores, n_rows)
     binned, terms = data.binned, data.binned.terms
     by_strength = np.argsort(-effects.strengths[-1], kind="stable")
-    chosen = np.sort(by_strength[: math.ceil(share * len(terms))])
+    chosen = np.sort(by_strength[: max(math.ceil(share * len(terms)), STRONGEST_TERMS)])
     if len(chosen) < 2:
         return None
     quartiles = [binned.merged(term, N_BINS) for term in chosen.tolist()]

@@ -60,7 +60,7 @@ def test_past_the_budget_the_screen_takes_the_useful_columns(monkeypatch, rng):
     X = rng.normal(size=(1500, 200))
     y = coin(rng, (1 + X[:, -1]) * (1 + X[:, -2]))
     monkeypatch.setattr(screen, "_TREES_COST", 1)
-    monkeypatch.setattr(screen, "_SMALL_COST", 5e6)  # a tenth of the need
+    monkeypatch.setattr(screen, "_SMALL_COST", 5e6)
     model = forest(2).fit(X, y)._model
     assert sorted(model.screened.columns(model.encoding)[0]) == [198, 199]
 
