@@ -8,25 +8,27 @@ from scipy import sparse
 
 from .._data.targets import Target
 from .._parallel import map_in_threads
-from .backfit import N_FOLDS
-from .bins import BLOCK_CELLS, Binned
+from .backfit import N_FOLDS, design_effect
+from .bins import BLOCK_CELLS
 
 Sums = NDArray[np.float64]  # (folds, outputs, contrasts)
 
 
 def marginal_strengths(
-    binned: Binned,
+    matrix: NDArray[np.float32],
+    features: NDArray[np.intp],
+    categories: list[NDArray[np.intp]],
     target: Target,
     weights: NDArray[np.float32],
     folds: NDArray[np.int32],
     n_jobs: int | None,
 ) -> NDArray[np.float64]:
-    """Of shape (folds + 1, terms): a chi-square without each fold, and then with all rows.
+    """Chi-squares without each fold, and then with all rows, as (folds + 1, columns).
 
-    A curve's is that of a line and a parabola in its codes, and a text column's that of its
-    categories. Each is less its degrees of freedom, so noise has about 0.
+    First come those of a line and a parabola in each of the matrix's `features`, and then those of
+    each text column's `categories`. Each is less its degrees of freedom, so noise has about 0.
     """
-    n_rows, n_curves, n_outputs = len(target), len(binned.terms.features), target.n_outputs
+    n_rows, n_outputs = len(target), target.n_outputs
     if target.n_classes:  # a row counts for its own class alone
         outputs, values = target.values, weights
     else:
@@ -43,22 +45,25 @@ def marginal_strengths(
         whole = by_fold.sum(axis=0, keepdims=True)
         return np.vstack([whole - by_fold, whole])
 
-    variances, df = without_folds(squares) + 1e-30, max(n_outputs - 1, 1)
+    # For classes, the numbers of those stand in to show how alike the rows of a group are.
+    inflation = design_effect(target.groups, target.values - target.values.mean())
+    variances, df = inflation * without_folds(squares) + 1e-30, max(n_outputs - 1, 1)
 
     def chi_squares(sums: Sums) -> NDArray[np.float64]:
         """For contrasts whose mean is 0 and whose variance is 1."""
         return np.sum(sums**2 / variances, axis=1) - df
 
-    def of_curves(terms: slice) -> NDArray[np.float64]:
-        line = _standard(np.ascontiguousarray(binned.codes[terms].T, np.float32), weights)
+    def of_curves(some: NDArray[np.intp]) -> NDArray[np.float64]:
+        line = matrix.take(some, axis=1)
+        line.clip(-3, 3, out=line)  # in scales, so that no outlier hides a trend
+        has_line = _standardise(line, weights) > 0
         parabola = line * line
         parabola -= line * _mean(parabola * line, weights)
-        parabola = _standard(parabola, weights)
-        found = chi_squares(without_folds(summer @ parabola)) * (binned.n_values[terms] > 2)
-        return found + chi_squares(without_folds(summer @ line))
+        has_parabola = _standardise(parabola, weights) > 1e-3  # two values leave only rounding
+        found = chi_squares(without_folds(summer @ parabola)) * has_parabola
+        return found + chi_squares(without_folds(summer @ line)) * has_line
 
-    def of_text(term: int) -> NDArray[np.float64]:
-        codes = binned.codes[term]
+    def of_text(codes: NDArray[np.intp]) -> NDArray[np.float64]:
         shares = np.bincount(codes, weights) / weights.sum()
         by_cell = np.bincount(cells * len(shares) + codes, values, summer.shape[0] * len(shares))
         sums = without_folds(by_cell)
@@ -66,9 +71,9 @@ def marginal_strengths(
         return chi_squares(excess / np.sqrt(shares[shares > 0])).sum(axis=1, keepdims=True) + df
 
     step = max(BLOCK_CELLS // 8 // n_rows, 1)
-    blocks = [slice(at, min(at + step, n_curves)) for at in range(0, n_curves, step)]
+    blocks = [features[at : at + step] for at in range(0, len(features), step)]
     found = map_in_threads(of_curves, blocks, n_rows * step, n_jobs)
-    found += map_in_threads(of_text, range(n_curves, len(binned.terms)), n_rows, n_jobs)
+    found += map_in_threads(of_text, categories, n_rows, n_jobs)
     return np.hstack(found)
 
 
@@ -76,8 +81,9 @@ def _mean(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray
     return np.einsum("ij,i->j", columns, weights) / weights.sum()
 
 
-def _standard(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """With a mean of 0 and a variance of 1, in place."""
+def _standardise(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Give each column a mean of 0 and a variance of 1. Returns their standard deviations."""
     columns -= _mean(columns, weights)
-    columns /= np.sqrt(_mean(columns * columns, weights)) + np.float32(1e-6)
-    return columns
+    deviations = np.sqrt(_mean(columns * columns, weights))
+    columns /= deviations + np.float32(1e-15)
+    return deviations

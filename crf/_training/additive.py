@@ -6,6 +6,7 @@ the columns that go most strongly with the target.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,8 @@ STRONGEST_TERMS = 32
 class MainEffects:
     data: TrainingSet  # the rows that they were fitted on
     rows: NDArray[np.int32]  # their numbers among all
-    strengths: NDArray[np.float64]  # (folds + 1, terms of `data.binned`), as each is by itself
+    all_binned: Binned  # the terms that they, or the screen, may use
+    strengths: NDArray[np.float64]  # (folds + 1, those terms), as each is by itself
     kept: NDArray[np.intp]  # the terms that they have
     binned: Binned  # of those alone
     fit: FoldedFit
@@ -45,8 +47,11 @@ def most_terms(n_rows: int, n_scores: int) -> int:
     return max(_BUDGET // min(n_rows, _BUDGETED_ROWS) // n_scores, STRONGEST_TERMS)
 
 
-def fit_main_effects(data: TrainingSet) -> MainEffects | None:
-    """A function of each column, fitted without each fold; None if there is nothing to fit."""
+def fit_main_effects(data: TrainingSet, screened_share: float) -> MainEffects | None:
+    """A function of each column, fitted without each fold; None if there is nothing to fit.
+
+    At least the strongest `screened_share` of the columns are binned, for the screen.
+    """
     if len(data.target) < FEWEST_ROWS or not np.ptp(data.target.values):
         return None
     n_scores = data.target.loss.n_scores
@@ -54,22 +59,38 @@ def fit_main_effects(data: TrainingSet) -> MainEffects | None:
     rows, factors = sample_rows(data.target, data.weights, None, n_rows)
     if len(rows) < len(data.target):
         data = data.take(rows, factors)
-    if not len(data.binned.terms):
+    most = most_terms(len(rows), n_scores)
+    all_binned, strengths = _bin_strongest(data, most, screened_share)
+    if not len(all_binned.terms):
         return None
-    strengths = marginal_strengths(data.binned, data.target, data.weights, data.folds, data.n_jobs)
-    is_fitted = np.zeros(len(data.binned.terms), bool)
-    is_fitted[np.argsort(-strengths[-1], kind="stable")[: most_terms(len(rows), n_scores)]] = True
+    is_fitted = np.zeros(len(all_binned.terms), bool)
+    is_fitted[np.argsort(-strengths[-1], kind="stable")[:most]] = True
     # A constrained text column has only the curve of its order, and no value for each category.
-    n_curves = len(data.binned.terms.features)
-    is_fitted[n_curves:] &= ~_is_constrained(data, data.binned)[n_curves:]
-    binned, kept = data.binned.only(is_fitted)
+    n_curves = len(all_binned.terms.features)
+    is_fitted[n_curves:] &= ~_is_constrained(data, all_binned)[n_curves:]
+    binned, kept = all_binned.only(is_fitted)
     terms, codes = binned.terms, binned.codes
     # From half of the budget on, the sweeps become fewer, down to half of them.
-    n_sweeps = min(SWEEPS * most_terms(len(rows), n_scores) // max(2 * is_fitted.sum(), 1), SWEEPS)
+    n_sweeps = min(SWEEPS * most // max(2 * is_fitted.sum(), 1), SWEEPS)
     fit = backfit(terms, codes, data.target, data.weights, data.folds, n_sweeps, n_jobs=data.n_jobs)
     if len(data.signs):
         make_monotonic(fit, terms, codes, data.signs[terms.features])
-    return MainEffects(data, rows, strengths, kept, binned, fit)
+    return MainEffects(data, rows, all_binned, strengths, kept, binned, fit)
+
+
+def _bin_strongest(
+    data: TrainingSet, count: int, share: float
+) -> tuple[Binned, NDArray[np.float64]]:
+    """All text, and so many numbers or that share of them; and the strengths of those terms."""
+    encoding, features = data.encoding, data.encoding.curve_features()
+    text = [each.levels.codes(data.table.text[each.column]) for each in encoding.categories]
+    by_row = data.target, data.weights, data.folds
+    strengths = marginal_strengths(data.matrix, features, text, *by_row, data.n_jobs)
+    strongest = np.argsort(-strengths[-1, : len(features)], kind="stable")
+    chosen = features[np.sort(strongest[: max(count, math.ceil(share * len(features)))])]
+    binned = Binned.of(encoding, data.table, data.matrix, chosen, n_jobs=data.n_jobs)
+    has_term = np.append(np.isin(features, binned.terms.features), np.ones(len(text), bool))
+    return binned, strengths[:, has_term]
 
 
 def add_pair_tables(

@@ -3,7 +3,7 @@
 1. Validation trees predict the held-out rows under each candidate shrinkage (`validation.py`).
 2. Each candidate gets the stacking weights with the least held-out loss (`stacking.py`).
 3. Of the candidates within a standard error of the best, the most shrunk wins. This is Breiman's
-   rule for pruning, but the margin is kept to 0.05 to 0.3% of the loss.
+   rule for pruning, but the margin is kept to 0.15 to 0.3% of the loss.
 
 Regression has two more rules, which are our own.
 
@@ -37,7 +37,7 @@ _SHRINKAGES = np.array([1e-6, 3, 10, 30, 100, 300, 1000, 3000, 10_000])
 _UNSHRUNK_SPLITS = np.array([1.0, 20, 100])  # the smallest nodes to split, for unshrunk leaves
 # That standard error is kept between these shares of the loss. A smaller difference does not
 # matter however sure it is, and a larger one would give too much away on few rows.
-_AS_GOOD = (5e-4, 3e-3)
+_AS_GOOD = (1.5e-3, 3e-3)
 _CLEARLY_WORSE = 0.02  # of the loss, than with less shrinkage; more is then not tried
 # A mean of logarithms is high only where all trees agree, as they do on a large target that they
 # saw. The fit matches the training total, and so would take that excess from every new row. A
@@ -134,7 +134,7 @@ class _Judge:
             # The noise is the least mean deviance of the trees alone, over the shrinkages.
             least = min(self._losses(_tree_scores(each)).sum() for each in means.held_out)
             self.weights = self.weights / (2 * least / self.weights.sum() + 1e-6)
-        if data.has_users_groups:  # rows that are alike say less, and the ridge must know
+        if self.target.groups is not None:  # rows that are alike say less, and the ridge must know
             loss, y = self.target.loss, self.target.values
             scores = loss.baseline(y, self.weights)[:, None] + np.zeros(len(y))
             if self.additive is not None:

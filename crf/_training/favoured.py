@@ -49,7 +49,7 @@ def favour(
         chances[:, table.terms] = 1
     for table in additive.tables if additive else []:
         chances[:, effects.kept[list(table.terms)]] = 1
-    by_feature = _by_feature(chances, data.binned.terms.choices(encoding), encoding)
+    by_feature = _by_feature(chances, effects.all_binned.terms.choices(encoding), encoding)
     found, cuts = _cuts(effects, steps.found)
 
     # The tail of a smooth curve is no segment, and trees that all parted it off would be too alike.

@@ -24,7 +24,7 @@ from .growth import TreePlan
 from .out_of_bag import out_of_bag_outputs
 from .plan import for_shrunk_trees, plan_trees, with_favoured
 from .rows import SEED, TrainingSet, column_keys, deal_rows, encode, encode_first
-from .screen import screen_pairs
+from .screen import screen_pairs, screen_size
 from .settings import Settings, check_constraints
 from .totals import match_total
 from .warm_start import check_warm_start, lasting_settings
@@ -71,19 +71,20 @@ def _fit(
     # 1. Deal the rows into folds.
     rows = deal_rows(settings, table, target, weights)
 
-    # 2. Encode the columns. They are binned once, when a later stage first asks.
+    # 2. Encode the columns.
     is_shrunk = settings.smoothing != 0
     space, order = shuffle_sides(sides, SEED, column_keys(rows.table) if is_shrunk else None)
     data = encode_first(settings, rows, order, asked["monotonic_cst"])
 
     # 3. Fit the main effects without each fold. Later stages need them even if the model does not.
-    screens = settings.interactions and settings.split == "line"
-    effects = fit_main_effects(data) if is_shrunk or screens else None
+    screens = settings.split == "line" and settings.interactions
+    n_screened, share = screen_size(screens, space.n_pairs, data.target)
+    effects = fit_main_effects(data, share) if is_shrunk or screens else None
 
     # 4. On their residuals, screen the pairs, add tables, and find what the trees should favour.
     screened, favoured, additive = None, [Favoured()] * (N_FOLDS + 1), None
     if effects and screens:
-        screened = screen_pairs(settings.interactions, effects, sides, space.n_pairs)
+        screened = screen_pairs(effects, sides, n_screened, share)
     if effects and is_shrunk and settings.main_effects:
         additive = add_pair_tables(effects, screened, sides, settings.pair_tables)
     if effects and is_shrunk:
@@ -154,9 +155,10 @@ def _add_trees(
 
     effects = None
     if settings.oob_score and model.additive:  # its own additive model may have seen these rows
-        effects = fit_main_effects(data)
+        share = screen_size(settings.interactions, model.space.n_pairs, data.target)[1]
+        effects = fit_main_effects(data, share)
     if effects:
-        screened, terms = model.screened, effects.data.binned.terms
+        screened, terms = model.screened, effects.all_binned.terms
         if screened and not np.array_equal(terms.features, screened.terms.features):
             screened = None
         add_pair_tables(effects, screened, sides, settings.pair_tables)

@@ -1,15 +1,14 @@
-"""The first two stages of a fit: deal the rows into folds, and encode and bin the columns."""
+"""The first two stages of a fit: deal the rows into folds, and encode the columns."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._additive.backfit import N_FOLDS
-from .._additive.bins import BLOCK_CELLS, Binned
+from .._additive.bins import BLOCK_CELLS
 from .._data.equal_rows import find_copies
 from .._data.levels import Levels
 from .._data.table import Table, as_floats
@@ -57,12 +56,6 @@ class TrainingSet(Rows):
             folds=self.folds[rows],
             matrix=self.matrix[rows],
         )
-
-    @cached_property
-    def binned(self) -> Binned:
-        """Made on first use, since plain trees need no bins."""
-        features = self.encoding.curve_features()
-        return Binned.of(self.encoding, self.table, self.matrix, features, n_jobs=self.n_jobs)
 
 
 def deal_rows(

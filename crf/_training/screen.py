@@ -37,13 +37,15 @@ _TREES_COST = 1000  # of 100 trees, for each row and candidate
 _SMALL_COST = 5e7  # about 10 ms
 
 
-def _size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, float]:
+def screen_size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, float]:
     """The rows to screen, and the share of the columns.
 
     "auto" spends an eighth of the trees' time, or up to all of it to have enough rows. Where that
     is too little, a pair of two weak columns would mostly be missed anyway. So the share of the
     columns falls fast, and a very wide table pays little.
     """
+    if not wanted:
+        return 0, 0.0
     n_rows = min(len(target), _MOST_ROWS)
     if wanted != "auto":
         return n_rows, 1.0
@@ -54,16 +56,16 @@ def _size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, float]
 
 
 def screen_pairs(
-    wanted: str | bool, effects: MainEffects, sides: list[NDArray[np.int32]], n_pairs: int
+    effects: MainEffects, sides: list[NDArray[np.int32]], n_rows: int, share: float
 ) -> ScreenedPairs | None:
     """The strongest pairs that interact significantly; None if none do."""
     data, fit = effects.data, effects.fit
-    n_rows, share = _size(wanted, n_pairs, data.target)
     scores = fit.out_of_fold().T + fit.start[:, None]
     rows, factors = sample_rows(data.target, data.weights, scores, n_rows)
-    binned, terms = data.binned, data.binned.terms
+    binned, terms = effects.all_binned, effects.all_binned.terms
     by_strength = np.argsort(-effects.strengths[-1], kind="stable")
-    chosen = np.sort(by_strength[: max(math.ceil(share * len(terms)), STRONGEST_TERMS)])
+    n_terms = len(data.encoding.curve_features()) + len(data.encoding.categories)
+    chosen = np.sort(by_strength[: max(math.ceil(share * n_terms), STRONGEST_TERMS)])
     if len(chosen) < 2:
         return None
     quartiles = [binned.merged(term, N_BINS) for term in chosen.tolist()]

@@ -28,11 +28,12 @@ def binned_of(X):
 def test_a_curves_strength_is_n_times_the_r_squared_of_a_parabola(rng):
     X = rng.normal(size=(2000, 3))
     y = (X[:, 0] + X[:, 1] ** 2 + 3 * rng.normal(size=2000)).astype(np.float32)
-    binned = binned_of(X)
-    found = marginal_strengths(binned, Target(y, Loss()), ONES, FOLDS, 1)
-    for term, codes in enumerate(binned.codes):
+    matrix = np.c_[X, np.zeros(2000)].astype(np.float32)
+    found = marginal_strengths(matrix, np.arange(4), [], Target(y, Loss()), ONES, FOLDS, 1)
+    assert not found[:, 3].any()
+    for term, values in enumerate(X.clip(-3, 3).T):
         for fold, tolerance in (4, 1e-3), (0, 0.1):  # the contrasts are those of all rows
-            x, own = codes[fold != FOLDS], y[fold != FOLDS]
+            x, own = values[fold != FOLDS], y[fold != FOLDS]
             explained = np.var(np.polyval(np.polyfit(x, own, 2), x)) / np.var(own)
             assert_allclose(found[fold, term] + 2, len(x) * explained, tolerance, atol=tolerance)
 
@@ -40,8 +41,8 @@ def test_a_curves_strength_is_n_times_the_r_squared_of_a_parabola(rng):
 def test_a_text_columns_strength_is_pearsons_chi_square(rng):
     levels = rng.integers(5, size=2000)
     y = np.where(rng.random(2000) < 0.1, levels % 3, rng.integers(3, size=2000)).astype(np.int32)
-    binned = binned_of(pd.DataFrame({"text": np.array(list("abcde"))[levels]}))
-    found = marginal_strengths(binned, Target.of_classes(y, 3), ONES, FOLDS, 1)
+    no_numbers, target = (np.zeros((2000, 0), np.float32), np.arange(0)), Target.of_classes(y, 3)
+    found = marginal_strengths(*no_numbers, [levels], target, ONES, FOLDS, 1)
     expected = chi2_contingency(pd.crosstab(levels, y))
     assert_allclose(found[-1, 0], expected.statistic - expected.dof, rtol=1e-6)
 

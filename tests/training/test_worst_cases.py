@@ -209,7 +209,7 @@ def test_the_order_of_a_sorted_tables_indicators_changes_nothing(rng):
 
 
 def test_a_warm_start_keeps_the_steps_and_the_segments():
-    task = edges.small_segment(20_000)
+    task = edges.small_segment(40_000)
     whole = regressor(6).fit(task.X, task.y)
     favoured = whole._model.favoured
     assert len(favoured.segments.values) and len(favoured.steps.values)
