@@ -66,11 +66,13 @@ def rare_event(seed: int, n_rows: int = 1_000_000) -> Task:
     return _task(X, draw_classes(rng, truth), truth, n_rows)
 
 
-def small_class(n_rows: int, seed: int = 0) -> Task:
+def small_class(n_rows: int, product: float = 0.0) -> Task:
     """Two noisy classes, and a tight cluster of 40 rows. It is a tenth of the new rows."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows + N_NEW_ROWS, 10))
-    truth = np.pad(_two_classes(X[:, 0] + X[:, 1] / 2), ((0, 0), (0, 1)))
+    truth = np.pad(
+        _two_classes(X[:, 0] + X[:, 1] / 2 + product * X[:, 1] * X[:, 4]), ((0, 0), (0, 1))
+    )
     cluster = slice(n_rows - 40, n_rows + N_NEW_ROWS // 10)
     X[cluster, 2:4] = [3.5, -3] + 0.1 * X[cluster, 2:4]
     truth[cluster] = 0, 0, 1
@@ -126,6 +128,7 @@ EDGES: dict[str, Callable[[], Task]] = {
     "product-of-15-classes": partial(wide_products, 5000, 500, 15),
     **{f"rare-event-{seed}": partial(rare_event, seed) for seed in range(3)},
     **{f"small-class-in-{n}": partial(small_class, n) for n in (5000, 30_000, 400_000)},
+    "small-class-beside-a-product": partial(small_class, 100_000, 1.0),
     **{f"small-segment-in-{n}": partial(small_segment, n) for n in (40_000, 400_000)},
     **{f"slopes-of-{n}-categories": partial(slopes_by_category, n) for n in (150, 600)},
     **{f"ripple-among-{n}": partial(ripple_among_junk, n) for n in (50, 300)},

@@ -60,6 +60,12 @@ class AdditiveModel:
             out += each.values[each.bins(terms, categories, table, matrix)]
         return out
 
+    def scale(self, factors: NDArray[np.float64]) -> None:
+        """Multiply each fitted output by its own factor."""
+        self.values, self.intercepts = self.values * factors, self.intercepts * factors
+        for each in self.tables:
+            each.values = (each.values * factors).astype(np.float32)
+
     def by_term(
         self, encoding: Encoding, table: Table, matrix: NDArray[np.float32]
     ) -> Iterator[tuple[int, NDArray[np.float64]]]:

@@ -32,6 +32,7 @@ def check_model(model: Model) -> None:
     _check_tally(forest.tally)
     if model.stacking:
         require(len(model.stacking.bias) == n_outputs, "bias")
+        require(len(model.stacking.class_factors) in (0, n_outputs), "bias")
         require(len(model.stacking.priors) == (0 if model.target_scale else n_outputs), "priors")
     if model.additive:
         _check_main_effects(model.additive, model.encoding, n_outputs if n_outputs > 2 else 1)

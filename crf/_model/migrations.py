@@ -167,6 +167,8 @@ def _from_4(state: State) -> State:
     if "_model" not in state:
         return state
     model = state["_model"] = state["_model"] | {"chances": np.zeros(0)}
+    if model["smoothing"]:
+        model["smoothing"] = model["smoothing"] | {"class_factors": np.zeros(0)}
     for name in "step", "segment":
         model[f"{name}_features"] = np.zeros(0, np.int32)
         model[f"{name}_values"] = np.zeros(0, np.float32)

@@ -183,6 +183,7 @@ STACKING = Part(
         "smallest_split": int,
         "floor": float,
         "correction": float,
+        "class_factors": DOUBLES,
     },
 )
 TERMS = Part(Terms, {"columns": INTS, "knots": SINGLES, "starts": LONGS})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,8 @@ class Stacking:
     smallest_split: int = 0  # in rows; smaller nodes did not help the held-out rows
     floor: float = 0.0  # is added to a shrunk mean before a log link
     correction: float = 0.0  # of the bias, which makes the training rows' predictions add up
+    # The additive model already holds these factors, one for each class; empty if there are none.
+    class_factors: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
 
     def finish(self, means: NDArray[np.float64], effects: NDArray[np.floating] | None) -> None:
         """Turn the means of rows' leaves into their scores, in place."""

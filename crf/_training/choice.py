@@ -29,7 +29,15 @@ from .additive import FEWEST_ROWS, MainEffects
 from .growth import Sample, TreePlan
 from .leaves import LeafShrinker
 from .rows import TrainingSet
-from .stacking import ADDITIVE, BASELINE, TILT, TREES, USUAL_WEIGHTS, StackingRegression
+from .stacking import (
+    ADDITIVE,
+    BASELINE,
+    TILT,
+    TREES,
+    USUAL_WEIGHTS,
+    StackingRegression,
+    weights_by_class,
+)
 from .validation import HeldOut, TreeMeans, predict_held_out, rows_to_hold_out
 
 # In rows. The least is next to nothing, but not 0, which would also turn the stacking off.
@@ -96,6 +104,8 @@ def choose_stacking(
     best = judge.most_shrunk_of_the_best(judge.stack_each(shrinkages))
     unshrunk = judge.unshrunk(splits, first=len(shrinkages))
     best = judge.best_for_the_typical_row(best, unshrunk)
+    if target.n_classes > 2 and held_out.additive is not None:
+        judge.weigh_by_class(best)
     return Choice(best.stacking, held_out, best.scores, judge.kept_loss(best))
 
 
@@ -211,6 +221,14 @@ class _Judge:
             if each.loss <= best.loss * (1 + np.clip(error / best.loss, *_AS_GOOD)):
                 return each
         return best
+
+    def weigh_by_class(self, candidate: Candidate) -> None:
+        """Let each class have its own weight of the additive model."""
+        assert self.additive is not None
+        stacking, by_row = candidate.stacking, (self.target, self.weights)
+        own = weights_by_class(stacking.additive_weight, self.additive, candidate.scores, *by_row)
+        if own.max() > 0:
+            stacking.additive_weight, stacking.class_factors = float(own.max()), own / own.max()
 
     def unshrunk(self, splits: NDArray[np.float64], first: int) -> list[Candidate]:
         """The trees alone, with leaves of at least each size. Their means start at `first`."""

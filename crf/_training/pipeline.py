@@ -104,6 +104,8 @@ def _fit(
     if choice.stacking:
         plan = for_shrunk_trees(plan, settings, data, choice.stacking)
         plan = with_favoured(plan, favoured[-1], lists)
+        if additive and len(choice.stacking.class_factors):
+            additive.scale(choice.stacking.class_factors)
     else:
         additive = effects = None
 

@@ -31,6 +31,7 @@ from .._data.targets import Target
 _EXTRAPOLATION = 0.9
 _ENOUGH_LOSS = 100  # of a constant, in heaviest rows. More would also spare small tables the rule.
 _RIDGE = 2.0  # less lets few held-out rows mislead, and more ignores them
+_WORTH_A_WEIGHT = 4.0  # in log-likelihood; less gives more classes their own weight by luck
 _CLOSE_ENOUGH = 0.05  # in log-likelihood; less costs more steps
 
 # The places of the predictors and of their weights.
@@ -101,6 +102,29 @@ class StackingRegression:
         gradient = loss * (of_whole + self.power * (of_whole - of_half))
         away = weights - USUAL_WEIGHTS
         return loss + _RIDGE * away @ away / 2, gradient + _RIDGE * away
+
+
+def weights_by_class(
+    weight: float,
+    additive: NDArray[np.float32],
+    scores: NDArray[np.float32],
+    target: Target,
+    row_weights: NDArray[np.float32],
+) -> NDArray[np.float64]:
+    """The additive model's weight in each of three or more classes. Arrays are (classes, rows).
+
+    The large classes set the common `weight`. Where the trees serve those better, a small class
+    that only its main effects can see would be lost. So each class, against all others, may move
+    some quarters of the way to a weight of 1, if that clearly lowers its loss.
+    """
+    chances = target.loss.means(scores.astype(np.float64))
+    log_odds = np.log(chances) - np.log(1 - chances + 1e-12)
+    signs = np.where(target.loss.observed(target.values), -1, 1)
+    extras = np.linspace(0, 1 - weight, 5)
+    against = (signs * (log_odds + extra * additive) for extra in extras)
+    losses = np.array([np.sum(np.logaddexp(0, each) * row_weights, axis=1) for each in against])
+    losses[0] -= _WORTH_A_WEIGHT
+    return weight + extras[losses.argmin(axis=0)]
 
 
 def _newton_step(

@@ -83,8 +83,10 @@ def test_a_rare_event_is_learnt_from_a_sample(monkeypatch, seed):
     assert_allclose(chances.mean(), task.y.mean(), rtol=0.3)
 
 
-def test_a_small_class_is_learnt_among_many_rows():
-    task = edges.small_class(100_000)
+@pytest.mark.parametrize("product", [0, 1])
+def test_a_small_class_is_learnt_among_many_rows(product):
+    """With the product, the trees serve the large classes better than the main effects do."""
+    task = edges.small_class(100_000, product)
     is_small = forest(10).fit(task.X, task.y).predict(task.X_new) == 2
     assert is_small[:300].mean() > 0.6 and not is_small[300:].any()
 
