@@ -70,7 +70,7 @@ def marginal_strengths(
         excess = (sums - shares * sums.sum(axis=2, keepdims=True))[..., shares > 0]
         return chi_squares(excess / np.sqrt(shares[shares > 0])).sum(axis=1, keepdims=True) + df
 
-    step = max(BLOCK_CELLS // 8 // n_rows, 1)
+    step = max(BLOCK_CELLS // n_rows, 1)
     blocks = [features[at : at + step] for at in range(0, len(features), step)]
     found = map_in_threads(of_curves, blocks, n_rows * step, n_jobs)
     found += map_in_threads(of_text, categories, n_rows, n_jobs)
