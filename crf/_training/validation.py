@@ -21,8 +21,8 @@ from .leaves import LeafShrinker, PlainTrees
 from .rows import SEED, TrainingSet
 from .sampling import sample_rows
 
-# More choose better, and cost time in proportion. The first number is for classes on few held-out
-# rows, since a leaf's log-odds are noisier than a mean, and few rows average little of that out.
+# More choose better, and cost time in proportion. The first number is for few held-out rows, which
+# average out little of the trees' noise.
 _TREES_IN_A_HALF = (6, 4)
 # Outside the largest class. Fewer would choose by luck, and more take further folds of trees.
 _ENOUGH_ROWS = 600
@@ -101,8 +101,7 @@ def predict_held_out(
         replace(plan, split_floor=max(plan.split_floor, smallest), seed=SEED)
         for plan in map(plan_without, folds)
     ]
-    is_noisy = data.target.n_classes and len(rows) < N_FOLDS * _ENOUGH_ROWS
-    n_trees = _TREES_IN_A_HALF[0 if is_noisy else 1]
+    n_trees = _TREES_IN_A_HALF[0 if len(rows) < N_FOLDS * _ENOUGH_ROWS else 1]
     tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
     threads_a_task = max(count_threads(data.n_jobs) // len(tasks), 1)
 
