@@ -6,7 +6,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,6 @@ from ._data.reading import Opened, check_index
 from ._data.selection import by_label
 from ._data.table import Table
 from ._importance.estimates import MAX_MATRIX_CELLS
-from ._importance.tally import Tally
 from ._model.checksum import seal
 from ._model.migrations import FORMAT_VERSION, migrate
 from ._model.model import Model
@@ -107,9 +106,8 @@ class BaseCompositeForest(BaseEstimator):
         estimator
             A fitted copy. Asking it for pair importances, or for more trees, is an error.
         """
-        model, twin = self._fitted(), copy.copy(self)
-        forest = replace(model.forest, tally=Tally(model.space.n_pairs, is_dropped=True))
-        twin._model = replace(model, forest=forest)
+        twin = copy.copy(self)
+        twin._model = self._fitted().without_importances()
         if twin.__dict__.pop(_REQUESTS, None):
             twin._ask_for(self._requests())
         return twin

@@ -48,13 +48,17 @@ class FoldedFit:
     start: NDArray[np.float32]  # per score: that of the best constant
 
     def mean_values(self) -> NDArray[np.float64]:
-        """Of shape (knots and categories, scores)."""
-        return np.ascontiguousarray(self.values.mean(axis=2).T)
+        """Of shape (knots and categories, scores), and rounded so that half the bytes store it."""
+        return self.values.mean(axis=2).T.astype(np.float32, order="C").astype(np.float64)
+
+    def effects(self, rows: NDArray[np.integer] | None = None) -> NDArray[np.float32]:
+        """Of shape (scores, rows): each row's, from the fit that left it out, less the start."""
+        rows = np.arange(len(self.folds)) if rows is None else rows
+        return self.scores.reshape(len(self.scores), -1).take(rows * N_FOLDS + self.folds[rows], 1)
 
     def out_of_fold(self, rows: NDArray[np.integer] | None = None) -> NDArray[np.float32]:
-        """Of shape (rows, scores): each row's, from the fit that left it out."""
-        rows = np.arange(len(self.folds)) if rows is None else rows
-        return self.scores[:, rows, self.folds[rows]].T
+        """The same with the start: whole scores, as a loss takes them."""
+        return self.effects(rows) + self.start[:, None]
 
 
 def backfit(
@@ -128,7 +132,7 @@ def scaled_derivatives(
     gradients, hessians = weights * gradients, weights * hessians
     scale = float(np.mean(list(map(partial(dispersion, target), gradients, hessians))))
     gradients, hessians = gradients / scale, hessians / scale
-    clustering = np.mean([design_effect(target.groups, each) for each in gradients])
+    clustering = design_effect(target.groups, gradients)
     by_row = [gradients, hessians, clustering * gradients**2, np.ones_like(gradients)]
     return np.stack(by_row, 2, dtype=np.float32), scale
 
@@ -144,11 +148,16 @@ def dispersion(target: Target, gradients: Floats, hessians: Floats) -> float:
 
 
 def design_effect(groups: NDArray[np.intp] | None, residuals: Floats) -> float:
-    """By what factor the groups inflate the variance of a sum of residuals (Kish, 1965)."""
+    """By what factor the groups inflate the variance of a sum of residuals (Kish, 1965).
+
+    The rows are on the last axis. With several scores, it is the mean of their factors.
+    """
     if groups is None:
         return 1.0
-    between = np.sum(np.bincount(groups, residuals) ** 2) / (np.sum(residuals**2) + 1e-30)
-    return float(np.clip(between, 1, _MOST_DESIGN_EFFECT))
+    by_score = np.atleast_2d(residuals)
+    between = np.array([np.sum(np.bincount(groups, each) ** 2) for each in by_score])
+    factors = between / (np.sum(by_score**2, axis=1) + 1e-30)
+    return float(np.clip(factors, 1, _MOST_DESIGN_EFFECT).mean())
 
 
 def make_monotonic(

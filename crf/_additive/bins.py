@@ -96,7 +96,7 @@ class Binned:
         return Binned(terms, codes, n_values, list(map(np.bincount, codes)), self.matrix), kept
 
     def merged(self, term: int, n_bins: int) -> NDArray[np.uint16]:
-        """Each code's bin, among at most `n_bins`.
+        """Each code's bin, among at most `n_bins`, which for a number is at most 256.
 
         A number's bins are as even as ties allow. Categories are numbered from the commonest, and
         the rarer ones share the last bin.
@@ -104,7 +104,7 @@ class Binned:
         counts = self.counts[term]
         if self.terms.is_text(term):
             return np.minimum(np.arange(len(counts)), n_bins - 1).astype(np.uint16)
-        return curves.even_bins(counts, min(n_bins, 255)).astype(np.uint16)
+        return curves.even_bins(counts, n_bins).astype(np.uint16)
 
     def in_bins(
         self, terms: Sequence[int], merges: list[NDArray[np.uint16]], rows: Any, n_jobs: int | None

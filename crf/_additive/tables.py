@@ -10,6 +10,8 @@ from how far the cells' G**2 / H exceed chance. Tables are added greedily, as in
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +24,7 @@ from .model import PairTable
 
 _MOST_VALUES = 255  # a term with no more has a bin for each, if it is text; a number, half of that
 _BINS = (8, 32)  # of any other term: the fewest and the most
-_ROWS_IN_A_CELL = 30  # fewer see finer patterns, with more noise
+ROWS_IN_A_CELL = 30  # fewer see finer patterns, with more noise
 _FEWEST_IN_A_CELL = 8  # the same, where one side's values leave the other few rows to cut
 _MOST_TABLES = 8  # each costs time in every prediction
 _SHORTLIST = 24  # pairs that are measured again after each table
@@ -94,7 +96,7 @@ def _shapes(
     most = min(int(4 * _MOST_VALUES / np.sqrt(n_scores)), _MOST_VALUES)
     n_rows, n_values = binned.codes.shape[1], binned.n_values[pairs].clip(max=most)
     by_value = (pairs >= len(binned.terms.features)) | (n_values <= most / 2)
-    usual = int(np.clip(np.sqrt(n_rows / _ROWS_IN_A_CELL), *_BINS))
+    usual = int(np.clip(np.sqrt(n_rows / ROWS_IN_A_CELL), *_BINS))
     rows_at_a_value = n_rows / n_values[:, ::-1]
     beside_values = 2 ** np.log2(rows_at_a_value / _FEWEST_IN_A_CELL).clip(1).astype(int)
     cut = np.where(by_value[:, ::-1], np.minimum(beside_values, usual), usual)
@@ -110,20 +112,15 @@ class _Stage:
 
     def __init__(self, fit: FoldedFit, target: Target, weights: NDArray[np.float32]) -> None:
         self.fit, self.target, self.weights = fit, target, weights
-        self.own = np.arange(len(target)) * N_FOLDS + fit.folds  # each row's out-of-fold score
-        self._update(self._loss(fit.scores))
+        self._update(self._loss(fit))
 
-    def _out_of_fold(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
-        return scores.reshape(len(scores), -1).take(self.own, axis=1) + self.fit.start[:, None]
-
-    def _loss(self, scores: NDArray[np.float32]) -> float:
-        losses = self.target.loss.losses(self.target.values, self._out_of_fold(scores))
+    def _loss(self, fit: FoldedFit) -> float:
+        losses = self.target.loss.losses(self.target.values, fit.out_of_fold())
         return float(np.sum(losses * self.weights, dtype=np.float64))
 
     def _update(self, loss: float) -> None:
         """Take the derivatives again, in the units in which the dispersion is 1."""
-        scores = self._out_of_fold(self.fit.scores)
-        self.rows, scale = scaled_derivatives(self.target, scores, self.weights)
+        self.rows, scale = scaled_derivatives(self.target, self.fit.out_of_fold(), self.weights)
         self.loss, self.deviance = loss, 2 * loss / scale
 
     def measure(
@@ -159,7 +156,7 @@ class _Stage:
             by_fold[score] = -(all_g[:, None] - g) / (all_h[:, None] - h + 1 / variance)
             whole[:, score] = -all_g / (all_h + 1 / variance)
         scores = fit.scores + by_fold.take(cells, axis=1) * x[:, None]
-        if (loss := self._loss(scores)) > (1 - _LEAST_GAIN) * self.loss:
+        if (loss := self._loss(replace(fit, scores=scores))) > (1 - _LEAST_GAIN) * self.loss:
             return None
         fit.scores = scores
         self._update(loss)

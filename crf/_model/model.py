@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from .._data.targets import TargetScale
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
 from .._importance.estimates import Importances
+from .._importance.tally import Tally
 from .._losses import Loss, class_loss
 from .._parallel import for_row_blocks
 from .errors import ErrorModel, with_predictions
@@ -61,6 +62,12 @@ class Model:
                 for pair, sums in zip(ids[a != b].tolist(), forest.screened[a != b], strict=True):
                     screened.setdefault(pair, sums)
         return Importances(self.space, forest.tally, screened, forest.weights, most)
+
+    def without_importances(self) -> Model:
+        """Without the record of the draws, and without what only further trees would need."""
+        tally = Tally(self.space.n_pairs, is_dropped=True)
+        forest = replace(self.forest, tally=tally, alone=np.zeros_like(self.forest.alone))
+        return replace(self, forest=forest, favoured=Favoured())
 
     def sides(self) -> list[NDArray[np.int32]]:
         """The user's columns on each side of a pair: one list of all, or two lists."""

@@ -1,4 +1,4 @@
-"""Trees and leaves in few bytes, for storage. Nothing is lost."""
+"""Trees, leaves and other arrays in few bytes, for storage. Nothing is lost."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .leaves import ENTRY, Leaves
 from .soundness import are_starts, is_array, require
 from .trees import NODE, Trees
 
-_WHOLE = (np.uint8, np.uint16, np.int32, np.int64)
+_TYPES = {"i": (np.uint8, np.uint16, np.int32, np.int64), "f": (np.float32, np.float64)}
 _HALF = 16  # bits. A new tree's normals have none below these.
 
 Columns = dict[str, NDArray[Any]]
@@ -54,17 +54,30 @@ def unpack_leaves(columns: Columns, n_leaves: int) -> Leaves:
     return Leaves(entries, np.append(np.int64(0), np.cumsum(sizes, dtype=np.int64)))
 
 
+def pack_array(values: NDArray[Any]) -> NDArray[Any]:
+    """In the smallest type that holds every value exactly."""
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            singles = values.astype(np.float32, copy=False)
+        return singles if np.array_equal(singles, values) else values
+    low, high = values.min(initial=0), values.max(initial=0)
+    dtype = next(t for t in _TYPES["i"] if np.iinfo(t).min <= low and high <= np.iinfo(t).max)
+    return values.astype(dtype, copy=False)
+
+
+def unpack_array(stored: Any, dtype: Any, ndim: int, name: str) -> NDArray[Any]:
+    types = [each for each in _TYPES[np.dtype(dtype).kind] if np.can_cast(each, dtype)]
+    require(any(is_array(stored, each, ndim) for each in types), name)
+    return stored.astype(dtype, copy=False)
+
+
 def _narrow(values: NDArray[np.integer]) -> NDArray[np.integer]:
-    """In the smallest type that holds them, and only once if all are equal."""
-    most = values.max(initial=0)
-    dtype = next(each for each in _WHOLE if most <= np.iinfo(each).max)
-    if np.all(values == most):
-        values = values[:1]
-    return values.astype(dtype)
+    """One value stands for all, if they are equal."""
+    return pack_array(values[:1].copy() if np.all(values == values[:1]) else values.copy())
 
 
 def _widened(stored: Any, size: int) -> NDArray[np.integer]:
-    require(any(is_array(stored, each, 1) for each in _WHOLE), "whole numbers")
+    stored = unpack_array(stored, np.int64, 1, "whole numbers")
     require(len(stored) in (1, size), "length")
     return np.broadcast_to(stored[:size], size)
 

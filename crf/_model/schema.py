@@ -28,9 +28,9 @@ from .errors import ErrorModel
 from .favoured import Cuts, Favoured
 from .forest import Forest
 from .model import Model
-from .packing import pack_leaves, pack_trees, unpack_leaves, unpack_trees
+from .packing import pack_array, pack_leaves, pack_trees, unpack_array, unpack_leaves, unpack_trees
 from .screened import ScreenedPairs
-from .soundness import is_array, require
+from .soundness import require
 from .stacking import Stacking
 
 INTS, LONGS, SUMS = (np.int32, 1), (np.int64, 1), (np.int64, 2)
@@ -66,7 +66,7 @@ class Part:
             elif isinstance(kind, Part) and value is not None:
                 stored[key] = kind.write(value)
             else:
-                stored[key] = value
+                stored[key] = pack_array(value) if type(kind) is tuple else value
         return stored
 
     def read(self, stored: Any) -> Any:
@@ -84,7 +84,10 @@ def _read(stored: Any, key: str, kind: Any) -> Any:
     if isinstance(kind, list):
         require(isinstance(value, list), key)
         return list(map(kind[0].read, value))
-    require(is_array(value, *kind) if type(kind) is tuple else isinstance(value, kind), key)
+    if type(kind) is tuple:
+        value = unpack_array(value, kind[0], kind[1], key)
+    else:
+        require(isinstance(value, kind), key)
     if kind is float or (type(kind) is tuple and value.dtype.kind == "f"):
         require(np.all(np.isfinite(value) | (key in _MAY_BE_ENDLESS and value == value)), key)
     return value

@@ -16,7 +16,7 @@ from .._additive.backfit import SWEEPS, FoldedFit, backfit, make_monotonic
 from .._additive.bins import Binned
 from .._additive.model import AdditiveModel
 from .._additive.strengths import marginal_strengths
-from .._additive.tables import fit_tables
+from .._additive.tables import ROWS_IN_A_CELL, fit_tables
 from .._model.screened import ScreenedPairs
 from .rows import TrainingSet
 from .sampling import sample_rows
@@ -26,8 +26,8 @@ _MOST_SCORES = 2**22  # rows times classes, of which each takes about 100 bytes
 # Backfitting costs rows times functions, and a function is one term for one score. This budget is
 # about half a second. Past so many rows the trees cost more too, and the functions become no fewer.
 _BUDGET, _BUDGETED_ROWS = 2**25, 2**14
-# So many terms are fitted and screened whatever the budget, and searched for fine tables. That
-# costs their square, so a table with fewer rows than that searches fewer.
+# So many terms are fitted, screened and searched for fine tables whatever the budget. More find
+# the pairs of fainter columns, and the search costs their square.
 STRONGEST_TERMS = 32
 
 
@@ -124,7 +124,7 @@ def _candidates(
 
     squares = np.add.reduceat(np.square(effects.fit.values).sum(axis=(0, 2)), terms.starts[:-1])
     strongest = np.argsort(-squares / np.diff(terms.starts), kind="stable")
-    n_searched = min(len(data.target) // STRONGEST_TERMS, STRONGEST_TERMS)
+    n_searched = min(len(data.target) // ROWS_IN_A_CELL, STRONGEST_TERMS)  # few rows show few pairs
     chosen = strongest[usable[strongest]][:n_searched]
     left, right = (np.isin(terms.sources(encoding)[chosen], sides[at]) for at in (0, -1))
     allowed = np.outer(left, right) | np.outer(right, left) | np.eye(len(chosen), dtype=bool)

@@ -150,8 +150,7 @@ class _Judge:
             if self.additive is not None:
                 scores += self.additive
             residuals = loss.derivatives(y, scores)[0] * self.weights
-            inflation = np.mean([design_effect(self.target.groups, each) for each in residuals])
-            self.weights = self.weights / np.float32(inflation)
+            self.weights = self.weights / np.float32(design_effect(self.target.groups, residuals))
 
     def _losses(self, scores: NDArray[np.floating]) -> NDArray[np.float32]:
         """Each row's weighted loss."""

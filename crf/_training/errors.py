@@ -121,7 +121,7 @@ def _fit_additive(
     folds = target.folds(N_FOLDS, np.random.default_rng([SEED, 3]))
     fit = backfit(binned.terms, binned.codes, target, rows.weights, folds)
     model = AdditiveModel(binned.terms, fit.mean_values(), fit.intercepts + fit.start)
-    return model, fit.out_of_fold()[:, 0].astype(np.float64) + fit.start
+    return model, fit.out_of_fold()[0].astype(np.float64)
 
 
 def _shapes(

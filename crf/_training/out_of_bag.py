@@ -33,7 +33,7 @@ def out_of_bag_outputs(
     scores = None
     if effects and model.additive:  # that saw no row outside the sample of `effects`
         scores = model.additive.scores(data.encoding.categories, data.table, data.matrix)
-        scores[effects.rows] = effects.fit.out_of_fold()
+        scores[effects.rows] = effects.fit.effects().T
         if model.stacking and len(model.stacking.class_factors):
             scores[effects.rows] *= model.stacking.class_factors
     if model.stacking:

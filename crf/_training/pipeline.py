@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,23 +88,23 @@ def _fit(
         screened = screen_pairs(effects, sides, n_screened, share)
     if effects and is_shrunk and settings.main_effects:
         additive = add_pair_tables(effects, screened, sides, settings.pair_tables)
-    if effects and is_shrunk:
+    if effects and is_shrunk and settings.split == "line":
         favoured = favour(effects, screened, additive)
     if additive is None:
         effects = None
 
     # 5. Choose the shrinkage and the stacking weights on validation trees.
     sample, plan = plan_trees(settings, data, space, screened, seed)
-    lists = FeatureLists(data.encoding, space)
+    lists = cache(lambda: FeatureLists(data.encoding, space))  # plain trees need none
     unshrunk = for_shrunk_trees(plan, settings, data, None)
 
     def plan_without(fold: int) -> TreePlan:
-        return with_favoured(unshrunk, favoured[fold], lists)
+        return with_favoured(unshrunk, favoured[fold], lists())
 
     choice = choose_stacking(settings.smoothing, data, sample, plan_without, effects)
     if choice.stacking:
         plan = for_shrunk_trees(plan, settings, data, choice.stacking)
-        plan = with_favoured(plan, favoured[-1], lists)
+        plan = with_favoured(plan, favoured[-1], lists())
         if additive and len(choice.stacking.class_factors):
             additive.scale(choice.stacking.class_factors)
     else:

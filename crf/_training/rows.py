@@ -53,6 +53,8 @@ class TrainingSet(Rows):
             table=self.table.take(rows),
             target=self.target.take(rows),
             weights=self.weights[rows] * factors,
+            tree_weights=self.tree_weights[rows] * factors,
+            copies=self.copies[rows] if len(self.copies) else self.copies,
             folds=self.folds[rows],
             matrix=self.matrix[rows],
         )

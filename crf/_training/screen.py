@@ -59,8 +59,7 @@ def screen_pairs(
     effects: MainEffects, sides: list[NDArray[np.int32]], n_rows: int, share: float
 ) -> ScreenedPairs | None:
     """The strongest pairs that interact significantly; None if none do."""
-    data, fit = effects.data, effects.fit
-    scores = fit.out_of_fold().T + fit.start[:, None]
+    data, scores = effects.data, effects.fit.out_of_fold()
     rows, factors = sample_rows(data.target, data.weights, scores, n_rows)
     binned, terms = effects.all_binned, effects.all_binned.terms
     by_strength = np.argsort(-effects.strengths[-1], kind="stable")

@@ -74,8 +74,7 @@ def rows_to_hold_out(data: TrainingSet, effects: MainEffects | None) -> HeldOut:
     rows = np.concatenate(by_fold)
     additive = scores = None
     if effects:
-        additive = effects.fit.out_of_fold(rows).T
-        scores = additive + effects.fit.start[:, None]
+        additive, scores = effects.fit.effects(rows), effects.fit.out_of_fold(rows)
     some, factors = sample_rows(pool.target.take(rows), pool.weights[rows], scores, most)
     return HeldOut(
         numbers[rows[some]].astype(np.int32),

@@ -153,12 +153,7 @@ def test_requests_for_metadata_are_stored_and_copied_without_the_forest(rng):
     with sklearn.config_context(enable_metadata_routing=True):
         fitted = regressor().set_fit_request(groups=True).fit(X, X[:, 0])
     small, trusted = fitted.without_importances(), ["crf.CompositeRandomForestRegressor"]
-    record = fitted._model.forest.tally.logged_bytes
-    assert (
-        2 * len(pickle.dumps(small))
-        < record
-        <= len(pickle.dumps(fitted)) - len(pickle.dumps(small))
-    )
+    assert len(pickle.dumps(small)) < len(pickle.dumps(fitted)) / 5
     reopened = skops.io.loads(skops.io.dumps(small), trusted)
     original = weakref.ref(fitted._model)
     del fitted

@@ -285,8 +285,7 @@ def test_a_copy_without_importances_is_small_and_predicts_the_same(rng):
     X = rng.normal(size=(100, 2000))
     fitted = regressor().fit(X, X[:, 0])
     stored = pickle.dumps(fitted.without_importances())
-    record = fitted._model.forest.tally.logged_bytes
-    assert 2 * len(stored) < record <= len(pickle.dumps(fitted)) - len(stored)
+    assert len(stored) < len(pickle.dumps(fitted)) / 5
     assert_array_equal(pickle.loads(stored).predict(X), fitted.predict(X))
     with pytest.raises(ValueError, match="without_importances"):
         _ = pickle.loads(stored).pair_importances_
