@@ -30,7 +30,8 @@ from .scales import column_scales
 _CHUNK_CELLS = 2**20
 _PADDING = KERNEL_LANES - 1  # the kernel reads that many columns past a pair's own
 _FEWEST_PADDED_SLOTS = 64  # with fewer, pairs are too few to be drawn in runs (sampler.pyx)
-_DRAWS_PER_INDICATOR = (3, 7)  # how much oftener a number is drawn than its being missing
+# How much oftener a number is drawn than its being missing. More slights gaps that tell.
+_DRAWS_PER_INDICATOR = 5
 
 
 @dataclass
@@ -139,9 +140,8 @@ class Encoding:
         for calendar, parts in self.calendar_features():
             for slot in np.flatnonzero(self.order == calendar.column).tolist():
                 features[slot] += parts
-        repeats = np.clip(1 / self.missing_shares, *_DRAWS_PER_INDICATOR).astype(int).tolist()
-        for (slot, indicator), n in zip(self.missing_indicators().items(), repeats, strict=True):
-            features[slot] = features[slot] * n + [indicator]
+        for slot, indicator in self.missing_indicators().items():
+            features[slot] = features[slot] * _DRAWS_PER_INDICATOR + [indicator]
         for each, start in self.text_features():
             for slot in np.flatnonzero(self.order == each.column).tolist():
                 features[slot] = [start + feature for feature in each.choices()] or features[slot]
