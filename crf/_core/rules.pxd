@@ -25,7 +25,7 @@ cdef class Rules:
         vector[float] step_values
         Cutter cutter
         vector[int8_t] signs  # of the constraint on each column of the matrix; empty with none
-        int64_t min_leaf, n_quick_draws
+        int64_t min_leaf
         float best  # the winner's separability
         float best_trace
         int64_t winner, runner_up, n_proposals, first_column

@@ -15,9 +15,6 @@ from .vector cimport LANES, BlockScores, Cloud
 
 # Candidates to try, best first, before falling back on single columns.
 cdef int64_t MOST_TRIES = 8
-# A quick node draws LANES pairs, and twice if a scored node has more candidates than this. With a
-# lower number its lines are purer, and take longer.
-cdef int64_t CANDIDATES_FOR_ONE_DRAW = 32
 # Each byte is a line's offset from the split point, which is at 127.5. These keep to the middle
 # quarter of that range.
 cdef uint64_t NEAR_BITS = 0x3F3F3F3F3F3F3F3FULL, NEAR_START = 0x6060606060606060ULL
@@ -37,27 +34,21 @@ cdef class Rules:
         self.columns = columns
         self.exact_cuts = exact_cuts
         self.signs = signs
-        self.n_quick_draws = 1 + (scorer.sampler.n_candidates > CANDIDATES_FOR_ONE_DRAW)
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil:
         """The purest of some lines, each in a random pair's plane; false if none is allowed."""
         cdef const Cloud* cloud = &self.scorer.cloud
         cdef int32_t columns[2 * LANES]
         cdef int32_t row, chosen = 0
-        cdef Line line, best
         self.scorer.sample(node, 0, random)
-        best.purity = -1
-        for _ in range(self.n_quick_draws):
-            if node.n_segments > 2:  # the lines aim at the class of a random row
-                row, chosen = node.start + random_below(random, node.stop - node.start), 0
-                while node.segments[chosen].stop <= row:
-                    chosen += 1
-            self.scorer.sampler.draw_favoured(random, columns)
-            line = self.scorer.kernel.quick_line(
-                cloud, self.pack(columns), columns, chosen, random_bits(random), self.min_leaf
-            )
-            if line.purity > best.purity:
-                best = line
+        if node.n_segments > 2:  # the lines aim at the class of a random row
+            row = node.start + random_below(random, node.stop - node.start)
+            while node.segments[chosen].stop <= row:
+                chosen += 1
+        self.scorer.sampler.draw_favoured(random, columns)
+        cdef Line best = self.scorer.kernel.quick_line(
+            cloud, self.pack(columns), columns, chosen, random_bits(random), self.min_leaf
+        )
         if best.purity < 0:
             return 0
         self.tidy(&best)
