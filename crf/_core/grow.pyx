@@ -16,7 +16,7 @@ from .vector cimport LANES, Ground, Node, Parted
 # Credit for a gain is discounted by its share beyond that, squared. More takes more from columns of
 # noise, and from those that matter only in small nodes.
 cdef double GAIN_BY_CHANCE = 8
-# In a node that takes a quick line. More are faster, and less accurate.
+# In a node that takes a quick line. That reads all rows, so in a larger node it saves no time.
 cdef int32_t MOST_QUICK_ROWS = 256
 # On a sparse matrix, only the first levels draw random pairs, for the sake of the importances. More
 # would steady those, but these already take as long as the rest of the tree.

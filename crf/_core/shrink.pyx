@@ -15,6 +15,8 @@ from .vector cimport Node
 # A class's share is never taken below this part of its share in the whole table.
 SHARE_FLOOR = 0.1
 # A leaf lists at most this many classes, and none whose log-odds it moves by less than FAINT.
+# Without the first a model of 150 classes has four times the entries, and without the second one of
+# 26 clean classes takes three times the space.
 cdef size_t MOST_ENTRIES = 16
 cdef float FAINT = 0.01
 

@@ -20,7 +20,7 @@ class Cutter {
     static constexpr float REACH = 2.5f;  // of the bins, in standard deviations on each side
 
     // Of the impurity, which a cut between classes must remove at least. Exact cuts of less plain
-    // rules cost the clean suite 0.3 points, since all trees then cut alike.
+    // rules slow a large fit and score no better, since all trees then cut alike.
     static constexpr double LEAST_REMOVED = 0.9;
     // Of what a slope explains, which a cut of a number must reach. Less searches more nodes in vain.
     static constexpr double STEP_SHARE = 0.95;
