@@ -78,7 +78,9 @@ def marginal_strengths(
 
 
 def _mean(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.einsum("ij,i->j", columns, weights) / weights.sum()
+    """Summed in float64. In float32 the rounding of many rows would pass for a flag's parabola."""
+    totals = np.einsum("ij,i->j", columns, weights, dtype=np.float64)
+    return (totals / weights.sum(dtype=np.float64)).astype(np.float32)
 
 
 def _standardise(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:

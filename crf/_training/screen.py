@@ -41,8 +41,8 @@ def screen_size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, 
     """The rows to screen, and the share of the columns.
 
     "auto" spends an eighth of the trees' time, or up to all of it to have enough rows. Where that
-    is too little, a pair of two weak columns would mostly be missed anyway. So the share of the
-    columns falls fast, and a very wide table pays little.
+    is too little, the share of the columns falls fast, so that a very wide table pays little. But
+    it never falls below what ten small costs afford.
     """
     if not wanted:
         return 0, 0.0
@@ -52,7 +52,8 @@ def screen_size(wanted: str | bool, n_pairs: int, target: Target) -> tuple[int, 
     n_tests = n_pairs * max(min(target.n_classes, _MOST_CLASSES) - 1, 1)
     budget = _TREES_COST * len(target) * math.sqrt(n_pairs) + _SMALL_COST
     n_rows = min(max(int(budget / 8 / n_tests - _PAIR_COST), _ENOUGH_ROWS), n_rows)
-    return n_rows, min(budget / (n_tests * (n_rows + _PAIR_COST)), 1.0) ** 4
+    cost = n_tests * (n_rows + _PAIR_COST)
+    return n_rows, min(max((budget / cost) ** 4, math.sqrt(10 * _SMALL_COST / cost)), 1.0)
 
 
 def screen_pairs(

@@ -104,3 +104,11 @@ def test_a_sample_keeps_the_rows_that_matter_and_weighs_back_to_the_whole(rng):
     classes = np.where(np.arange(100_000) < 40, 2, rng.integers(2, size=100_000)).astype(np.int32)
     rows, factors = sample_rows(Target.of_classes(classes, 3), np.ones(100_000, "f4"), None, 3000)
     assert_allclose(np.bincount(classes[rows], factors), np.bincount(classes), rtol=0.08)
+
+
+def test_flags_of_noise_have_no_strength_among_many_rows(rng):
+    n_rows = 200_000
+    flags = (rng.random((n_rows, 12)) < np.linspace(0.02, 0.5, 12)).astype("f4") * 1.7
+    by_row = np.ones(n_rows, "f4"), np.arange(n_rows, dtype="i4") % 4
+    target = Target.of_classes(rng.integers(2, size=n_rows, dtype="i4"), 2)
+    assert marginal_strengths(flags, np.arange(12), [], target, *by_row, 1).max() < 15

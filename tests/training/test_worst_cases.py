@@ -218,3 +218,9 @@ def test_a_warm_start_keeps_the_steps_and_the_segments():
     begun = pickle.loads(pickle.dumps(regressor(3, warm_start=True).fit(task.X, task.y)))
     guess = begun.set_params(n_estimators=6).fit(task.X, task.y).predict(task.X_new)
     assert r2_score(whole.predict(task.X_new), guess) > 1 - 1e-9
+
+
+def test_a_small_table_just_past_the_screens_budget_keeps_its_pair(rng):
+    X = rng.normal(size=(500, 850))
+    model = forest(1).fit(X, X[:, 3] * X[:, 700] > 0)._model
+    assert sorted(model.screened.columns(model.encoding)[0]) == [3, 700]
