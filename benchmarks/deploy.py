@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from crf import CompositeRandomForestRegressor
 from crf.export import onnx_inputs, to_onnx
 
-from . import dated, real_tables, tables
+from . import real_tables, tables
 from .measure import seconds
 from .real import prepare
 
@@ -97,28 +97,6 @@ def zeros(_: Path, seed: int) -> None:
     tables.show(pd.DataFrame(rows).T, 3)
 
 
-def later_rows(_: Path, seed: int) -> None:
-    """How many of a series' last rows the 90% intervals cover, in each way of fitting."""
-    rows = {}
-    for name, (X, y) in dated.series().items():
-        n_early, n_fitted = len(y) * 6 // 10, len(y) * 8 // 10
-        weeks = (X["when"] - X["when"].min()).dt.days // 7
-        forest, found = CompositeRandomForestRegressor(random_state=seed), {}
-        for way, groups in ("as they come", None), ("grouped by week", weeks[:n_fitted]):
-            forest.fit(X[:n_fitted], y[:n_fitted], groups=groups)
-            low, high = forest.predict_quantiles(X[n_fitted:], _ENDS).T
-            found[way] = np.mean((low <= y[n_fitted:]) & (y[n_fitted:] <= high))
-        # The margin that a fit on the first rows would have needed on the next ones.
-        forest.fit(X[:n_early], y[:n_early])
-        low, high = forest.predict_quantiles(X[n_early:n_fitted], _ENDS).T
-        later = y[n_early:n_fitted]
-        margin = np.quantile(np.maximum(low - later, later - high), 0.9)
-        low, high = forest.fit(X[:n_fitted], y[:n_fitted]).predict_quantiles(X[n_fitted:], _ENDS).T
-        is_covered = (low - margin <= y[n_fitted:]) & (y[n_fitted:] <= high + margin)
-        rows[name] = found | {"with a back-test's margin": np.mean(is_covered)}
-    tables.show(pd.DataFrame(rows).T, 3)
-
-
 def constraints(_: Path, seed: int) -> None:
     """The three numeric columns that correlate most with the class keep that direction."""
     rows = {}
@@ -168,4 +146,4 @@ def _summarise(rows: dict[str, dict[str, float]]) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        tables.main(__doc__, intervals, zeros, later_rows, constraints, export)
+        tables.main(__doc__, intervals, zeros, constraints, export)

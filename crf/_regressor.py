@@ -248,7 +248,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The predictions, which lie within the range of the training targets.
+            The predictions, which lie within the range of the training targets. Only a row past
+            the training dates may leave it.
         """
         return self._fitted().outputs(self._read(X), self.n_jobs)[:, 0]
 
@@ -278,7 +279,8 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         """Give the values that each row's target falls below with these chances.
 
         They come from the errors on rows that the fit held out. Their size and shape vary from row
-        to row, and a value that many rows share, such as 0, has a chance of its own.
+        to row, and a value that many rows share, such as 0, has a chance of its own. Past the
+        training dates they widen with the horizon, by the errors of back-tests.
 
         Parameters
         ----------
@@ -293,7 +295,7 @@ class CompositeRandomForestRegressor(RegressorMixin, BaseCompositeForest):
         Returns
         -------
         ndarray of shape (n_samples, n_quantiles)
-            They never cross, and lie within the range of the training targets.
+            They never cross, and keep to the same range as `predict`.
         """
         model, levels = self._fitted(), np.atleast_1d(quantiles)
         if (

@@ -56,6 +56,13 @@ class FoldedFit:
         rows = np.arange(len(self.folds)) if rows is None else rows
         return self.scores.reshape(len(self.scores), -1).take(rows * N_FOLDS + self.folds[rows], 1)
 
+    def curve(self, terms: Terms, term: int, codes: NDArray[np.uint16]) -> NDArray[np.float64]:
+        """Of shape (scores, rows): one curve's part of those effects."""
+        values = self.values[:, terms.starts[term] : terms.starts[term + 1]]
+        below = np.minimum(codes // curves.N_STEPS, values.shape[1] - 2)
+        low, high = values[:, below, self.folds], values[:, below + 1, self.folds]
+        return low + (high - low) * (codes / curves.N_STEPS - below)
+
     def out_of_fold(self, rows: NDArray[np.integer] | None = None) -> NDArray[np.float32]:
         """The same with the start: whole scores, as a loss takes them."""
         return self.effects(rows) + self.start[:, None]
@@ -70,11 +77,17 @@ def backfit(
     n_sweeps: int = SWEEPS,
     own_dispersion: Callable[[Target, Floats, Floats], float] | None = None,
     n_jobs: int | None = 1,
+    left_out: NDArray[np.bool_] | None = None,
 ) -> FoldedFit:
-    """`codes` is (terms, rows). A row whose fold is -1 takes part in all four fits."""
+    """`codes` is (terms, rows). A row whose fold is -1 takes part in all four fits.
+
+    `left_out` may name more fits that lack each row, but not the one after its fold's.
+    """
+    if left_out is None:
+        left_out = folds[:, None] == np.arange(N_FOLDS)
     loss, n_scores, n_rows = target.loss, target.loss.n_scores, len(target)
     y = np.repeat(target.values[:, None], N_FOLDS, axis=1)
-    by_fold = weights[:, None] * (folds[:, None] != np.arange(N_FOLDS))  # 0 where it is left out
+    by_fold = weights[:, None] * ~left_out
     seen = np.arange(n_rows) * N_FOLDS + (folds + 1) % N_FOLDS  # each row, in a fit that has it
     is_dispersed = loss.has_dispersion or target.groups is not None or np.ptp(weights) > 0
     measure, knots = own_dispersion or dispersion, terms.standard_knots()

@@ -52,7 +52,7 @@ class Binned:
         even = np.linspace(0, 1, int(np.clip(len(matrix) ** power, *_KNOTS)))
         levels = _TAIL + (1 - 2 * _TAIL) * (even + np.sin(even * np.pi / 2) ** 2) / 2
         levels = np.concatenate([[0], levels, [1]])
-        indicators = encoding.missing_indicators()
+        indicators, times = encoding.missing_indicators(), encoding.time_slots()
 
         def place_knots(some: NDArray[np.intp]) -> list[tuple[NDArray[np.float32], int]]:
             block = np.ascontiguousarray(matrix.take(some, axis=1).T)
@@ -60,7 +60,8 @@ class Binned:
             for feature, values in zip(some.tolist(), block, strict=True):
                 if feature in indicators:  # the median that stands for a missing value is no data
                     values = values[matrix[:, indicators[feature]] == 0]
-                found.append(_knots(values, levels))
+                # Later rows keep a date's last level, which its very last rows must not set alone.
+                found.append(_knots(values, levels[:-1] if feature in times else levels))
             return found
 
         step = max(1, BLOCK_CELLS // len(matrix))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from importlib import import_module
 from numbers import Real
@@ -21,7 +22,7 @@ from .measurements import check_text
 from .selection import read_categorical
 from .sources import Source, frame_sources
 from .table import Labels, Layout, Table, Text, check_dense_size
-from .times import DURATION, describe, is_time_type, read_cell
+from .times import DURATION, NAMELESS, UnreadableError, describe, is_time_type, read_cell
 
 MAX_ROWS = 2**31 - 32  # rows are int32, and the walk reads a few places past the last
 
@@ -68,13 +69,13 @@ class Opened:
             if source.is_numeric and not is_listed:
                 table.numbers[:, column] = source.numbers()
                 continue
-            if not is_listed and (typed := source.typed_times()):
-                table.numbers[:, column], table.clocks[column] = typed
+            if not is_listed and (typed := _typed_times(source, table.name(column))):
+                _store_first_times(table, column, *typed)
                 continue
             text = source.text()
             kinds = set(map(type, text.values)) - {type(None)}
             if not is_listed and any(map(is_time_type, kinds)):
-                table.numbers[:, column], table.clocks[column] = _times(text, table.name(column))
+                _store_first_times(table, column, *_times(text, table.name(column)))
                 continue
             declared = is_listed or (source.is_categorical and listed is None)
             if not kinds or (not declared and all(map(_is_number_type, kinds))):
@@ -175,7 +176,9 @@ def check_index(X: Any, **by_row: Any) -> None:
 
 
 def _as_array(X: Any) -> Any:
-    if isinstance(X, np.ma.MaskedArray):
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "mM":
+        X = X.filled(X.dtype.type("NaT"))
+    elif isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
     if type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf":
         return X
@@ -184,7 +187,8 @@ def _as_array(X: Any) -> Any:
         array = array.copy()
         array.sum_duplicates()
     if isinstance(X, list | tuple) and array.dtype.kind not in "biuf":
-        return np.array(X, dtype=object)  # or NumPy turns the numbers beside text into text
+        # Cell by cell, or NumPy turns the numbers beside text into text, and times into numbers.
+        return np.array(list(map(list, X)), dtype=object)
     return array
 
 
@@ -211,12 +215,26 @@ def _store_numbers(table: Table, column: int, text: Text) -> None:
         raise ValueError(f"Column {table.name(column)!r} must hold numbers: {error}.") from None
 
 
+@contextmanager
+def _naming(name: str | int) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableError as error:
+        raise ValueError(f"Column {name!r} {error}.") from None
+
+
+def _typed_times(source: Source, name: str | int) -> tuple[NDArray[np.float64], str] | None:
+    with _naming(name):
+        return source.typed_times()
+
+
 def _times(text: Text, name: str | int) -> tuple[NDArray[np.float64], str]:
     """The seconds and the clock of a column of Python's objects. With no cell, the clock is ""."""
     seconds, clocks = np.full(len(text.values), np.nan), set()
     for at, cell in enumerate(text.values):
         if is_time_type(type(cell)):
-            seconds[at], clock = read_cell(cell)
+            with _naming(name):
+                seconds[at], clock = read_cell(cell)
             clocks.add(clock)
         elif meaning(spelling(cell)) is not None:
             raise ValueError(
@@ -229,10 +247,19 @@ def _times(text: Text, name: str | int) -> tuple[NDArray[np.float64], str]:
     return seconds[text.codes], "+0000" if len(clocks) > 1 else "".join(clocks)
 
 
+def _store_first_times(table: Table, column: int, seconds: NDArray[np.float64], clock: str) -> None:
+    if clock == NAMELESS:
+        raise ValueError(
+            f"Column {table.name(column)!r} has a time zone with no standard name, so its calendar "
+            "cannot be stored. Name the zone, as with pandas' dt.tz_convert('Europe/Oslo')."
+        )
+    table.numbers[:, column], table.clocks[column] = seconds, clock
+
+
 def _store_later_times(table: Table, column: int, source: Source) -> None:
     """Dates of any zone count from one moment, so they are then read on training's clock."""
     name, expected = table.name(column), describe(table.clocks[column])
-    table.numbers[:, column], clock = source.typed_times() or _times(source.text(), name)
+    table.numbers[:, column], clock = _typed_times(source, name) or _times(source.text(), name)
     if clock and describe(clock) != expected:
         cure = "" if DURATION in (clock, table.clocks[column]) else " See pandas' dt.tz_localize."
         raise ValueError(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .cells import is_missing
 from .table import Text
-from .times import read_cell, seconds_of_array
+from .times import DURATION, LOCAL, clock_of, seconds_of_array
 
 _FEWEST_TO_FACTORIZE = 100  # rows; pandas is faster on many, but slow to start
 
@@ -59,9 +59,10 @@ class Source:
             array = series.to_numpy()
         if array.dtype.kind not in "mM" or np.isnat(array).all():
             return None
-        has_zone = getattr(series.dtype, "time_zone", None)
-        first = series.drop_nulls().item(0) if has_zone else array[0]
-        return seconds_of_array(array), read_cell(first)[1]
+        # Only pandas' own dtype has the zone itself; narwhals gives its text.
+        zone = getattr(self.values.dtype, "tz", None) or getattr(series.dtype, "time_zone", None)
+        clock = LOCAL if array.dtype.kind == "M" else DURATION
+        return seconds_of_array(array), clock_of(zone) if zone else clock
 
     def text(self) -> Text:
         """The distinct cells, and each row's place among them."""
@@ -106,6 +107,9 @@ class Source:
                 cells = list(dict.fromkeys(rows))
             except TypeError:  # such as lists, which are refused by their type
                 return Text(np.arange(len(rows)), rows)
+            # The two moments of the autumn's repeated hour count as equal, but for their `fold`.
+            if any(getattr(cell, "tzinfo", None) for cell in cells):
+                return Text(np.arange(len(rows)), [None if is_missing(c) else c for c in rows])
             places = {cell: place for place, cell in enumerate(cells)}
             codes = np.fromiter(map(places.__getitem__, rows), np.intp, len(rows))
         cells = [None if type(cell) is not str and is_missing(cell) else cell for cell in cells]

@@ -101,8 +101,8 @@ class TargetScale:
     centre: float
     spread: float
     shift: float
-    low: float
-    high: float
+    low: Any  # a float, or one for each of some rows
+    high: Any
     criterion: str
 
     @property
@@ -334,7 +334,9 @@ def _cells(source: Source) -> NDArray[Any]:
         return np.asarray(source.values)
     text = source.text()
     if all(isinstance(value, Real | np.bool_) for value in text.values):
-        return np.array(text.values)[text.codes]
+        plain = np.array(text.values)
+        if plain.tolist() == text.values:  # whole numbers past 2**63 would be rounded
+            return plain[text.codes]
     return _objects(text.values)[text.codes]
 
 

@@ -6,7 +6,7 @@ day. For dates, which count from 1970, it is `LOCAL` or else the name of their t
 
 from __future__ import annotations
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -14,9 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 DURATION, LOCAL = "duration", "local"
+NAMELESS = (
+    "nameless"  # a zone whose rules could not be stored, so that only later tables may have it
+)
 # The parts of a date. The day of the year follows the seasons, and month by day finds holidays.
 CALENDAR = ("hour", "weekday", "month", "day", "day_of_year")
 DAY = 86_400
+CYCLES = DAY * np.array([1, 7, 365, 31, 365])  # of those parts, in seconds
+_IN_A_SECOND = {unit: 1000**at for at, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])}
 _PYTHONS_DATES = np.array([-62_135_596_800, 253_402_300_799])  # the years 1 to 9999
 _IN_ANY_ZONE = _PYTHONS_DATES + np.array([16, -16]) * 3600
 
@@ -28,10 +33,20 @@ def is_time_type(kind: type) -> bool:
     return issubclass(kind, types) or kind.__name__ == "Period"
 
 
+class UnreadableError(ValueError):
+    """Its message says what a column holds, and follows that column's name."""
+
+
 def seconds_of_array(values: Any) -> Seconds:
     """Whole seconds and their fraction are taken apart, so that every unit rounds alike."""
-    whole = values.astype(f"{values.dtype.kind}8[s]")
-    return whole.astype(np.int64) + (values - whole) / np.timedelta64(1, "s")  # NaT gives NaN
+    unit, count = np.datetime_data(values.dtype)
+    if values.dtype.kind == "m" and unit in ("M", "Y") and not np.isnat(values).all():
+        raise UnreadableError("holds months or years, whose length varies. Convert them to numbers")
+    if unit not in _IN_A_SECOND:
+        values, unit, count = values.astype(f"{values.dtype.kind}8[s]"), "s", 1
+    # In integers, since NumPy's own conversion wraps round at the earliest date of a unit.
+    whole, rest = np.divmod(values.astype(np.int64) * count, _IN_A_SECOND[unit])
+    return np.where(np.isnat(values), np.nan, whole + rest / _IN_A_SECOND[unit])
 
 
 def read_cell(cell: Any) -> tuple[float, str]:
@@ -48,11 +63,18 @@ def read_cell(cell: Any) -> tuple[float, str]:
     elif cell.tzinfo is None:
         length, clock = cell - datetime(1970, 1, 1), LOCAL
     else:
-        length = cell - datetime(1970, 1, 1, tzinfo=UTC)
-        named = getattr(cell.tzinfo, "key", None) or getattr(cell.tzinfo, "zone", None)
-        clock = named or cell.strftime("%z")
+        length, clock = cell - datetime(1970, 1, 1, tzinfo=UTC), clock_of(cell.tzinfo)
     nanoseconds = 1000 * length.microseconds + getattr(length, "nanoseconds", 0)
     return length.days * DAY + length.seconds + nanoseconds / 1e9, clock
+
+
+def clock_of(zone: Any) -> str:
+    """A time zone's name, or else its offset if that never changes. Arrow's zones are strings."""
+    name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
+    if name:
+        return str(name).replace(":", "")
+    offset = zone.utcoffset(None)
+    return NAMELESS if offset is None else datetime.now(timezone(offset)).strftime("%z")
 
 
 def describe(clock: str) -> str:

@@ -1,32 +1,120 @@
-"""The features that a date has beside the time itself: its hour, weekday and place in the year."""
+"""What training shows of a date: the span of its rows, and the cycles that repeat within it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._data.table import Table
+from .._data.times import CYCLES, Seconds, calendar
+
+# The span must hold a cycle so many times, or its parts would only stand in for the time itself.
+# More would lose the seasons of more tables, and fewer would tell them from a trend by fewer rows.
+_FEWEST_CYCLES = 1.1
+_MOST_STRAYS = 0.02  # of the different dates, at each end. More could disown a real batch of rows.
+
+
+@dataclass
+class Span:
+    """A date's first and last moment in training, in seconds.
+
+    A *stray* lies farther from the other dates than they reach, as a mark such as 1970 or 9999
+    does. It is no part of the span, and a row that has it is never a later one.
+    """
+
+    start: float
+    end: float
+    strays: Seconds
+
+    @classmethod
+    def learn(cls, seconds: Seconds) -> Span:
+        dates = np.unique(seconds[~np.isnan(seconds)])
+        if not len(dates):
+            return cls(-math.inf, math.inf, dates)
+        n_outer = math.ceil(_MOST_STRAYS * len(dates))
+        is_stray = np.zeros(len(dates), bool)
+        if len(inner := dates[n_outer:-n_outer]) > 2:
+            is_stray = np.abs(dates - dates.clip(inner[0], inner[-1])) > np.ptp(inner)
+        start, end = dates[~is_stray][[0, -1]].tolist()
+        return cls(start, end, dates[dates > end])
+
+    @property
+    def length(self) -> float:
+        return self.end - self.start
+
+    def is_later(self, seconds: Seconds) -> NDArray[np.bool_]:
+        later = seconds > self.end
+        return later & ~np.isin(seconds, self.strays) if len(self.strays) else later
+
+    def places(self, seconds: Seconds) -> Seconds:
+        """From 0 at the start to 1 at the end, and level beyond. A missing date is midway."""
+        return np.where(np.isnan(seconds), 0.5, ((seconds - self.start) / self.length).clip(0, 1))
+
+    def horizons(self, seconds: Seconds) -> Seconds:
+        """How far each row is past the end, in lengths of the span; 0 unless it is later."""
+        return np.where(self.is_later(seconds), (seconds - self.end) / self.length, 0)
 
 
 @dataclass
 class Calendar:
-    """The parts of one column's calendar that varied in training, standardised."""
+    """One date's span, and the standardised parts of its calendar that the model may use."""
 
     column: int
+    span: Span
     parts: NDArray[np.int32]  # places in `CALENDAR`
     centres: NDArray[np.float64]
     factors: NDArray[np.float64]
+    longest_cycle: (
+        float  # that goes on past the end, in seconds; longer ones stay as they are there
+    )
 
     @classmethod
-    def learn(cls, table: Table, column: int) -> Calendar:
-        values = table.calendar(column)
-        known = values[~np.isnan(values[:, 0])]
-        parts = np.flatnonzero(np.any(known != known[:1], axis=0)).astype(np.int32)
-        return cls(column, parts, known[:, parts].mean(axis=0), 1 / known[:, parts].std(axis=0))
+    def learn(cls, table: Table, column: int, is_constrained: bool) -> Calendar:
+        values, span = table.calendar(column), Span.learn(table.column(column))
+        parts = varying_parts(values)
+        parts = parts[span.length >= _FEWEST_CYCLES * CYCLES[parts]]
+        # A few dates, such as a survey's waves, may each fall on a weekday of their own.
+        distinct = values[np.unique(table.column(column), return_index=True)[1]][:, parts] // 1
+        n_values = np.array([len(np.unique(each)) for each in distinct.T])
+        parts = parts[len(distinct) >= _FEWEST_CYCLES * n_values]
+        if is_constrained:  # neither a cycle nor a stray could keep the constraint
+            parts, span = parts[:0], replace(span, strays=span.strays[:0])
+        known = values[~np.isnan(values[:, 0])][:, parts]
+        centres, deviations = np.zeros((2, 0))
+        if len(parts):
+            centres, deviations = known.mean(axis=0), known.std(axis=0)
+        return cls(column, span, parts, centres, 1 / deviations, math.inf)
+
+    def reaching(self, table: Table) -> Calendar:
+        new = Span.learn(table.column(self.column))
+        return replace(self, span=new) if self.span.end < new.end < math.inf else self
 
     def encode(self, table: Table) -> NDArray[np.float64]:
         """A missing date stands at the centre."""
         values = table.calendar(self.column)[:, self.parts]
+        if self.stops.any():
+            is_later = self.span.is_later(table.numbers[:, self.column])
+            at_the_end = self.at_the_end(table.clocks[self.column])
+            values = np.where(np.outer(is_later, self.stops), at_the_end, values)
         return np.nan_to_num((values - self.centres) * self.factors)
+
+    @property
+    def cycles(self) -> list[float]:
+        """The lengths of those of its parts, from the longest, and then 0."""
+        return np.unique(np.append(0.0, CYCLES[self.parts]))[::-1].tolist()
+
+    @property
+    def stops(self) -> NDArray[np.bool_]:
+        """For each part, whether a later row keeps its value at the end of the span."""
+        return CYCLES[self.parts] > self.longest_cycle
+
+    def at_the_end(self, clock: str) -> NDArray[np.float64]:
+        return calendar(np.array([self.span.end]), clock)[0, self.parts]
+
+
+def varying_parts(values: NDArray[np.float64]) -> NDArray[np.int32]:
+    known = values[~np.isnan(values[:, 0])]
+    return np.flatnonzero(np.any(known != known[:1], axis=0)).astype(np.int32)

@@ -69,9 +69,8 @@ class Encoding:
         categories = map_in_threads(learn_text, text_columns, len(target), n_jobs)
         scales = column_scales(table, order, standardize)
         dated = set(table.date_columns)
-        # A constrained date has only its time, since no calendar could keep the constraint.
-        dates = [at for at in columns if at in dated and not (signs and signs[at])]
-        calendars = [Calendar.learn(table, column) for column in dates]
+        dates = [at for at in columns if at in dated]
+        calendars = [Calendar.learn(table, at, bool(signs and signs[at])) for at in dates]
         return cls(order, scales, missing_slots, shares[missing_slots], categories, calendars)
 
     @classmethod
@@ -107,6 +106,11 @@ class Encoding:
         for each in self.calendars:
             yield each, range(start, start + len(each.parts))
             start += len(each.parts)
+
+    def time_slots(self) -> set[int]:
+        """The slots that hold a date's time itself."""
+        columns = [each.column for each in self.calendars]
+        return set(np.flatnonzero(np.isin(self.order, columns)).tolist())
 
     def missing_indicators(self) -> dict[int, int]:
         """For each slot that had missing numbers, the feature that says which."""
@@ -147,6 +151,10 @@ class Encoding:
                 features[slot] = [start + feature for feature in each.choices()] or features[slot]
         return features
 
+    def reaching(self, table: Table) -> Encoding:
+        """With spans that reach the dates of `table`, so that new trees can learn those."""
+        return replace(self, calendars=[each.reaching(table) for each in self.calendars])
+
     def match(self, table: Table) -> Table:
         """`table` with its text in training's codes. This is where misspelt text is reported."""
         text = {
@@ -164,6 +172,10 @@ class Encoding:
     def _fill(self, table: Table, out: NDArray[np.float32]) -> None:
         """Encode some rows, which are few enough to stay in the cache."""
         n_slots, values = len(self.order), table.numbers
+        for calendar in self.calendars:  # a later row stands at the end of the span
+            if (is_later := calendar.span.is_later(values[:, calendar.column])).any():
+                values = values.copy()
+                values[is_later, calendar.column] = calendar.span.end
         if sparse.issparse(values):
             infinite = self._scale_sparse(values, out)
         else:

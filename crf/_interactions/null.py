@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from .._data.study import Study
 from .._data.table import Table
-from .._encoding.calendars import Calendar
+from .._encoding.calendars import varying_parts
 from .._losses import Binomial
 from .clustering import Clustering
 from .columns import Columns
@@ -128,7 +128,7 @@ class Null:
 
 def _with_calendars(table: Table) -> tuple[Table, dict[int, tuple[int, int]]]:
     """The table with the parts that vary, and each new column's date and place in `CALENDAR`."""
-    parts = [(at, int(p)) for at in table.date_columns for p in Calendar.learn(table, at).parts]
+    parts = [(at, int(p)) for at in table.date_columns for p in varying_parts(table.calendar(at))]
     if not parts:
         return table, {}
     numbers = np.column_stack([table.numbers, *(table.calendar(at)[:, p] for at, p in parts)])

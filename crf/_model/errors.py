@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import RegularGridInterpolator
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from .._additive.model import AdditiveModel
 from .._data.table import Table
@@ -15,6 +15,7 @@ from .._data.targets import TargetScale
 from .._encoding.categories import Categories
 
 Floats = NDArray[np.float64]
+Rows = tuple[list[Categories], Table, NDArray[np.float32]]  # the matrix is from `with_predictions`
 
 
 @dataclass
@@ -35,18 +36,24 @@ class ErrorModel:
     shapes: Floats  # (positions, levels): the errors' quantiles
     mean_exposure: float  # 0 if the model takes none
 
-    def quantiles(
-        self,
-        levels: Floats,
-        rows: tuple[list[Categories], Table, NDArray[np.float32]],
-        means: Floats,
-        scale: TargetScale,
-    ) -> Floats:
-        """Of shape (rows, levels), for rising levels. `means` are in standard units.
+    def sizes(self, rows: Rows) -> Floats:
+        """Of shape (rows, 1)."""
+        return np.exp(self.log_sizes.scores(*rows))
 
-        The matrix in `rows` is from `with_predictions`.
+    def half_width(self) -> float:
+        """Of the errors' usual 90% interval."""
+        low, high = np.interp([0.05, 0.95], self.levels, self.shapes.mean(axis=0))
+        return float(high - low) / 2
+
+    def quantiles(
+        self, levels: Floats, rows: Rows, means: Floats, doubts: Floats, scale: TargetScale
+    ) -> Floats:
+        """Of shape (rows, levels), for rising levels.
+
+        `means` and `doubts` are (rows, 1), in standard units. A later row's doubt is the half-width
+        of the 90% interval of one more error, which is logistic and independent of the usual one.
         """
-        sizes, chances = np.exp(self.log_sizes.scores(*rows)), np.zeros(means.shape)
+        chances = np.zeros(means.shape)
         positions = rows[2][:, -2:-1]
         if self.log_odds:
             positions = np.maximum(self.log_odds.scores(*rows), self.positions[0])
@@ -56,8 +63,14 @@ class ErrorModel:
         is_below, is_above = levels < first, levels > first + chances
         own_levels = (np.where(is_below, levels, levels - chances) / (1 - chances)).clip(0, 1)
         shape_at = RegularGridInterpolator((self.positions, self.levels), self.shapes)
-        errors = shape_at((positions.clip(*self.positions[[0, -1]]), own_levels))
-        out = scale.predictions(means + sizes * errors)
+        places, sizes = positions.clip(*self.positions[[0, -1]]), self.sizes(rows)
+        errors = sizes * shape_at((places, own_levels))
+        if doubts.any():
+            medians = sizes * shape_at((places, 0.5))
+            further = doubts * logit(own_levels.clip(1e-4, 1 - 1e-4)) / logit(0.95)
+            wider = medians + np.sign(further) * np.hypot(errors - medians, further)
+            errors = np.where(doubts > 0, wider, errors)
+        out = scale.predictions(means + errors)
         if self.log_odds:
             sides = np.minimum(out, self.common), np.maximum(out, self.common)
             out = np.select([is_below, is_above], sides, self.common)

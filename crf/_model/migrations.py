@@ -163,10 +163,12 @@ def _categories_3(old: State) -> State:
 
 
 def _from_4(state: State) -> State:
-    """Its trees favoured nothing. Format 5 also has a checksum, which `migrate` checks first."""
+    """Its trees favoured nothing, and no row was a later one. `migrate` checks the new checksum."""
     if "_model" not in state:
         return state
-    model = state["_model"] = state["_model"] | {"chances": np.zeros(0)}
+    model = state["_model"] = state["_model"] | {"chances": np.zeros(0), "trends": []}
+    endless = {"start": -np.inf, "end": np.inf, "strays": np.zeros(0), "longest_cycle": np.inf}
+    model["calendars"] = [each | endless for each in model["calendars"]]
     if model["smoothing"]:
         model["smoothing"] = model["smoothing"] | {"class_factors": np.zeros(0)}
     for name in "step", "segment":

@@ -25,6 +25,7 @@ from .favoured import Favoured
 from .forest import Forest
 from .screened import ScreenedPairs
 from .stacking import Stacking
+from .trends import Trend, add_trends, later_doubts, with_later_bounds
 
 _BLOCK_CELLS = 2**20  # a block of rows stays in the cache while every tree reads it
 
@@ -44,6 +45,7 @@ class Model:
     favoured: Favoured
     target_scale: TargetScale | None  # None for classes
     errors: list[ErrorModel]  # any first is for all rows, and any second is given their exposures
+    trends: list[Trend]
     asked: dict[str, Any]  # the settings that a warm start must repeat, where they are known
 
     @cached_property
@@ -101,7 +103,7 @@ class Model:
     def outputs(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """Each row's probabilities, or its number."""
         out = np.empty((table.shape[0], self.n_outputs))
-        return self.fill(out, lambda some: self.link(self.scores(some)), table, n_jobs)
+        return self.fill(out, lambda some: self.link(self.scores(some), some), table, n_jobs)
 
     def best_classes(self, table: Table, n_jobs: int | None) -> NDArray[np.intp]:
         """Each row's most probable class. Only a block's probabilities are held at a time."""
@@ -117,19 +119,21 @@ class Model:
     ) -> NDArray[np.float64]:
         """Of shape (rows, levels)."""
         out, order = np.empty((table.shape[0], len(levels))), np.argsort(levels)
-        errors, scale, relative = self.errors[0], self.target_scale, np.ones(len(out))
+        errors, relative = self.errors[0], np.ones(len(out))
         if exposures is not None:
             errors = self.errors[1]
             relative = exposures / errors.mean_exposure
 
         def work(rows: slice) -> None:
-            assert scale is not None
             some = table.take(rows)
-            matrix = self.encoding.matrix(some)
-            scores = self.scores(some, matrix)
-            columns = with_predictions(matrix, scores, relative[rows])
-            means, given = scale.standard(self.link(scores)), (self.encoding.categories, some)
-            out[rows, order] = errors.quantiles(levels[order], (*given, columns), means, scale)
+            matrix, scale = self.encoding.matrix(some), self.scale_of(some)
+            scores, categories = self.scores(some, matrix), self.encoding.categories
+            given = categories, some, with_predictions(matrix, scores, relative[rows])
+            doubts = later_doubts(self.trends, some)
+            if doubts.any():  # in the sizes of the first model, which knows of no exposures
+                doubts *= self.errors[0].sizes(given)
+            means = scale.standard(self.link(scores, some))
+            out[rows, order] = errors.quantiles(levels[order], given, means, doubts, scale)
 
         for_row_blocks(work, len(out), self.block_rows(), n_jobs)
         return out
@@ -161,20 +165,34 @@ class Model:
             effects = self.additive
             scores = effects.scores(self.encoding.categories, table, matrix) if effects else None
             self.stacking.finish(out, scores)
+        add_trends(self.trends, table, out)
         return out
 
-    def link(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Turn scores into probabilities, or into the target's units. They may be overwritten."""
+    def link(self, scores: NDArray[np.float64], table: Table | None = None) -> NDArray[np.float64]:
+        """Turn scores into probabilities, or into the target's units. They may be overwritten.
+
+        Without their `table`, no rows count as later ones.
+        """
         if self.stacking:
             scores = self.loss.outputs(scores)
         elif not self.target_scale:
             scores /= scores.sum(axis=1, keepdims=True)
-        return self.target_scale.predictions(scores) if self.target_scale else scores
+        return self.scale_of(table).predictions(scores) if self.target_scale else scores
+
+    def scale_of(self, table: Table | None) -> TargetScale:
+        """A regressor's, with the bounds of these rows."""
+        assert self.target_scale is not None
+        if table is None:
+            return self.target_scale
+        return with_later_bounds(self.target_scale, self.trends, table)
 
     def column_importances(self) -> NDArray[np.float64]:
         sources = self.encoding.sources
         gains = np.bincount(sources, self.forest.gains[: len(sources)], self.layout.n_columns)
-        return gains / (gains.sum() or 1)
+        shares = gains / (gains.sum() or 1) * (1 - sum(each.share for each in self.trends))
+        for each in self.trends:  # the trees never saw its line
+            shares[each.column] += each.share
+        return shares
 
     def slot_importances(self) -> NDArray[np.float64]:
         """Each slot's column by itself, on the scale of the pooled importances."""

@@ -12,7 +12,10 @@ from .leaves import ENTRY, Leaves
 from .soundness import are_starts, is_array, require
 from .trees import NODE, Trees
 
-_TYPES = {"i": (np.uint8, np.uint16, np.int32, np.int64), "f": (np.float32, np.float64)}
+_TYPES: dict[str, tuple[Any, ...]] = {
+    "i": (np.uint8, np.uint16, np.int32, np.int64),
+    "f": (np.float32, np.float64),
+}
 _HALF = 16  # bits. A new tree's normals have none below these.
 
 Columns = dict[str, NDArray[Any]]

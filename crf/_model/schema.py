@@ -18,7 +18,7 @@ from .._core.alignment import aligned
 from .._data.levels import Levels
 from .._data.table import Layout
 from .._data.targets import TargetScale
-from .._encoding.calendars import Calendar
+from .._encoding.calendars import Calendar, Span
 from .._encoding.categories import Categories
 from .._encoding.matrix import Encoding
 from .._encoding.pairs import PairSpace
@@ -32,11 +32,12 @@ from .packing import pack_array, pack_leaves, pack_trees, unpack_array, unpack_l
 from .screened import ScreenedPairs
 from .soundness import require
 from .stacking import Stacking
+from .trends import Trend
 
 INTS, LONGS, SUMS = (np.int32, 1), (np.int64, 1), (np.int64, 2)
 SINGLES, DOUBLES, MATRIX = (np.float32, 1), (np.float64, 1), (np.float64, 2)
-# An old model's range, and the mean of weights whose sum overflows.
-_MAY_BE_ENDLESS = ("low", "high", "mean_exposure")
+# Bounds, an old model's span, and the mean of weights whose sum overflows.
+_MAY_BE_ENDLESS = ("low", "high", "start", "end", "longest_cycle", "mean_exposure")
 
 
 def _field_values(instance: Any) -> Iterable[Any]:
@@ -134,7 +135,18 @@ CATEGORIES = Part(
         "gains": DOUBLES,
     },
 )
-CALENDAR = Part(Calendar, {"column": int, "parts": INTS, "centres": DOUBLES, "factors": DOUBLES})
+SPAN = Part(Span, {"start": float, "end": float, "strays": DOUBLES})
+CALENDAR = Part(
+    Calendar,
+    {
+        "column": int,
+        "*span": SPAN,
+        "parts": INTS,
+        "centres": DOUBLES,
+        "factors": DOUBLES,
+        "longest_cycle": float,
+    },
+)
 ENCODING = Part(
     Encoding,
     {
@@ -214,6 +226,12 @@ ERRORS = Part(
         "mean_exposure": float,
     },
 )
+TREND = Part(
+    Trend,
+    {"column": int, "*span": SPAN}
+    | dict.fromkeys(["rise", "slope", "doubt"], DOUBLES)
+    | dict.fromkeys(["low", "high", "share"], float),
+)
 MODEL = Part(
     Model,
     {
@@ -232,6 +250,7 @@ MODEL = Part(
         ),
         "target_scale": TARGET_SCALE,
         "errors": [ERRORS],
+        "trends": [TREND],
         "asked": dict,
     },
 )

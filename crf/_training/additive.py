@@ -39,6 +39,7 @@ class MainEffects:
     strengths: NDArray[np.float64]  # (folds + 1, those terms), as each is by itself
     kept: NDArray[np.intp]  # the terms that they have
     binned: Binned  # of those alone
+    n_sweeps: int  # that the budget allows
     fit: FoldedFit
 
 
@@ -75,7 +76,7 @@ def fit_main_effects(data: TrainingSet, screened_share: float) -> MainEffects | 
     fit = backfit(terms, codes, data.target, data.weights, data.folds, n_sweeps, n_jobs=data.n_jobs)
     if len(data.signs):
         make_monotonic(fit, terms, codes, data.signs[terms.features])
-    return MainEffects(data, rows, all_binned, strengths, kept, binned, fit)
+    return MainEffects(data, rows, all_binned, strengths, kept, binned, n_sweeps, fit)
 
 
 def _bin_strongest(

@@ -27,6 +27,7 @@ from .bootstrap import relative
 from .choice import Choice
 from .rows import SEED, TrainingSet
 from .sampling import draw_rows
+from .trends import trend_scores
 
 _MOST_ROWS = 8192  # more refine the sizes little, and cost time
 _FLAT = 1e-3  # of the target's variance. More would also ignore faint predictions that are real.
@@ -47,6 +48,8 @@ def fit_errors(
     if not (scale and model.stacking and choice.held_out) or choice.scores is None:
         return []
     rows, scores = choice.held_out.rows, choice.scores[0] + np.float32(model.stacking.correction)
+    if model.trends:
+        scores += trend_scores(model.trends, data.table.take(rows), 1)[0].astype(np.float32)
     # With more columns than rows, their curves would be noise, and a good part of a small model.
     features = data.encoding.curve_features()
     if len(favoured.chances):
@@ -60,10 +63,10 @@ def fit_errors(
         errors.shapes *= np.sqrt(choice.kept_loss)  # a forest errs less than a few validation trees
         return errors
 
-    models = [fit(choice.held_out.weights, 0.0)]
+    models = [fit(choice.held_out.factors * data.weights[rows], 0.0)]
     if np.ptp(weights):  # given its exposure, each row counts once
         mean_exposure = float(np.mean(weights / weights.max()) * weights.max())
-        models.append(fit(choice.held_out.weights / data.weights[rows], mean_exposure))
+        models.append(fit(choice.held_out.factors, mean_exposure))
     return models
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._model.model import Model
+from .._model.trends import add_trends
 from .additive import MainEffects
 from .growth import TreePlan, tree_seeds
 from .rows import TrainingSet
@@ -38,4 +39,5 @@ def out_of_bag_outputs(
             scores[effects.rows] *= model.stacking.class_factors
     if model.stacking:
         model.stacking.finish(sums, scores)
-    return model.link(sums)
+    add_trends(model.trends, data.table, sums)
+    return model.link(sums, data.table)

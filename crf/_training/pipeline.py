@@ -17,17 +17,20 @@ from .._encoding.pairs import shuffle_sides
 from .._model.favoured import Favoured
 from .._model.model import Model
 from .additive import MainEffects, add_pair_tables, fit_main_effects
+from .backtests import Backtester
 from .blocks import grow_forest
 from .choice import choose_stacking
 from .errors import fit_errors
 from .favoured import FeatureLists, favour
 from .growth import TreePlan
+from .later import prepare_for_later_rows, relied_on
 from .out_of_bag import out_of_bag_outputs
 from .plan import for_shrunk_trees, plan_trees, with_favoured
 from .rows import SEED, TrainingSet, column_keys, deal_rows, encode, encode_first
 from .screen import screen_pairs, screen_size
 from .settings import Settings, check_constraints
 from .totals import match_total
+from .trends import read_histories, straight_lines, with_shares, without_trends
 from .warm_start import check_warm_start, lasting_settings
 
 Outputs = NDArray[np.float64]
@@ -75,12 +78,20 @@ def _fit(
     # 2. Encode the columns.
     is_shrunk = settings.smoothing != 0
     space, order = shuffle_sides(sides, SEED, column_keys(rows.table) if is_shrunk else None)
-    data = encode_first(settings, rows, order, asked["monotonic_cst"])
+    raw = data = encode_first(settings, rows, order, asked["monotonic_cst"])
 
     # 3. Fit the main effects without each fold. Later stages need them even if the model does not.
     screens = settings.split == "line" and settings.interactions
     n_screened, share = screen_size(screens, space.n_pairs, data.target)
     effects = fit_main_effects(data, share) if is_shrunk or screens else None
+
+    # A date's straight line comes out of a number, and the later stages fit what is left.
+    histories = read_histories(effects) if effects and is_shrunk else []
+    lines = straight_lines(histories, data) if settings.main_effects else []
+    if lines:
+        data = without_trends(raw, lines)
+        effects = fit_main_effects(data, share)
+    tested = effects
 
     # 4. On their residuals, screen the pairs, add tables, and find what the trees should favour.
     screened, favoured, additive = None, [Favoured()] * (N_FOLDS + 1), None
@@ -109,6 +120,9 @@ def _fit(
             additive.scale(choice.stacking.class_factors)
     else:
         additive = effects = None
+        if lines:  # plain leaves hold the whole target
+            data, lines = raw, []
+            sample, plan = plan_trees(settings, data, space, screened, seed)
 
     # 6. Grow the forest.
     model = Model(
@@ -125,12 +139,19 @@ def _fit(
         favoured=plan.favoured,
         target_scale=scale,
         errors=[],
+        trends=lines,
         asked=asked,
     )
     is_bagging = settings.smoothing == 0 and data.bootstrap.n_draws  # as in the paper, untouched
     if scale and not is_bagging:
-        match_total(model, data)
-    model.errors = fit_errors(model, data, choice, weights[weights > 0])
+        match_total(model, raw)
+    model.errors = fit_errors(model, raw, choice, weights[weights > 0])
+
+    # 7. Back-test each date that the model relies on.
+    if (histories := relied_on(model, histories)) and tested and choice.scores is not None:
+        model.trends = with_shares(lines, raw, choice.scores)
+        backtester = Backtester(model, tested, sample, plan, len(histories))
+        prepare_for_later_rows(model, histories, raw, backtester)
     return model, data, plan, effects
 
 
@@ -146,15 +167,16 @@ def _add_trees(
     asked, sides = lasting_settings(settings, table), read_sides(settings.pairs, table)
     check_warm_start(settings, asked, earlier, sides)
     rows = deal_rows(settings, table, target, weights)
-    data = encode(settings, rows, earlier.encoding, asked["monotonic_cst"])
+    raw = encode(settings, rows, earlier.encoding.reaching(rows.table), asked["monotonic_cst"])
+    data = without_trends(raw, earlier.trends)
     sample, plan = plan_trees(settings, data, earlier.space, earlier.screened, earlier.seed)
     if earlier.stacking:
         plan = for_shrunk_trees(plan, settings, data, earlier.stacking)
         plan = with_favoured(plan, earlier.favoured, FeatureLists(data.encoding, earlier.space))
     forest = grow_forest(settings, data, sample, plan, earlier.additive, earlier.forest)
-    model = replace(earlier, forest=forest, target_scale=scale)
+    model = replace(earlier, encoding=data.encoding, forest=forest, target_scale=scale)
     if scale and model.stacking and np.all(forest.bags == plan.bag):
-        match_total(model, data)  # on the very same rows, so that this equals one larger fit
+        match_total(model, raw)  # on the very same rows, so that this equals one larger fit
 
     effects = None
     if settings.oob_score and model.additive:  # its own additive model may have seen these rows

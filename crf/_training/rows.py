@@ -46,6 +46,10 @@ class TrainingSet(Rows):
     signs: NDArray[np.int8]  # of the constraint on each feature; empty if there is none
     n_jobs: int | None
 
+    def sign_of(self, column: int) -> int:
+        """The constraint on one of the user's numbers or dates."""
+        return int(self.signs[np.argmax(self.encoding.order == column)]) if len(self.signs) else 0
+
     def take(self, rows: NDArray[np.int32], factors: NDArray[np.float32]) -> TrainingSet:
         """A sample for the stages before the trees, with its weights times these factors."""
         return replace(

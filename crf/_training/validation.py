@@ -47,7 +47,8 @@ class HeldOut:
     """The rows on which the validation trees are scored, fold after fold."""
 
     rows: NDArray[np.int32]
-    weights: NDArray[np.float32]  # their own, times the factors of their sample
+    factors: NDArray[np.float32]  # that weigh their sample back
+    weights: NDArray[np.float32]  # their own, times those
     additive: NDArray[np.float32] | None  # their out-of-fold scores, as (scores, rows)
 
 
@@ -78,6 +79,7 @@ def rows_to_hold_out(data: TrainingSet, effects: MainEffects | None) -> HeldOut:
     some, factors = sample_rows(pool.target.take(rows), pool.weights[rows], scores, most)
     return HeldOut(
         numbers[rows[some]].astype(np.int32),
+        factors,
         pool.weights[rows[some]] * factors,
         None if additive is None else additive[:, some],
     )
@@ -92,14 +94,10 @@ def predict_held_out(
     shrinker: LeafShrinker,
 ) -> TreeMeans:
     """Grow the validation trees on threads, one half of one fold's to a task."""
-    n_rows, with_in_sample = len(data.target), data.target.loss.has_log_link
-    smallest = min(n_rows // _NODES_IN_A_TREE, _LARGEST_LEAF)
+    with_in_sample = data.target.loss.has_log_link
     folds = np.unique(data.folds[rows]).tolist()
     held_out = [rows[data.folds[rows] == fold] for fold in folds]
-    plans = [
-        replace(plan, split_floor=max(plan.split_floor, smallest), seed=SEED)
-        for plan in map(plan_without, folds)
-    ]
+    plans = list(map(plan_without, folds))
     n_trees = _TREES_IN_A_HALF[0 if len(rows) < N_FOLDS * _ENOUGH_ROWS else 1]
     tasks = [(half, at) for half in (0, 1) for at in range(len(held_out))]
     threads_a_task = max(count_threads(data.n_jobs) // len(tasks), 1)
@@ -113,21 +111,9 @@ def predict_held_out(
         baselines = None
         if fit is not None and len(fit.scores) == 1 and not len(data.signs):
             baselines = fit.scores[0, :, fold].copy()
-        seen = np.flatnonzero(data.folds != fold)
-        n_draws = math.ceil(plan.bootstrap.n_draws * len(seen) / n_rows)
-        bootstrap = replace(plan.bootstrap, n_draws=n_draws)
-        copies = sample.copies[seen] if len(sample.copies) else sample.copies
-        y, weights = sample.y[seen], sample.weights[seen]
-
-        def grow(numbers: range) -> PlainTrees:
-            row_weights, seed = np.zeros(n_rows, np.float32), numbers.start
-            row_weights[seen] = bootstrap.row_weights(y, weights, copies, seed)
-            return Planter(sample, baselines, plan, None, cancelled).grow(row_weights, numbers)
-
-        first = (2 * fold + half) * n_trees
-        size = 1 if n_draws or threads_a_task > 1 else n_trees
-        batches = [range(at, at + size) for at in range(first, first + n_trees, size)]
-        trees = map_in_threads(grow, batches, n_rows, threads_a_task)
+        seen, first = np.flatnonzero(data.folds != fold), (2 * fold + half) * n_trees
+        numbers = range(first, first + n_trees)
+        trees = grow_on_rows(sample, seen, baselines, plan, numbers, threads_a_task, cancelled)
         return shrinker.mean_values(trees, sample.matrix, rows)
 
     means = dict(zip(tasks, run_in_threads(grow_half, tasks, data.n_jobs), strict=True))
@@ -138,6 +124,34 @@ def predict_held_out(
         means[half, (at - 1) % len(held_out)][..., -len(held_out[at]) :] for half, at in tasks
     ]
     return TreeMeans(_by_half(own), _by_half(previous))
+
+
+def grow_on_rows(
+    sample: Sample,
+    seen: NDArray[np.integer],
+    baselines: NDArray[np.float32] | None,
+    plan: TreePlan,
+    numbers: range,
+    n_threads: int,
+    cancelled: NDArray[np.uint8],
+) -> list[PlainTrees]:
+    """Trees that only judge. They see some of the rows, skip small nodes and ignore the seed."""
+    n_rows = len(sample.y)
+    floor = max(plan.split_floor, min(n_rows // _NODES_IN_A_TREE, _LARGEST_LEAF))
+    plan = replace(plan, split_floor=floor, seed=SEED)
+    n_draws = math.ceil(plan.bootstrap.n_draws * len(seen) / n_rows)
+    bootstrap = replace(plan.bootstrap, n_draws=n_draws)
+    copies = sample.copies[seen] if len(sample.copies) else sample.copies
+    y, weights = sample.y[seen], sample.weights[seen]
+
+    def grow(some: range) -> PlainTrees:
+        row_weights = np.zeros(n_rows, np.float32)
+        row_weights[seen] = bootstrap.row_weights(y, weights, copies, some.start)
+        return Planter(sample, baselines, plan, None, cancelled).grow(row_weights, some)
+
+    size = 1 if n_draws or n_threads > 1 else len(numbers)
+    batches = [numbers[at : at + size] for at in range(0, len(numbers), size)]
+    return map_in_threads(grow, batches, n_rows, n_threads)
 
 
 def _by_half(parts: list[NDArray[np.float32]]) -> NDArray[np.float32]:

@@ -14,6 +14,7 @@ from .._data.levels import Levels
 from .._data.table import Layout, Text
 from .._data.times import CALENDAR
 from .._encoding.matrix import Encoding
+from ._dates import is_later
 from ._graph import Graph, declare
 
 ROWS = "rows"
@@ -132,6 +133,10 @@ def _number_codes(graph: Graph, cells: str, levels: Levels) -> str:
 def encode(graph: Graph, columns: Columns, layout: Layout, encoding: Encoding) -> str:
     """The float32 matrix, with the same roundings as in `predict`: splits depend on them."""
     values = graph.columns(columns.numbers, encoding.order)
+    for dates in encoding.calendars:  # a later row stands at the end of the span
+        later = is_later(graph, graph.columns(columns.numbers, [dates.column]), dates.span)
+        later = graph("And", later, encoding.order == dates.column)
+        values = graph("Where", later, np.float64(dates.span.end), values)
     unit, centre, gain = encoding.scales.T
     scaled = graph("Mul", graph("Sub", graph("Mul", values, unit), centre), gain)
     size = graph.clip(graph("Abs", scaled), TAIL, 1e300)
@@ -146,9 +151,13 @@ def encode(graph: Graph, columns: Columns, layout: Layout, encoding: Encoding) -
         if len(each.factors):
             features = (each.values * each.factors).astype(np.float32)
             parts.append(graph("Gather", features, columns.codes[each.column]))
-    for dates in encoding.calendars:
+    for dates in (each for each in encoding.calendars if len(each.parts)):
         start = layout.n_columns + _N_PARTS * layout.date_columns.index(dates.column)
         values = graph.columns(columns.numbers, start + dates.parts)
+        if dates.stops.any():
+            later = is_later(graph, graph.columns(columns.numbers, [dates.column]), dates.span)
+            at_the_end = dates.at_the_end(layout.clocks[dates.column])
+            values = graph("Where", graph("And", later, dates.stops), at_the_end, values)
         scaled = graph("Mul", graph("Sub", values, dates.centres), dates.factors)
         parts.append(graph.cast(graph("Where", graph("IsNaN", scaled), 0.0, scaled), np.float32))
     return graph("Concat", *parts, axis=1)

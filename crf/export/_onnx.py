@@ -14,6 +14,7 @@ from .. import __version__
 from .._additive.model import AdditiveModel
 from .._base import BaseCompositeForest
 from .._model.model import Model
+from ._dates import clip_to_bounds, trend_scores
 from ._feed import checked
 from ._graph import IR_VERSION, OPSETS, Graph, declare
 from ._inputs import ROWS, Columns, encode, read_columns
@@ -51,7 +52,7 @@ def to_onnx(forest: BaseCompositeForest) -> ModelProto:
     taken = set(map(str, model.layout.labels or ()))
     graph = Graph(name for number in count() if (name := f"v{number}") not in taken)
     columns = read_columns(graph, model.layout, model.encoding)
-    result = _link(graph, _scores_in_blocks(graph, columns, model), model)
+    result = _link(graph, _scores_in_blocks(graph, columns, model), columns.numbers, model)
 
     def free(name: str) -> str:
         return free(name + "_") if name in taken else name
@@ -76,10 +77,13 @@ def to_onnx(forest: BaseCompositeForest) -> ModelProto:
 
 
 def _plain_classes(classes: NDArray[Any]) -> NDArray[Any]:
-    """As int64, double or bool if they are such, and otherwise as strings."""
-    plain = np.array(classes.tolist())
-    is_number = plain.dtype.kind in "biuf" and classes.dtype.kind not in "mM"
-    return plain if is_number else np.array(list(map(str, classes)), object)
+    """As whole numbers, doubles or bools if those hold them exactly, and otherwise as strings."""
+    plain = classes if classes.dtype == np.uint64 else np.array(classes.tolist())
+    if plain.dtype.kind not in "biuf" or classes.dtype.kind in "mM":
+        return np.array(list(map(str, classes)), object)
+    if plain.tolist() != classes.tolist():
+        raise ValueError("No ONNX type holds all of these labels. Fit on them as strings.")
+    return plain
 
 
 def _scores_in_blocks(graph: Graph, columns: Columns, model: Model) -> str:
@@ -97,6 +101,8 @@ def _scores_in_blocks(graph: Graph, columns: Columns, model: Model) -> str:
     codes = {column: body("Gather", each, rows) for column, each in columns.codes.items()}
     block = Columns([], body("Gather", columns.numbers, rows), codes)
     scores = _scores(body, encode(body, block, model.layout, model.encoding), codes, model)
+    for trend in model.trends:
+        scores = body("Add", scores, trend_scores(body, block.numbers, trend, model.n_outputs))
     inputs = [declare(number, np.int64, []), declare(going, bool, [])]
     outputs = [declare(body("Identity", going), bool, []), declare(scores, float, [None, None])]
 
@@ -149,7 +155,7 @@ def _effects(
         yield graph("Gather", np.vstack(list(table.values), dtype=np.float64), cell)
 
 
-def _link(graph: Graph, scores: str, model: Model) -> str:
+def _link(graph: Graph, scores: str, numbers: str, model: Model) -> str:
     """As `Model.link`."""
     if not (scale := model.target_scale):
         if model.stacking:
@@ -160,4 +166,4 @@ def _link(graph: Graph, scores: str, model: Model) -> str:
     scores = graph(
         "Add", graph("Mul", graph("Add", scores, scale.shift), scale.spread), scale.centre
     )
-    return graph.clip(scores, scale.low, scale.high)
+    return clip_to_bounds(graph, scores, numbers, (scale.low, scale.high), model.trends)

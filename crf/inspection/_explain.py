@@ -13,6 +13,7 @@ from .._checks import FLAG, check
 from .._core.scorer import forced_kernel
 from .._core.shapley import Explainer, node_depths
 from .._data.table import Table, as_floats
+from .._data.targets import TargetScale
 from .._data.times import as_cell
 from .._model.model import Model
 from .._parallel import BAR_STEPS, count_threads, run_in_threads, show_progress
@@ -88,6 +89,9 @@ def explain(
         rows = (table, matrix), (others, other_matrix)
         weight = unit * model.stacking.additive_weight
         add_main_effects(model.additive, model.encoding, weight, *rows, values, row_pairs)
+    for trend in model.trends:
+        own = trend.scores(table) - trend.scores(others).mean(axis=0)
+        values[:, trend.column, -len(trend.slope) :] += unit * own
     base = model.scores(others).mean(axis=0)
     if scale:
         base = scale.restore(base) if model.scale == "prediction" else base + np.log(scale.spread)
@@ -101,9 +105,15 @@ def explain(
         model.scale,
         view.classes,
         row_pairs if pairs else None,
-        (scale.low, scale.high) if scale else None,
+        _bounds(model.scale_of(table)) if scale else None,
         {column: text.values for column, text in typed.text.items() if text.in_order},
     )
+
+
+def _bounds(scale: TargetScale) -> tuple[Any, Any]:
+    if np.ndim(scale.low):
+        return scale.low[:, 0], scale.high[:, 0]
+    return scale.low, scale.high
 
 
 def _read_background(view: View, background: Any) -> Table:

@@ -43,9 +43,10 @@ class Explanation:
         add up to the logarithm of its prediction.
     classes : ndarray or None
         A classifier's classes.
-    bounds : tuple of two floats, or None
+    bounds : tuple of two floats or arrays, or None
         A regressor's range of training targets. The values add up to the prediction before it
-        is clipped to this range.
+        is clipped to this range. Rows past the training dates have a wider one, and if there are
+        any, both bounds are of shape (n_samples,).
     """
 
     values: NDArray[np.float64]
@@ -55,7 +56,7 @@ class Explanation:
     output: str
     classes: NDArray[Any] | None
     _pairs: list[RowPairs] | None = field(repr=False)
-    bounds: tuple[float, float] | None = None
+    bounds: tuple[Any, Any] | None = None
     _orders: dict[int, list[Any]] = field(default_factory=dict, repr=False)  # of categories
 
     def _row_pairs(

@@ -2,7 +2,9 @@
 
 import io
 import pickle
+import time
 from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import skops.io
+from dateutil import tz
 from numpy.testing import assert_allclose, assert_array_equal
 
+from crf._data.reading import read_table
 from crf._data.times import calendar
 from crf.inspection import (
     PairEffectDisplay,
@@ -211,3 +215,56 @@ def test_a_mark_such_as_the_year_9999_is_shown_as_it_is_and_left_out_of_the_plan
     fitted = regressor().fit(X, NOISE)
     assert explain(fitted, X[:20]).data[:2, 0].tolist() == X["t"][:2].tolist()
     PairPlaneDisplay.from_estimator(fitted, X, NOISE, ("t", "x")).figure_.canvas.draw()
+
+
+def seconds(X):
+    return read_table(X).numbers[:, 0].tolist()
+
+
+@pytest.fixture
+def in_new_york(monkeypatch):
+    monkeypatch.setenv("TZ", "EST5EDT")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.parametrize("as_objects", [False, True])
+def test_a_zone_without_a_name_is_refused_in_training_only(in_new_york, as_objects):
+    X = ZONED.dt.tz_convert(tz.tzlocal()).to_frame("t")
+    X = X.astype(object) if as_objects else X
+    with pytest.raises(ValueError, match="Column 't' has a time zone with no standard name"):
+        regressor(1).fit(X, NOISE)
+    fitted = regressor(2).fit(ZONED.to_frame("t"), NOISE)
+    assert_array_equal(fitted.predict(X), fitted.predict(ZONED.to_frame("t")))
+
+
+def test_masked_arrays_and_lists_of_rows_hold_dates():
+    array = WHEN.to_numpy("M8[ns]")[:, None]
+    assert_array_equal(fit_and_predict(list(array)), fit_and_predict(array))
+    masked = np.ma.array(array, mask=NOISE > 1.5)
+    assert_array_equal(fit_and_predict(masked), fit_and_predict(WHEN.mask(NOISE > 1.5).to_frame()))
+
+
+def test_the_repeated_hour_of_autumn_is_two_moments():
+    zone = ZoneInfo("Europe/Oslo")
+    cells = [datetime(2021, 10, 31, 2, 30, tzinfo=zone, fold=fold) for fold in (0, 1, 0)]
+    assert seconds([[each] for each in cells]) == [each.timestamp() for each in cells]
+
+
+def test_the_earliest_and_latest_dates_keep_their_places():
+    found = seconds(pd.DataFrame({"t": [pd.Timestamp.min, pd.Timestamp.max]}))
+    assert_allclose(found, [-(2**63) / 1e9, 2**63 / 1e9], rtol=1e-15)
+    last = pd.Series(np.array(["9999-12-31T23"], "M8[us]")).dt.tz_localize("UTC")
+    X = last.dt.tz_convert("Asia/Tokyo").to_frame("t")
+    for each in X, pl.from_pandas(X), pa.table(X):
+        assert seconds(each) == [253_402_297_200]
+
+
+@pytest.mark.parametrize("unit", ["M", "Y"])
+def test_durations_in_months_or_years_are_refused_by_name(unit):
+    array = np.arange(30).astype(f"m8[{unit}]")[:, None]
+    for X in array, list(array):
+        with pytest.raises(ValueError, match="Column 'x0' holds months or years"):
+            regressor().fit(X, NOISE[:30])

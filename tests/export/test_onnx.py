@@ -139,3 +139,16 @@ def test_refusals(blobs):
         to_onnx(forest())
     with pytest.raises(TypeError, match="last step"):
         to_onnx(make_pipeline(forest()).fit(*blobs))
+
+
+@pytest.mark.parametrize("dtype", [np.uint64, object])
+def test_huge_labels_are_exact_or_refused(blobs, dtype):
+    labels = np.array([1, 2**63 + 1, 2**64 - 1], dtype)[blobs[1]]
+    fitted = forest(2).fit(blobs[0], labels)
+    if fitted.classes_.dtype != np.uint64:
+        with pytest.raises(ValueError, match="No ONNX type"):
+            to_onnx(fitted)
+        return
+    session = onnxruntime.InferenceSession(to_onnx(fitted).SerializeToString())
+    found = session.run(None, onnx_inputs(fitted, blobs[0]))[0]
+    assert found.tolist() == fitted.predict(blobs[0]).tolist()

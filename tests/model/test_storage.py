@@ -17,11 +17,13 @@ from ..fixtures.make import (
     FORESTS,
     RICH,
     dated_results,
+    dated_table,
     fine_results,
     forest_table,
     results,
     rich_results,
     rich_table,
+    trend_results,
 )
 from ..helpers import FIXTURES, forest, mixed_frame, regressor
 
@@ -244,7 +246,7 @@ def float_arrays(value):
             yield from float_arrays(each)
 
 
-@pytest.mark.parametrize("name", ["fine-3", "dated-4"])
+@pytest.mark.parametrize("name", ["fine-3", "dated-4", "trend-5"])
 def test_nan_in_any_stored_array_is_refused(name):
     stored = pickle.loads((FIXTURES / f"{name}.pickle").read_bytes())
     state = copy.deepcopy(stored.__getstate__())
@@ -264,6 +266,20 @@ def test_a_stored_forest_with_a_date_screened_pairs_and_exposures_gives_the_same
     with np.load(FIXTURES / f"dated-{version}.npz") as expected:
         for key, actual in dated_results(loaded).items():
             assert_allclose(actual, expected[key])
+
+
+def test_a_stored_trend_goes_on_as_it_did():
+    loaded = pickle.loads((FIXTURES / "trend-5.pickle").read_bytes())
+    with np.load(FIXTURES / "trend-5.npz") as expected:
+        assert expected["outputs"].max() > 90
+        for key, actual in trend_results(loaded).items():
+            assert_allclose(actual, expected[key])
+
+
+def test_a_forest_of_format_4_has_no_later_rows():
+    loaded, X = pickle.loads((FIXTURES / "dated-4.pickle").read_bytes()), dated_table()[0]
+    found = loaded.predict(X.assign(when=X["when"] + np.timedelta64(1000, "D")))
+    assert not loaded._model.trends and found.max() <= dated_table()[1].max()
 
 
 @pytest.mark.parametrize("version", [3, 4, 5])

@@ -1,0 +1,143 @@
+"""Measure each date's trend, and take its straight line out of a number before the trees grow.
+
+Within one year, the month and the time say the same. So trees would send a row of the next January
+to the last one's leaves, which lie a year's trend too low. Without the line, they are right.
+
+Slopes are those of the date's partial residuals, which allow for the main effects of all other
+columns. They are taken within hours, weekdays and months, so that no cycle is mistaken for a trend.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._additive.backfit import scaled_derivatives
+from .._data.table import Table
+from .._data.times import CALENDAR
+from .._encoding.calendars import Calendar
+from .._model.trends import Trend, add_trends
+from .additive import MainEffects
+from .bootstrap import relative
+from .rows import TrainingSet
+
+Floats = NDArray[np.float64]
+
+_CYCLES = [CALENDAR.index(name) for name in ("hour", "weekday", "month")]
+# A date matters if its curves lower the held-out deviance by this much. With less, a date of noise
+# would oftener get a trend.
+_BEYOND_CHANCE = 6
+# In standard deviations of the noise. A smaller rise does little harm in the target, and taking
+# it out costs a second fit of the main effects, and the target's ties.
+_CLEAR_RISE = 0.25
+_RECENT = 0.5  # of the span. A slope from less follows a turn sooner, and noise too.
+
+
+@dataclass
+class History:
+    """One date's effect over its span, on the rows of the main effects that lie in it."""
+
+    calendar: Calendar
+    rows: NDArray[np.intp]
+    places: Floats  # of those, from 0 to 1
+    residuals: Floats  # (rows, scores): the date's main effects, and what none explains
+    precisions: Floats  # (rows, scores)
+    cells: list[NDArray[np.intp]]  # for each cycle, the rows' places in it
+    has_an_effect: bool  # whether the date's main effects are beyond chance
+
+    def recent_slope(self, end: float) -> Floats:
+        return self.slope((1 - _RECENT) * end, end)
+
+    def slope(self, start: float, end: float) -> Floats:
+        """For each score, the slope from `start` to `end`, of a line that bends at `start`."""
+        rows = self.places <= end
+        places, out = self.places[rows], []
+        sides = [np.maximum(places, start), np.minimum(places, start)]
+        for residuals, weights in zip(self.residuals.T, self.precisions[rows].T, strict=True):
+            columns = np.array([residuals[rows], *sides])
+            for cells in [np.zeros(len(places), np.intp), *(each[rows] for each in self.cells)]:
+                sums = np.array([np.bincount(cells, weights * each) for each in columns])
+                columns -= (sums / (np.bincount(cells, weights) + 1e-30))[:, cells]
+            products = np.einsum("ar,br->ab", columns[1:] * weights, columns)
+            # A normal prior, with a deviation of 3 on the link's scale, holds what few rows show.
+            out.append(np.linalg.solve(products[:, 1:] + np.eye(2) / 9, products[:, 0])[0])
+        return np.array(out)
+
+
+def read_histories(effects: MainEffects) -> list[History]:
+    """One for each date that varies."""
+    data, fit, terms = effects.data, effects.fit, effects.binned.terms
+    calendars = [each for each in data.encoding.calendars if 0 < each.span.length < np.inf]
+    if not calendars:
+        return []
+    derivatives = scaled_derivatives(data.target, fit.out_of_fold(), data.weights)[0].T
+    precisions = derivatives[1].astype(np.float64) + 1e-30
+    working = -derivatives[0] / precisions
+    sources = data.encoding.sources
+
+    def history(calendar: Calendar) -> History:
+        seconds, span = data.table.column(calendar.column), calendar.span
+        rows = np.flatnonzero((seconds >= span.start) & (seconds <= span.end))
+        weights, effect = precisions[rows], np.zeros(working[rows].shape)
+        for term in np.flatnonzero(sources[terms.features] == calendar.column).tolist():
+            effect += fit.curve(terms, term, effects.binned.codes[term]).T[rows]
+        effect -= np.sum(weights * effect, axis=0) / (weights.sum(axis=0) + 1e-30)
+        residuals = working[rows] + effect
+        gain = np.sum(weights * (residuals**2 - working[rows] ** 2))
+        parts = data.table.calendar(calendar.column)[rows].astype(np.intp)
+        cells = [parts[:, part] for part in _CYCLES if part in calendar.parts]
+        places = span.places(seconds[rows])
+        has_an_effect = bool(gain > _BEYOND_CHANCE)
+        return History(calendar, rows, places, residuals, weights, cells, has_an_effect)
+
+    return list(map(history, calendars))
+
+
+def straight_lines(histories: list[History], data: TrainingSet) -> list[Trend]:
+    """The lines to take out of a number: those that rise clearly within the longest cycle."""
+    lines = []
+    for each in histories:
+        if each.has_an_effect and not data.target.n_classes:
+            rise, calendar = each.slope(0, 1), each.calendar
+            in_a_cycle = abs(rise[0]) * calendar.cycles[0] / calendar.span.length
+            if in_a_cycle * np.sqrt(each.precisions.mean()) > _CLEAR_RISE:
+                lines.append(replace(flat_trend(each), rise=rise))
+    return lines
+
+
+def with_shares(lines: list[Trend], data: TrainingSet, rest: NDArray[np.float32]) -> list[Trend]:
+    """Give each line its share of the scores' variance. `rest` has some rows' other scores."""
+    variances = [float(np.var(each.scores(data.table))) for each in lines]
+    total = sum(variances) + float(np.var(rest)) + 1e-30
+    return [replace(each, share=own / total) for each, own in zip(lines, variances, strict=True)]
+
+
+def flat_trend(history: History) -> Trend:
+    calendar, zeros = history.calendar, np.zeros(history.residuals.shape[1])
+    return Trend(
+        calendar.column, calendar.span, zeros, zeros, np.array([0, 0.5]), -np.inf, np.inf, 0.0
+    )
+
+
+def trend_scores(trends: list[Trend], table: Table, n_scores: int) -> Floats:
+    """Of shape (scores, rows)."""
+    out = np.zeros((table.shape[0], n_scores))
+    add_trends(trends, table, out)
+    return out.T
+
+
+def without_trends(data: TrainingSet, trends: list[Trend]) -> TrainingSet:
+    """A number less its trends, on the link's scale. Classes stay as they are."""
+    if data.target.n_classes or not trends:
+        return data
+    scores = trend_scores(trends, data.table, 1)[0]
+    if not data.target.loss.has_log_link:
+        values = data.target.values - scores
+        return replace(data, target=replace(data.target, values=values.astype(np.float32)))
+    # Under a log link, an offset is an exposure: it divides the count, and weighs the row.
+    factors = data.target.loss.means(scores)
+    target = replace(data.target, values=(data.target.values / factors).astype(np.float32))
+    weights = relative(data.weights * factors)
+    return replace(data, target=target, weights=weights, tree_weights=weights)
