@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from crf import CompositeRandomForestRegressor
 
 from . import tables
-from .series import TUNED_ON, UNTUNED
+from .series import ALL, UNTUNED
 
 _CUTS, _AHEAD = (0.7, 0.85), 0.18  # of the span, and of the span before a cut
 _ENDS = (0.05, 0.95)
@@ -28,7 +28,7 @@ _RELEASE = Path(__file__).with_name("dated-0.4.csv")
 
 def _cases(seed: int) -> Iterator[tuple[tuple[str, str], Any]]:
     """Each series at each cut, and then split at random."""
-    for name, series in (TUNED_ON | UNTUNED).items():
+    for name, series in ALL.items():
         X, y = series.load()
         places = (X["when"] - X["when"].min()) / (X["when"].max() - X["when"].min())
         for cut in _CUTS:
@@ -128,7 +128,7 @@ def later_rows(_: Path, seed: int) -> None:
     show(later, ["untuned", "model"])
     show(later, ["model"])
     print("Where the target wanders, or has no trend:")
-    show(later[later["series"].map(lambda name: (TUNED_ON | UNTUNED)[name].wanders)], ["model"])
+    show(later[later["series"].map(lambda name: ALL[name].wanders)], ["model"])
     print("Among the training dates:")
     show(among, ["model"])
     times = found.pivot(index=["series", "rows"], columns="model", values="fit s")

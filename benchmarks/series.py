@@ -43,7 +43,7 @@ class Series:
     target: str = "value"
     others: str = ""
     query: str = ""
-    wanders: bool = False  # or has no trend
+    wanders: bool = False  # or has neither a trend nor seasons
 
     def load(self) -> tuple[pd.DataFrame, Any]:
         """The rows in time order."""
@@ -99,8 +99,8 @@ TUNED_ON = {
     "unemployed": Series("ggplot2/economics", _column("date"), "unemploy", wanders=True),
     "sunspots": Series("datasets/sunspots", wanders=True),
 }
-# These were run only for the published figures.
-UNTUNED = {
+# These came later, and changed two rules: when a line is taken out, and the test of the seasons.
+CHECKED_ON = {
     "cafe sales": Series("fpp2/auscafe"),
     "debit cards": Series("fpp2/debitcards"),
     "steroid drugs": Series("fpp2/h02"),
@@ -118,8 +118,36 @@ UNTUNED = {
     "storm winds": Series(
         "dplyr/storms", _parts("year", "month", "day", "hour"), "wind", "lat long pressure"
     ),
-    "air temperature": Series("datasets/nottem", wanders=True),
+    "air temperature": Series("datasets/nottem"),
     "silver": Series("AER/GoldSilver", _column("rownames"), "silver", wanders=True),
     "a share": Series("fpp2/goog", _every("B", "2013-02-25"), wanders=True),
     "savings rate": Series("ggplot2/economics", _column("date"), "psavert", wanders=True),
 }
+# These were run only for the published figures.
+UNTUNED = {
+    "electricity, quarterly": Series("fpp2/qauselec"),
+    "gas, quarterly": Series("datasets/UKgas"),
+    "tourist nights": Series("fpp2/austourists"),
+    "retail index": Series("fpp2/euretail"),
+    "gas, monthly": Series("forecast/gas"),
+    "wool": Series("forecast/woolyrnq"),
+    "accidental deaths": Series("datasets/USAccDeaths"),
+    "earnings": Series("datasets/JohnsonJohnson"),
+    "spending": Series("ggplot2/economics", _column("date"), "pce"),
+    "births, 1978": Series("mosaicData/Births78", _column("date"), "births"),
+    "leisure jobs": Series(
+        "fpp3/us_employment",
+        _column("Month", "%Y %b"),
+        "Employed",
+        query="Title == 'Leisure and Hospitality' and when >= '1990'",
+    ),
+    "traded shares": Series("gt/sp500", _column("date"), "volume", query="when < '2000'"),
+    "soot": Series(
+        "openintro/pm25_2011_durham",
+        _column("date", "%m/%d/%y"),
+        "daily_mean_pm2_5_concentration",
+        wanders=True,
+    ),
+    "weeks out of work": Series("ggplot2/economics", _column("date"), "uempmed", wanders=True),
+}
+ALL = TUNED_ON | CHECKED_ON | UNTUNED

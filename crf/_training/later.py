@@ -1,7 +1,8 @@
 """The stage that chooses, by back-tests, what each date does for the rows that come after it.
 
 1. *Which cycles go on.* A price that wanders has no seasons, and a later row's month would only
-   lead trees to an old level. So the longest cycles may stop at the end of the span.
+   lead trees to an old level. So unless the seasons plainly repeat, the longest cycles may stop
+   at the end of the span.
 2. *How much of the recent slope goes on,* from none to all. It is a Newton step on the loss,
    which shrinks if the cuts disagree.
 3. *How much wider the intervals get.* The errors for that are each cut's under the choices of the
@@ -23,6 +24,8 @@ from .rows import TrainingSet
 from .trends import Floats, History, flat_trend
 
 # Four cuts understate what the next may bring, so their rows are covered oftener than 90%.
+# Standard errors. Fewer let more walks keep seasons of luck, and more stop cycles that are real.
+_CLEAR_GAIN = 1.5
 _COVERED = 0.92
 # The powers of the horizon with which a doubt may grow: for a level that settles, and for a walk.
 _POWERS = (0.25, 0.5)
@@ -40,7 +43,9 @@ def prepare_for_later_rows(
         column = history.calendar.column
         trend = lines.get(column, flat_trend(history))
         if tests := backtester.run(history):
-            (at, share), scores = _choose(tests, data, model.asked["main_effects"])
+            (at, share), scores = _choose(
+                tests, data, model.asked["main_effects"], history.has_seasons()
+            )
             cycles[column], slope = history.calendar.cycles[at], share * history.recent_slope(1)
             trend = replace(trend, slope=np.where(data.sign_of(column) * slope < 0, 0, slope))
             if model.errors:
@@ -66,7 +71,7 @@ def relied_on(model: Model, histories: list[History]) -> list[History]:
 
 
 def _choose(
-    tests: list[Backtest], data: TrainingSet, may_go_on: bool
+    tests: list[Backtest], data: TrainingSet, may_go_on: bool, has_seasons: bool
 ) -> tuple[tuple[int, float], Floats]:
     """The place of the longest cycle, and the slope's share. Also the scores that judge those."""
     loss, cuts = data.target.loss, list(range(len(tests)))
@@ -85,11 +90,14 @@ def _choose(
         shares = may_go_on * _shrunk_steps(gradients[:, some], hessians[:, some])
         by_row = (weights[cut] * loss.losses(ys[cut], scores_of(cut, shares)) for cut in some)
         losses = np.log([each.sum(axis=1) + 1e-30 for each in by_row]).T
-        # The longest cycle was seen least often, and does most harm if it is luck. So it must beat
-        # the others by a standard error. Among those, the fewest cycles win a tie.
+        if has_seasons:
+            return 0, shares
+        # The longest cycle was seen least often, and does most harm if it is luck. So it must
+        # clearly beat the others. Among those, the fewest cycles win a tie.
         at = min(reversed(range(1, len(losses))), key=lambda at: losses[at].sum(), default=0)
         gains = losses[at] - losses[0]
-        return 0 if gains.mean() > gains.std(ddof=1) / np.sqrt(len(some)) else at, shares
+        is_clear = gains.mean() > _CLEAR_GAIN * gains.std(ddof=1) / np.sqrt(len(some))
+        return 0 if is_clear else at, shares
 
     honest = []
     for cut in cuts:

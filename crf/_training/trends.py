@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import fdtrc
 
 from .._additive.backfit import scaled_derivatives
 from .._data.table import Table
@@ -32,6 +33,7 @@ _BEYOND_CHANCE = 6
 # In standard deviations of the noise. A smaller rise does little harm in the target, and taking
 # it out costs a second fit of the main effects, and the target's ties.
 _CLEAR_RISE = 0.25
+_SEASONS_BY_CHANCE = 0.01  # the share of random walks that may pass for seasonal
 _RECENT = 0.5  # of the span. A slope from less follows a turn sooner, and noise too.
 
 
@@ -49,6 +51,28 @@ class History:
 
     def recent_slope(self, end: float) -> Floats:
         return self.slope((1 - _RECENT) * end, end)
+
+    def has_seasons(self) -> bool:
+        """Whether the steps from month to month repeat over the years, by an F test.
+
+        Even in a random walk those steps are independent, so the test holds there too.
+        """
+        span = self.calendar.span
+        months = (span.start + self.places * span.length).round().astype("M8[s]").astype("M8[M]")
+        months, of_row = np.unique(months.astype(int), return_inverse=True)
+        follows = np.diff(months) == np.diff(months).min(initial=12)
+        kinds = np.unique(months[1:][follows] % 12, return_inverse=True)[1]
+        df = kinds.max(initial=0), len(kinds) - kinds.max(initial=0) - 1
+        if min(df) < 1:
+            return False
+        for residuals, weights in zip(self.residuals.T, self.precisions.T, strict=True):
+            levels = np.bincount(of_row, weights * residuals) / np.bincount(of_row, weights)
+            steps = np.diff(levels)[follows]
+            usual = (np.bincount(kinds, steps) / np.bincount(kinds))[kinds]
+            ratio = np.var(usual) / df[0] / (np.var(steps - usual) / df[1] + 1e-12)
+            if fdtrc(*df, ratio) < _SEASONS_BY_CHANCE / self.residuals.shape[1]:
+                return True
+        return False
 
     def slope(self, start: float, end: float) -> Floats:
         """For each score, the slope from `start` to `end`, of a line that bends at `start`."""

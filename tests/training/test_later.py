@@ -290,3 +290,11 @@ def test_growing_sales_pass_their_old_maximum(name):
 def test_intervals_cover_the_coming_months_of_demand(n):
     X, y = TUNED_ON["power, half-hourly"].load()
     assert covered(regressor().fit(X[:n], y[:n]), X[n : n + 2600], y[n : n + 2600]) > 0.85
+
+
+def test_seasons_go_on_though_the_level_wanders_more(rng):
+    months = pd.DataFrame({"t": pd.date_range("2000", periods=132, freq="MS")})
+    season = np.resize(np.sin(np.arange(12) * np.pi / 6), 132)
+    for y in 3 * season + rng.normal(size=(10, 132)).cumsum(axis=1):
+        found = regressor().fit(months[:120], y[:120])._model.encoding.calendars[0]
+        assert not found.stops.any()
