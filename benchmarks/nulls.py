@@ -114,6 +114,20 @@ def missing_cause(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any
     return X, y
 
 
+def missing_curved_cause(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    X = correlated(rng, n_rows, n_columns, 0.8)
+    y = 3 * X[:, 2] ** 2 + rng.normal(size=n_rows)
+    X[rng.random(n_rows) < 0.3, 2] = np.nan
+    return X, y
+
+
+def ordered_classes(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    X = correlated(rng, n_rows, n_columns, 0.6)
+    hidden = 2 * X[:, 0] + X[:, 1] ** 2 + np.sin(2 * X[:, 2]) + rng.logistic(size=n_rows)
+    codes = np.digitize(hidden, [-1, 0, 2, 3])
+    return X, pd.Series(pd.Categorical.from_codes(codes, list("edcba"), ordered=True))
+
+
 def _factorial(levels: list[int], copies: int) -> pd.DataFrame:
     codes = np.indices(levels).reshape(len(levels), -1).T.repeat(copies, axis=0)
     return pd.DataFrame(np.array(list("abcdefgh"))[codes]).add_prefix("x")
@@ -228,6 +242,7 @@ def rating_as_a_number(rng: Generator, n_rows: int, n_columns: int) -> tuple[Any
 _MAKERS: list[Any] = [noise, nonlinear, minority, three_classes, mixed]
 _MAKERS += [unequal_variance, heavy_tails, skewed]
 _MAKERS += [repeated_rows, unequal_weights, many_categories, missing_cause]
+_MAKERS += [missing_curved_cause, ordered_classes]
 _MAKERS += [small_factorial, ragged_factorial, frequencies, counts, overdispersed, shortlisted]
 _MAKERS += [people, people_in_classes, sites, series, series_in_classes, rare_events]
 #: These add up on another scale than their own, so `explained_by` must clear their pairs.

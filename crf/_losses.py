@@ -1,8 +1,8 @@
 """The likelihood of each kind of target. Every part of the library takes it from here.
 
 A *score* is a value on the link's scale. Arrays of scores have the outputs on their first axis,
-and `y` broadcasts against the rest. Every link is canonical, so the gradient is the mean less the
-observation, and the Hessian is the variance.
+and `y` broadcasts against the rest. Every link of a forest is canonical, so the gradient is the
+mean less the observation, and the Hessian is the variance.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 Floats = NDArray[Any]
 
@@ -168,6 +169,33 @@ class Binomial(Multinomial):
         # Each step of this form is monotonic in floating point, which constraints rely on.
         against = np.clip(scores[:, ::-1] - scores, -700, 700)
         return 1 / (1 + np.exp(against))
+
+
+@dataclass(frozen=True)
+class Cumulative(Loss):
+    """Ordered classes, for the interaction test: the chance that y is at most its k-th value is
+    expit(cuts[k] - score)."""
+
+    cuts: tuple[float, ...] = ()
+
+    scale = "cumulative log-odds"
+    has_dispersion = False
+    is_linear = False
+
+    def chances(self, scores: Floats) -> Floats:
+        """Of shape (values, rows)."""
+        return np.diff(expit(np.array([-np.inf, *self.cuts, np.inf])[:, None] - scores), axis=0)
+
+    def _up_to(self, y: Floats, scores: Floats) -> Floats:
+        return expit(np.array([-np.inf, *self.cuts, np.inf])[y.astype(int) + 1] - scores)
+
+    def losses(self, y: Floats, scores: Floats) -> Floats:
+        return -np.log(self._up_to(y, scores[0]) - self._up_to(y - 1, scores[0]) + 1e-300)
+
+    def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """The link is not canonical, so the Hessian is the gradient's expected square."""
+        variances = (1 - np.sum(self.chances(scores) ** 3, axis=0, keepdims=True)) / 3
+        return 1 - self._up_to(y, scores) - self._up_to(y - 1, scores), variances + 1e-12
 
 
 NUMBER_LOSSES = {each.name: each for each in (Loss(), Poisson())}

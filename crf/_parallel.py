@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
+from dataclasses import dataclass
 from threading import Event, Thread
 from typing import Any, TypeVar
 
@@ -117,6 +118,34 @@ def show_progress(done: int, total: int, unit: str) -> None:
     bar = "#" * (BAR_STEPS * done // total)
     end = "\n" if done == total else ""
     print(f"\r[{bar:{BAR_STEPS}}] {done}/{total} {unit}", end=end, file=sys.stderr, flush=True)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A stretch of one bar, which several stages share. It is silent unless `is_shown`."""
+
+    is_shown: bool
+    start: float = 0.0
+    end: float = 1.0
+
+    def part(self, start: float, end: float) -> Progress:
+        length = self.end - self.start
+        return Progress(self.is_shown, self.start + start * length, self.start + end * length)
+
+    def show(self, share: float) -> None:
+        if self.is_shown:
+            show_progress(round(100 * self.part(0, share).end), 100, "of the work")
+
+    def run(
+        self, work: Callable[[Any, NDArray[np.uint8]], Result], tasks: Any, n_jobs: int | None
+    ) -> list[Result]:
+        """`run_in_threads`, while the bar moves."""
+        step = max(len(tasks) // BAR_STEPS if self.is_shown else len(tasks), count_threads(n_jobs))
+        results = []
+        for start in range(0, len(tasks), step):
+            results += run_in_threads(work, tasks[start : start + step], n_jobs)
+            self.show(len(results) / len(tasks))
+        return results
 
 
 def for_row_blocks(

@@ -1,6 +1,7 @@
 """A first look, on a real table: ``python -m crf.quickstart [diabetes|titanic]``."""
 
 import argparse
+import textwrap
 from typing import Any
 
 from sklearn.datasets import load_diabetes
@@ -8,7 +9,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from crf import CompositeRandomForestClassifier, CompositeRandomForestRegressor
 from crf._extras import needs_extra
-from crf.inspection import PairEffectDisplay, interaction_scores
+from crf.inspection import PairContrastDisplay, interaction_scores, pair_contrasts
 
 __all__: list[str] = []
 
@@ -43,11 +44,25 @@ def _main() -> None:
     columns = ["feature_a", "feature_b", "effect", "p_adjusted"]
     print(scores[columns].to_string(index=False, float_format="{:.2g}".format), end="\n\n")
 
-    figure = Figure(figsize=(7.5, 4), layout="constrained")
-    best = scores["feature_a"][0], scores["feature_b"][0]
-    PairEffectDisplay.from_data(X, y, best, ax=figure.subplots())
+    contrasts = pair_contrasts(X, y, (scores["feature_a"][0], scores["feature_b"][0]))
+    figure = Figure(figsize=(7, 2.6), layout="constrained")
+    PairContrastDisplay(contrasts).plot(ax=figure.subplots())
     figure.savefig("top_pairs.png", dpi=90)
-    print("Saved top_pairs.png, a picture of the first pair.")
+    print("Saved top_pairs.png, a forest plot of the first pair.\n")
+    print(textwrap.fill(_sentence(contrasts), 90))
+
+
+def _sentence(contrasts: Any) -> str:
+    (a, b), (first, last) = contrasts.attrs["names"], contrasts.iloc[[0, -1]].itertuples()
+    scale = (
+        "the log-odds of " * (contrasts.attrs["scale"] == "log-odds") + contrasts.attrs["target"]
+    )
+    return (
+        f"The effect of {a} ({first.contrast}) on {scale} is {first.estimate:+.2f} where {b} is "
+        f"{first.level_b}, and {last.estimate:+.2f} where it is {last.level_b}: a difference of "
+        f"{last.difference:+.2f} (95% interval {last.difference_low:+.2f} to "
+        f"{last.difference_high:+.2f})."
+    )
 
 
 if __name__ == "__main__":

@@ -18,19 +18,25 @@ def read_sides(pairs: Any, table: Table) -> list[NDArray[np.int32]]:
     """The positions of the columns on each side of a pair: one side of all columns, or two."""
     if pairs is None:
         return [np.arange(table.shape[1], dtype=np.int32)]
+    n_given = table.shape[1] - len(table.parts)  # positions are among the user's own columns
     accepted = "pairs must be None or (left, right), two lists of column names or positions"
+    if isinstance(pairs, list) and all(isinstance(group, tuple) for group in pairs):
+        raise ValueError(
+            f"{accepted}, but it is a list of tuples. To name single pairs, give them to "
+            "interaction_scores or rank_pairs as pair_list."
+        )
     if not isinstance(pairs, tuple | list) or len(pairs) != 2:
         raise ValueError(f"{accepted}; got {pairs!r}.")
     sides = []
     for group in pairs:
         if isinstance(group, slice):
-            group = range(table.shape[1])[group]
+            group = range(n_given)[group]
         if np.ndim(group) != 1 or not len(group):
             raise ValueError(f"{accepted}; got the group {group!r}.")
-        sides.append(column_positions(group, table.labels, table.shape[1], "pairs"))
+        sides.append(column_positions(group, table.labels, n_given, "pairs"))
         if len(np.unique(sides[-1])) < len(group):
             raise ValueError("pairs lists a column twice in one group.")
-    return sides
+    return list(map(table.with_their_parts, sides))
 
 
 def column_positions(keys: Any, labels: Any, n_columns: int, parameter: str) -> NDArray[np.int32]:
@@ -104,13 +110,20 @@ def read_pair(pair: Any, table: Table, parameter: str = "pair") -> tuple[int, in
     """Two columns as rankings name them. An integer is a label if X has it, or else a position."""
     if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
         raise ValueError(f"{parameter} must be two column names or positions; got {pair!r}.")
-    names = table.labels or [table.name(column) for column in range(table.shape[1])]
-    keys = [names.index(key) if key in names else key for key in pair]
-    for key, position in zip(pair, keys, strict=True):
-        if isinstance(key, int | np.integer) and key != position and 0 <= key < len(names):
+    names, n_given, columns = table.names, table.shape[1] - len(table.parts), []
+    for key in pair:
+        is_label = key in names
+        columns.append(
+            names.index(key) if is_label else column_positions([key], None, n_given, parameter)[0]
+        )
+        if (
+            is_label
+            and isinstance(key, int | np.integer)
+            and key != columns[-1]
+            and 0 <= key < n_given
+        ):
             _warn_of_two_readings(parameter, key, "label")
-    a, b = column_positions(keys, None, len(names), parameter).tolist()
-    return a, b
+    return int(columns[0]), int(columns[1])
 
 
 def _warn_of_two_readings(parameter: str, key: Any, taken: str) -> None:

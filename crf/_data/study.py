@@ -42,6 +42,7 @@ class Study:
     scale: TargetScale | None
     name: str  # of the outcome
     task: str
+    is_ordinal: bool  # three or more classes of an ordered categorical
 
     @classmethod
     def read(
@@ -79,7 +80,7 @@ class Study:
 
         classes = class_values = scale = None
         if task == "classification":
-            classes, codes = outcome.classes()
+            classes, codes = outcome.classes_in_order()
             target, observed = Target.of_classes(codes, len(classes)), codes.astype(np.float64)
             values, class_values = observed, outcome.places_in_order(classes)
         else:
@@ -96,9 +97,10 @@ class Study:
         if np.ptp(target.values) == 0:
             kind = "class" if scale is None else "value"
             raise ValueError(f"y has only one {kind}, so there is nothing to test.")
+        is_ordinal = outcome.is_ordered and target.n_classes > 2
         by_row = observed, values, weights, times, spans
         described = classes, class_values, scale, outcome.label, task
-        return cls(table, target, *by_row, members, *described)
+        return cls(table, target, *by_row, members, *described, is_ordinal)
 
     def in_own_order(self) -> tuple[Study, NDArray[np.intp]]:
         """The study with equal rows once, and the place in it of each of these rows.

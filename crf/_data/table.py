@@ -40,6 +40,8 @@ class Table:
     labels: Labels = None
     text: dict[int, Text] = field(default_factory=dict)
     clocks: dict[int, str] = field(default_factory=dict)  # of the columns of times
+    # After `with_date_parts`: each further column's date, and its place in the calendar.
+    parts: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,6 +49,10 @@ class Table:
 
     def name(self, column: int) -> str | int:
         return column_name(self.labels, column)
+
+    @property
+    def names(self) -> list[str | int]:
+        return list(map(self.name, range(self.shape[1])))
 
     def take(self, rows: Any) -> Table:
         text = {column: each.take(rows) for column, each in self.text.items()}
@@ -65,6 +71,32 @@ class Table:
 
     def calendar(self, column: int) -> NDArray[np.float64]:
         return times.calendar(self.numbers[:, column], self.clocks[column])
+
+    def with_date_parts(self) -> Table:
+        """With a column for each part of a date that varies, under a name such as "when (hour)"."""
+        parts, cells = [], [self.numbers]
+        for column in self.date_columns:
+            varying = times.varying_parts(values := self.calendar(column))
+            parts += [(column, part) for part in varying.tolist()]
+            cells.append(values[:, varying])
+        if not parts:
+            return self
+        names = self.names + [times.part_name(self.name(at), part) for at, part in parts]
+        by_column = dict(enumerate(parts, self.shape[1]))
+        return replace(self, numbers=np.hstack(cells), labels=names, parts=by_column)
+
+    @property
+    def sources(self) -> NDArray[np.intp]:
+        """The user's column behind each one."""
+        return np.array(
+            [*range(self.shape[1] - len(self.parts)), *(at for at, _ in self.parts.values())]
+        )
+
+    def with_their_parts(self, columns: Any) -> NDArray[np.int32]:
+        parts = [
+            at for at, (date, _) in self.parts.items() if date in columns and at not in columns
+        ]
+        return np.array([*columns, *parts], np.int32)
 
     def missing_shares(self) -> NDArray[np.float64]:
         """Each numeric column's share of missing cells."""

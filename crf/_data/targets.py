@@ -167,6 +167,8 @@ class Outcome:
         source = _source(y)
         self.is_categorical, self._order = source.is_categorical, source.declared_order()
         self.values = _cells(source)
+        text = source.text() if source.is_categorical else None
+        self._categories = text.values if text and text.in_order else None
         if n_rows is not None and len(self.values) != n_rows:
             raise ValueError(
                 f"X has {n_rows} rows but {self.name} has {len(self.values)}; they must agree."
@@ -208,6 +210,18 @@ class Outcome:
                 "a regression target, use CompositeRandomForestRegressor."
             )
         return classes, codes.astype(np.int32)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self._order is not None
+
+    def classes_in_order(self) -> tuple[NDArray[Any], NDArray[np.int32]]:
+        """Like `classes`, but those of a categorical dtype keep its order."""
+        classes, codes = self.classes()
+        if not self._categories:
+            return classes, codes
+        order = np.argsort([self._categories.index(each) for each in classes.tolist()])
+        return classes[order], np.argsort(order).astype(np.int32)[codes]
 
     def places_in_order(self, classes: NDArray[Any]) -> NDArray[np.float64] | None:
         """The classes as numbers, if they are numbers or ordered categories."""

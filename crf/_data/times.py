@@ -122,3 +122,13 @@ def calendar(seconds: Seconds, clock: str) -> Seconds:
     counts = [each.astype(int) + 1 for each in (months - years, dates - months, dates - years)]
     parts = np.column_stack([rest / 3600, (days + 3) % 7, *counts])  # 1970 began on a Thursday
     return np.where(np.isnan(seconds)[:, None], np.nan, parts)
+
+
+def varying_parts(values: Seconds) -> NDArray[np.int32]:
+    """The places of the parts that differ among the rows of a `calendar`."""
+    known = values[~np.isnan(values[:, 0])]
+    return np.flatnonzero(np.any(known != known[:1], axis=0)).astype(np.int32)
+
+
+def part_name(date_name: str | int, part: int) -> str:
+    return f"{date_name} ({CALENDAR[part]})"

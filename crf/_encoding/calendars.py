@@ -9,19 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.table import Table
-from .._data.times import CYCLES, Seconds, calendar
+from .._data.times import CYCLES, Seconds, calendar, varying_parts
 
 # The span must hold a cycle so many times, or its parts would only stand in for the time itself.
 # More would lose the seasons of more tables, and fewer would tell them from a trend by fewer rows.
 _FEWEST_CYCLES = 1.1
-_MOST_STRAYS = 0.02  # of the different dates, at each end. More could disown a real batch of rows.
+# Strays are so few dates, beyond a gap of so many usual ones. With more dates or a smaller gap, a
+# real batch of rows would oftener be disowned.
+_MOST_STRAYS, _WIDE_GAP = 2, 10
 
 
 @dataclass
 class Span:
     """A date's first and last moment in training, in seconds.
 
-    A *stray* lies farther from the other dates than they reach, as a mark such as 1970 or 9999
+    A *stray* lies alone and far outside the other dates, as a mistyped year or a mark such as 9999
     does. It is no part of the span, and a row that has it is never a later one.
     """
 
@@ -34,11 +36,11 @@ class Span:
         dates = np.unique(seconds[~np.isnan(seconds)])
         if not len(dates):
             return cls(-math.inf, math.inf, dates)
-        n_outer = math.ceil(_MOST_STRAYS * len(dates))
-        is_stray = np.zeros(len(dates), bool)
-        if len(inner := dates[n_outer:-n_outer]) > 2:
-            is_stray = np.abs(dates - dates.clip(inner[0], inner[-1])) > np.ptp(inner)
-        start, end = dates[~is_stray][[0, -1]].tolist()
+        gaps = np.diff(dates)
+        usual = np.quantile(gaps, 0.9, method="lower") if len(gaps) else 0
+        batches = np.split(dates, 1 + np.flatnonzero(gaps > _WIDE_GAP * usual))
+        real = [each for each in batches if len(each) > _MOST_STRAYS] or [max(batches, key=len)]
+        start, end = float(real[0][0]), float(real[-1][-1])
         return cls(start, end, dates[dates > end])
 
     @property
@@ -113,8 +115,3 @@ class Calendar:
 
     def at_the_end(self, clock: str) -> NDArray[np.float64]:
         return calendar(np.array([self.span.end]), clock)[0, self.parts]
-
-
-def varying_parts(values: NDArray[np.float64]) -> NDArray[np.int32]:
-    known = values[~np.isnan(values[:, 0])]
-    return np.flatnonzero(np.any(known != known[:1], axis=0)).astype(np.int32)

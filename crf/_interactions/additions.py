@@ -17,73 +17,62 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._parallel import run_in_threads
+from .._parallel import Progress, run_in_threads
 from .design import Design
 from .full import FullTest, Result
 from .null import Null
+from .ordinal import regress
 from .patterns import Patterns
-from .regression import Contrast, Regression
 from .scan import SIGNIFICANT
 
 _EVEN = 0.1  # more finds fainter pairs whose columns matter only by their difference
 
 
 class AdditionTest:
-    """The tests among `n_pairs` pairs of some `columns`. Arrays are by the user's column."""
+    """The tests among `n_pairs` pairs of some `columns`. Arrays are by column."""
 
     def __init__(self, null: Null, columns: list[int], n_pairs: int, n_jobs: int | None) -> None:
         self._null, self._n_jobs = null, n_jobs
-        self._contrasts = [_without_columns(fit.contrast, null) for fit in null.fits]
+        self._contrasts = [fit.contrast.without_columns(null.study.exposure) for fit in null.fits]
         self._constant = Design.of_codes(np.zeros(len(null.study.frequency), np.intp))
         nothing = self._test_beside(self._constant)
         #: That of a model with no columns. What a column explains is given as a share of it.
         self.deviance = sum(fit.deviance for fit in nothing.fits)
 
         def alone(column: int, cancelled: NDArray[np.uint8]) -> Result:
-            return nothing.run(Patterns.of_column(null.factors[self._form(column)]), [])
+            return nothing.run(Patterns.of_column(null.factors[column]), [])
 
         results = run_in_threads(alone, columns, n_jobs)
         scores, self.explained = np.zeros((2, null.study.table.shape[1]))
         scores[columns] = [each.score for each in results]
         self.explained[columns] = [each.surplus / self.deviance for each in results]
-        self.matters = scores > np.log10((len(columns) + len(null.parts)) / SIGNIFICANT)
+        self.matters = scores > np.log10(len(columns) / SIGNIFICANT)
         n_beside_a_cause = max(self.matters.sum() * min(len(columns) - 1, n_pairs), 1)
         self._shares = _EVEN / n_pairs + (1 - _EVEN) * self.matters / n_beside_a_cause
 
     def run(
-        self, a: NDArray[np.integer], b: NDArray[np.integer]
+        self, a: NDArray[np.integer], b: NDArray[np.integer], progress: Progress
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each pair's adjusted p-value, and the share of deviance that its lesser column adds."""
         given, tested = np.append(a, b), np.append(b, a)
         p_values, added = np.ones(len(given)), np.zeros(len(given))
 
         def beside(column: int, cancelled: NDArray[np.uint8]) -> None:
-            factors, form = self._null.factors, self._form(column)
-            own = Patterns.of_column(factors[form])
+            factors = self._null.factors
+            own = Patterns.of_column(factors[column])
             # With the patterns that the other column is tested for, so that a copy adds nothing.
-            design = Design.join([own.design, *self._null.columns.curve(form)])
+            design = Design.join([own.design, *self._null.columns.curve(column)])
             test, own = self._test_beside(design), replace(own, design=design)
             for at in np.flatnonzero(given == column).tolist():
-                other = factors[self._form(tested[at])]
-                if factors[form].has_levels_of(other):
+                other = factors[tested[at]]
+                if factors[column].has_levels_of(other):
                     continue  # a copy on another scale could only mend the curve's own errors
                 result = test.run(Patterns.of_column(other), [own])
                 p_values[at] = 10.0**-result.score / self._shares[column]
                 added[at] = result.surplus / self.deviance
 
-        run_in_threads(beside, np.unique(given).tolist(), self._n_jobs)
+        progress.run(beside, np.unique(given).tolist(), self._n_jobs)
         return p_values.reshape(2, -1).max(axis=0), added.reshape(2, -1).min(axis=0)
 
-    def _form(self, column: int) -> int:
-        """A date is taken in the form that has the strongest main effect."""
-        return max(self._null.forms(column), key=self._null.strengths.__getitem__)
-
     def _test_beside(self, design: Design) -> FullTest:
-        return FullTest([Regression(contrast, design) for contrast in self._contrasts])
-
-
-def _without_columns(contrast: Contrast, null: Null) -> Contrast:
-    """The same outcome, with the best constant, and any exposure, as its offsets."""
-    sizes, exposure = contrast.weights * contrast.frequency, null.study.exposure
-    mean = sizes @ contrast.y / (sizes @ exposure)
-    return replace(contrast, offsets=contrast.loss.link(mean * exposure))
+        return FullTest([regress(contrast, design) for contrast in self._contrasts])

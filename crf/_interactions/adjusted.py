@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from .._losses import Cumulative
 from .design import Design, Matrix, beyond_margins
 from .full import have_one_variance
+from .ordinal import about_the_cuts
 from .regression import PRIOR, Contrast, Regression
 from .variance import ScoreVariance, blend
 
@@ -34,7 +36,7 @@ def departures(
 
     # Each departure is a sum of the residuals, with these coefficients on the design.
     influence = contrasts @ fit.basis @ fit.basis.T
-    variances, df = _variances(fit, cells, influence)
+    variances, df = variances_of(fit, cells, influence)
     reach = stdtrit(df, 0.975) * np.sqrt(np.maximum(variances, 0))
     gram = design.cross(design, [fit.hessians])[0] + np.diag(fit.ridge)
     is_known = np.abs(influence @ gram - contrasts).max(axis=1) < _UNKNOWABLE
@@ -42,15 +44,22 @@ def departures(
     return np.array([values, values - reach, values + reach])
 
 
-def _variances(
+def variances_of(
     fit: Regression, cells: NDArray[np.intp], influence: Matrix
 ) -> tuple[Matrix, Matrix | float]:
-    """The departures' variances, and the degrees of freedom of their t intervals."""
+    """The variances of some sums of residuals, and the degrees of freedom of their t intervals."""
     contrast, loss, variance = fit.contrast, fit.contrast.loss, ScoreVariance(fit)
     by_the_model, observed, expected = (
         np.sum(influence @ each * influence, axis=1)
         for each in variance.cross(fit.design, fit.design)
     )
+    if isinstance(loss, Cumulative):  # the cuts were estimated too
+        _, information, shared = about_the_cuts(fit)
+        along = np.linalg.lstsq(fit.basis, influence.T)[0].T @ shared
+        gains = 1 + np.sum(along @ np.linalg.pinv(information) * along, axis=1) / (
+            by_the_model + 1e-300
+        )
+        by_the_model, observed, expected = gains * by_the_model, gains * observed, gains * expected
     df = fit.df
     if df < 0.5:  # no rows are left to show the noise, which only a link's model knows by itself
         df = np.nan if loss.is_linear else np.inf

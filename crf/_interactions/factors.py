@@ -107,17 +107,20 @@ class Factors(dict[int, Factor]):
 
 def main_design(
     factors: Factors, strengths: NDArray[np.float64], informative_rows: NDArray[np.float64]
-) -> tuple[Design, set[int]]:
-    """The design of the strongest columns' main effects, and the columns that it has in full.
+) -> tuple[Design, set[int], set[int]]:
+    """The design of the strongest columns' main effects, the columns that it has in full, and all.
 
-    `informative_rows` has the rows' worth of information on each column.
+    `informative_rows` has the rows' worth of information on each column. One whose strength is
+    negative is left out.
     """
     frequency, gaps = factors.study.frequency, factors.columns.missing
     chosen = np.argsort(-strengths, kind="stable")[:_MOST_COLUMNS]
-    chosen = chosen[(strengths[chosen] > 0) | (len(strengths) <= _MOST_COLUMNS)].tolist()
+    chosen = chosen[
+        strengths[chosen] >= (0 if len(strengths) <= _MOST_COLUMNS else 1e-300)
+    ].tolist()
     n_curves = sum(not factors[column].is_discrete for column in chosen)
 
-    room, whole = min(0.75 * frequency.sum(), _MOST_COEFFICIENTS), set()
+    room, whole, used = min(0.75 * frequency.sum(), _MOST_COEFFICIENTS), set(), set()
     parts = [Design.of_codes(np.zeros(len(frequency), np.intp))]
     for column in chosen:
         factor = factors[column]
@@ -131,8 +134,9 @@ def main_design(
         cost = sum(max(each.width - 1, 1) for each in own)
         if len(factor) > 1 and cost <= room:
             parts, room = parts + own, room - cost
+            used.add(column)
             whole |= {column} if factor.is_discrete or n_splines > 1 else set()
-    return Design.join(parts), whole
+    return Design.join(parts), whole, used
 
 
 def _curve(scores: NDArray[np.float32], frequency: NDArray[np.float64], n_splines: int) -> Design:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from .design import Design, Matrix
+from .ordinal import regress
 from .patterns import Patterns
 from .regression import Regression
 from .score_test import ScoreTest, Statistics
@@ -85,7 +86,7 @@ class FullTest:
             return score
         # The textbook test of a small table is the likelihood ratio, so fit its cells in full.
         priors = np.append(fit.ridge**-0.5, np.full(patterns.design.width, _CELL_PRIOR))
-        whole = Regression(fit.contrast, Design.join([fit.design, patterns.design]), priors)
+        whole = regress(fit.contrast, Design.join([fit.design, patterns.design]), priors)
         ratio = fit.unpenalised_deviance - whole.unpenalised_deviance
         if not fit.contrast.loss.has_dispersion:
             return chi_square_score(ratio, df)

@@ -7,7 +7,8 @@ of each effect behind. So the strongest columns are fitted again on top of it, a
 linear model with no shrinkage to speak of. A score test is valid only at such a maximum.
 
 Several classes become binary contrasts, each class against the later ones. These are the
-continuation ratios (Agresti, 2013), whose likelihoods are independent.
+continuation ratios (Agresti, 2013), whose likelihoods are independent. Ordered classes have one
+score instead, and no offsets (`ordinal.py`).
 """
 
 from __future__ import annotations
@@ -19,13 +20,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.study import Study
-from .._data.table import Table
-from .._encoding.calendars import varying_parts
 from .._losses import Binomial
 from .clustering import Clustering
 from .columns import Columns
+from .design import Design
 from .factors import Factors, main_design
 from .offsets import fit_offsets
+from .ordinal import in_order, regress
 from .patterns import Patterns
 from .regression import Contrast, Regression
 from .series import find_runs
@@ -41,7 +42,7 @@ def fit_nulls(study: Study) -> list[Null]:
         return [null]
     is_new = np.append(True, np.diff(null.places) != 0)  # equal rows side by side count once
     errors = np.array([fit.errors * (fit.sizes > 0) for fit in null.fits])
-    times = {*study.table.clocks, *null.parts}
+    times = {*study.table.clocks, *study.table.parts}
     runs = find_runs(null.study, null.places[is_new], errors, null.columns.scores, times)
     if runs is None:
         return [null]
@@ -53,24 +54,25 @@ class Null:
     """`scores` are the offsets, and `design` has the strongest columns' main effects.
 
     Its `study` has equal rows once, with their frequency. `places` has the given rows' in it.
-    After the user's columns come the parts of their dates' calendars, as columns of their own.
     """
 
     def __init__(self, given: Study, run_length: int = 1) -> None:
         study, self.places = given.in_own_order()
-        table, self.parts = _with_calendars(study.table)
-        study = replace(study, table=table)
         self.study, self.columns, self.run_length = study, Columns.of(study.table), run_length
         target, sizes = study.target, study.weights * study.frequency * study.exposure
         sizes *= study.frequency.sum() / sizes.sum()
-        self.scores, self.strengths = fit_offsets(self.columns, study, sizes.astype(np.float32))
+        fitter = fit_offsets(self.columns, study, sizes.astype(np.float32))
+        self.scores, self.strengths, self._effect = fitter.scores, fitter.strengths(), fitter.effect
+        self.proxies = fitter.proxies
         # `worth` is how many rows of a number would tell as much. It decides the splines' number.
         self.n_rows = self.informative_rows = worth = study.frequency.sum()
         if target.n_classes:
             doubt = np.average(1 - np.sum(self.chances**2, axis=0), weights=sizes)
             priors = target.priors(sizes)
             self.informative_rows = self.n_rows * min(doubt / (1 - priors @ priors), 1)
-            worth *= 2 * doubt / (target.n_classes - 1) * _WORTH_OF_A_LABEL
+            worth *= (
+                2 * doubt / (1 if study.is_ordinal else target.n_classes - 1) * _WORTH_OF_A_LABEL
+            )
         elif not target.loss.is_linear:
             worth = min(worth, 4 * study.frequency @ study.values)
         worths, self.clustering = np.full(len(self.strengths), worth), None
@@ -78,15 +80,42 @@ class Null:
             residuals = target.loss.derivatives(target.values, self.scores)[0] * sizes
             self.clustering = Clustering.of(study.groups, residuals, self.columns.bins.codes)
             worths /= self.clustering.design_effect(np.arange(len(worths)))
-        self.factors = Factors(study, self.columns)
-        self.design, self.in_design = main_design(self.factors, self.strengths, worths)
+        self.factors, self._worths = Factors(study, self.columns), worths
+        self.design, self.in_design, _ = main_design(self.factors, self.strengths, worths)
 
-    def forms(self, column: int) -> list[int]:
-        """The column and, for a date, the parts of its calendar."""
-        return [column, *(at for at, (source, _) in self.parts.items() if source == column)]
+    def without(self, a: int, b: int) -> tuple[Design, list[Contrast]]:
+        """The design of all other columns and of b's curve, and each class against the first.
 
-    def source(self, form: int) -> int:
-        return self.parts[form][0] if form in self.parts else form
+        Copies of the two are left out, and so are the other parts of their dates. The columns for
+        which the design has no room are the offsets.
+        """
+        study, sources = self.study, self.study.table.sources
+        originals = np.arange(len(sources))
+        copies = self.columns.copies(originals.astype(np.int32))
+        originals[list(copies)] = list(copies.values())
+        is_other = ~np.isin(sources, sources[[a, b]]) & ~np.isin(originals, originals[[a, b]])
+        strengths = np.where(is_other, self.strengths, -1)
+        strengths[b] = -1 if self.factors[b].scores is None else np.inf
+        design, _, used = main_design(self.factors, strengths, self._worths)
+        rest = np.zeros(self.scores.shape)
+        for column in set(np.flatnonzero(strengths > 0).tolist()) - used:
+            rest += self._effect(column)
+        if study.is_ordinal:
+            return design, [self.fits[0].contrast]
+        if study.scale:
+            own = self.number_contrast()
+            return design, [
+                replace(own, offsets=own.without_columns(study.exposure).offsets + rest[0])
+            ]
+        labels, rest = (
+            np.arange(study.target.n_classes),
+            np.vstack([0 * rest[:1], rest])[-study.target.n_classes :],
+        )
+        contrasts = (self.class_contrast(label, labels == 0) for label in labels[1:])
+        return design, [
+            replace(each, offsets=own - rest[0])
+            for each, own in zip(contrasts, rest[1:], strict=True)
+        ]
 
     def patterns(self, a: int, b: int) -> Patterns:
         """Those in which a pair is tested for interaction."""
@@ -122,14 +151,8 @@ class Null:
     def fits(self) -> list[Regression]:
         """Each class against the later ones: these are uncorrelated, so their tests add."""
         labels = np.arange(self.study.target.n_classes)
+        if self.study.is_ordinal:  # one score serves all classes
+            all_rows = self.class_contrast(0, labels > 0)
+            return [regress(in_order(all_rows, self.study.observed), self.design)]
         contrasts = [self.class_contrast(label, labels > label) for label in labels[:-1]]
         return [Regression(each, self.design) for each in contrasts or [self.number_contrast()]]
-
-
-def _with_calendars(table: Table) -> tuple[Table, dict[int, tuple[int, int]]]:
-    """The table with the parts that vary, and each new column's date and place in `CALENDAR`."""
-    parts = [(at, int(p)) for at in table.date_columns for p in varying_parts(table.calendar(at))]
-    if not parts:
-        return table, {}
-    numbers = np.column_stack([table.numbers, *(table.calendar(at)[:, p] for at, p in parts)])
-    return replace(table, numbers=numbers), dict(enumerate(parts, table.shape[1]))

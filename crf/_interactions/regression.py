@@ -7,7 +7,7 @@ ridge, and needs one step.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from .._losses import Loss
+from .._warnings import warn
 from .design import Design, Matrix, whiten
 
 # The standard deviation of a coefficient under a link. It keeps a pure level's finite.
 PRIOR = 3.0
-_STEPS = 30
-_CLOSE_ENOUGH = 1e-3  # in deviance
+STEPS = 100  # far from its end, a step under a link moves a score by about 1
+CLOSE_ENOUGH = 1e-3  # in deviance
 # A floor under each row's square, in the target's variances and times the rows. The offsets'
 # rounding is a pattern, which enough rows would otherwise find in an exact sum.
 _ROUNDING = 1e-12
@@ -38,6 +39,11 @@ class Contrast:
     frequency: Matrix  # 0 for a row that takes no part
     groups: NDArray[np.intp] | None
 
+    def without_columns(self, exposure: Matrix) -> Contrast:
+        """With the best constant, and any exposure, as its offsets."""
+        sizes = self.weights * self.frequency
+        return replace(self, offsets=self.loss.link(sizes @ self.y / (sizes @ exposure) * exposure))
+
     @cached_property
     def is_simple_sample(self) -> bool:
         return self.groups is None and not np.ptp(self.weights)
@@ -51,15 +57,23 @@ class Regression:
     `basis @ basis.T` is its inverse.
     """
 
-    def __init__(self, contrast: Contrast, design: Design, priors: Matrix | float = PRIOR) -> None:
+    def __init__(
+        self,
+        contrast: Contrast,
+        design: Design,
+        priors: Matrix | float = PRIOR,
+        start: Matrix | None = None,
+    ) -> None:
         self.contrast, self.design, loss = contrast, design, contrast.loss
         self.ridge = np.zeros(design.width)
         if not loss.is_linear:
             self.ridge += 1 / np.square(priors)
         self.coefficients, self.scores = np.zeros(design.width), contrast.offsets
+        if start is not None:
+            self.coefficients, self.scores = start, contrast.offsets + design.times(start)
         self.sizes = contrast.weights * contrast.frequency
         self.deviance = self._deviance(self.coefficients, self.scores)
-        for n_steps in range(_STEPS):
+        for n_steps in range(STEPS):
             gradients, variances = loss.derivatives(contrast.y, self.scores[None])
             self.errors, self.variances = -gradients[0], variances[0]
             self.residuals, self.hessians = self.sizes * self.errors, self.sizes * self.variances
@@ -68,8 +82,10 @@ class Regression:
                 self.basis = whiten(gram, gram.diagonal())
             slopes = design.sums(self.residuals) - self.ridge * self.coefficients
             self.slack = self.basis.T @ slopes  # what the last step would still gain, as a vector
-            if (n_steps and self.slack @ self.slack < _CLOSE_ENOUGH) or not self._step():
+            if (n_steps and self.slack @ self.slack < CLOSE_ENOUGH) or not self._step():
                 break
+        else:
+            warn(f"A regression has not converged in {STEPS} steps. Its results may be wrong.")
 
     def _deviance(self, coefficients: Matrix, scores: Matrix) -> float:
         losses = self.contrast.loss.losses(self.contrast.y, scores[None])
@@ -79,7 +95,7 @@ class Regression:
         """Take the Newton step, halved until the deviance falls; False if it never does."""
         step = self.basis @ self.slack
         moves = self.design.times(step)
-        for part in 0.5 ** np.arange(_STEPS):
+        for part in 0.5 ** np.arange(30):
             tried = self.coefficients + part * step, self.scores + part * moves
             if (deviance := self._deviance(*tried)) < self.deviance:
                 (self.coefficients, self.scores), self.deviance = tried, deviance

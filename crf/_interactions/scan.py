@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._parallel import count_threads, run_in_threads, show_progress
+from .._parallel import Progress, count_threads, run_in_threads
 from .scores import Positions, Scores
 from .screen import Screen
 
@@ -28,6 +28,10 @@ class Strip:
     left: Positions
     right: Positions
     in_both: NDArray[np.bool_]  # by column
+
+    def __len__(self) -> int:
+        """Its pairs."""
+        return sum(int(wanted.sum()) for _, wanted in self.blocks(len(self.right) or 1))
 
     def blocks(self, width: int) -> Iterator[tuple[Positions, NDArray[np.bool_]]]:
         for start in range(0, len(self.right), width):
@@ -130,7 +134,7 @@ def scan(
     strips: list[Strip],
     top: int | None,
     n_jobs: int | None,
-    verbose: bool = False,
+    progress: Progress | None = None,
     always: NDArray[np.int64] | None = None,
 ) -> Findings:
     """Test the strips' pairs. Keep the `top` strongest, and those whose keys are `always`."""
@@ -163,8 +167,8 @@ def scan(
             listed.append(named)
             total += counted
         floor = _trim(kept, top, floor)
-        if verbose:
-            show_progress(min(start + step, len(strips)), len(strips), "strips of pairs")
+        if progress:
+            progress.show(min((start + step) / len(strips), 1))
 
     found = Scores.join(kept).strongest(top)
     if always is not None:

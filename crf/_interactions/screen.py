@@ -8,9 +8,6 @@ product of the two columns gets a test with one, and the better of the two count
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,7 +16,7 @@ from .cells import Bins, PairTest, Residuals
 from .clustering import Clustering
 from .columns import Columns
 from .scores import Positions, Scores
-from .trend import trend_statistics
+from .variance import blend
 
 
 class Screen:
@@ -72,29 +69,19 @@ class Screen:
         return sums
 
 
-class DatedScreen(Screen):
-    """A date is screened in each of its `forms`, and the best counts, by Bonferroni's rule."""
+def trend_statistics(
+    left: NDArray[np.float32], right: NDArray[np.float32], part: Residuals
+) -> NDArray[np.float64]:
+    """Of shape (left, right): (sum of z r)**2 / (sum of z**2 v), for each centred product z.
 
-    def __init__(self, forms: Callable[[int], list[int]], *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._forms = forms
-
-    def _expand(self, columns: Positions) -> tuple[Positions, NDArray[np.intp]]:
-        """All forms of these columns, and how many each has."""
-        forms = list(map(self._forms, columns.tolist()))
-        return np.concatenate(forms).astype(np.int32), np.array(list(map(len, forms)))
-
-    def prepare(self, left: Positions) -> PairTest:
-        return super().prepare(self._expand(left)[0])
-
-    def block(
-        self, prepared: PairTest, left: Positions, right: Positions, wanted: NDArray[np.bool_]
-    ) -> Scores:
-        (a, n_a), (b, n_b) = self._expand(left), self._expand(right)
-        found = super().block(prepared, a, b, np.ones((len(a), len(b)), bool))
-        best = np.reshape([found.scores, found.effects], (2, len(a), len(b)))
-        for axis, counts in (1, n_a), (2, n_b):
-            best = np.maximum.reduceat(best, np.cumsum(counts) - counts, axis)
-        scores = np.maximum(best[0] - np.log10(np.outer(n_a, n_b)), 0)
-        i, j = np.nonzero(wanted)
-        return Scores(left[i], right[j], scores[wanted], best[1][wanted])
+    It reads the rows' own values, and so sees a faint product that their quartiles blur.
+    """
+    hessians = np.float32(part.variances if part.hessians is None else part.hessians)
+    shares, own = hessians / (hessians.sum() + np.float32(1e-30)), np.float32(part.variances)
+    a, b = (side - (side @ shares)[:, None] for side in (left, right))
+    means, squares = (a * shares) @ b.T, b.T**2
+    scores = (a * np.float32(part.residuals)) @ b.T - means * part.residuals.sum()
+    expected = own.sum() * ((a**2 * shares) @ squares - means**2)
+    observed = (a**2 * own) @ squares - own.sum() * means**2
+    variances = np.maximum(observed, blend(expected, observed))  # guarded as the cells' are
+    return scores**2 / np.where(variances > 1e-3 + 1e-4 * own.sum() * means**2, variances, np.inf)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +10,16 @@ from numpy.typing import NDArray
 from .._core.cells import LEFT_OUT
 from .._data.study import Study
 from .._data.targets import Target
-from .._parallel import run_in_threads
+from .._parallel import Progress
 from .cells import Residuals
 from .design import Design, beyond_margins
-from .explaining import Pair, find_explanations
+from .explaining import find_explanations
 from .full import FullTest
-from .null import fit_nulls
+from .null import Null, fit_nulls
 from .regression import Regression
 from .scan import SIGNIFICANT, Findings, Strip, scan
 from .scores import Scores
-from .screen import DatedScreen, Screen
-from .tails import shared_score
+from .screen import Screen
 from .variance import ScoreVariance, blend
 
 MAX_CLASSES = 32
@@ -30,13 +28,15 @@ MOST_FULL_TESTS = 1000  # each costs about as much as a thousand pairs of the sc
 # chance. Up to some width it is topped up, which costs little and finds what quartiles blur.
 _EXPECTED_BY_CHANCE = 20
 _TOPPED_UP = (100_000, 300)  # pairs in all, and on the shortlist
+_FEWEST_COMPLETE = 100  # rows; with fewer, a further cause's gaps are left in
 _MOST_STRETCHED = 100  # each costs a few passes over the rows
 _CELL_PRIOR = 4.0  # the standard deviation of a cell's log-odds, which keeps a pure cell finite
 
 
 class InteractionTest:
     def __init__(self, study: Study) -> None:
-        nulls = fit_nulls(_largest_classes(study))
+        study = _largest_classes(study)
+        nulls = fit_nulls(study)
         # Runs are a guess. A pair must also pass without them, so that a wrong one finds nothing.
         self._tests = [(null, FullTest(null.fits)) for null in nulls]
         self.null, self.full = self._tests[-1]
@@ -44,39 +44,25 @@ class InteractionTest:
         self.columns, self.n_rows = null.columns, round(null.n_rows)
         self.informative_rows = round(null.informative_rows)
 
-    def test_pair(self, a: int, b: int) -> tuple[float, float]:
-        """The score and the effect. A date is tested in each of its forms, which share the rate."""
-        found = [self._test_forms(*each) for each in product(*map(self.null.forms, (a, b)))]
-        score, effect = max(found)
-        return shared_score(score, 1 / len(found)), effect
-
-    def _test_forms(self, a: int, b: int) -> tuple[float, float]:
-        results = [full.run(null.patterns(a, b), []) for null, full in self._tests]
-        return min(each.score for each in results), results[0].effect
-
-    def best_forms(self, a: int, b: int) -> tuple[int, int]:
-        """The columns of the null model's table in which a pair interacts most."""
-        forms = list(product(self.null.forms(a), self.null.forms(b)))
-        return max(forms, key=lambda each: self._test_forms(*each)) if len(forms) > 1 else (a, b)
-
-    def _explain(self, forms: list[Pair], bar: float) -> list[Pair | str | None]:
-        """For each significant pair, the user's columns or the scale that account for it.
-
-        Two parts of one date, such as its hour and its weekday, may account for a pair too.
-        """
-        null = self.null
-        within = [
-            p for at in null.study.table.date_columns for p in combinations(null.forms(at), 2)
-        ]
-        scores = {pair: self._test_forms(*pair)[0] for pair in within} if forms else {}
-        within = sorted(
-            (p for p in scores if scores[p] > bar), key=scores.__getitem__, reverse=True
+        # Where a cause is missing, two columns that stand in for it may seem to interact. So such
+        # a pair must also pass on the rows that have the cause.
+        has_causes, self._is_proxy = (
+            np.ones(len(study.values), bool),
+            np.zeros(study.table.shape[1], bool),
         )
-        found = find_explanations(null, self.full, within + forms, bar)[len(within) :]
-        return [
-            (null.source(each[0]), null.source(each[1])) if isinstance(each, tuple) else each
-            for each in found
-        ]
+        for cause, is_proxy in null.proxies.items():
+            rows = has_causes & ~self.columns.missing[cause][null.places]
+            if rows.sum() >= _FEWEST_COMPLETE and np.ptp(study.target.values[rows]):
+                has_causes, self._is_proxy = rows, self._is_proxy | is_proxy
+        if self._is_proxy.any():
+            complete = Null(study.take(has_causes))
+            self._complete = complete, FullTest(complete.fits)
+
+    def test_pair(self, a: int, b: int) -> tuple[float, float]:
+        """The score and the effect."""
+        tests = [*self._tests, self._complete] if self._is_proxy[[a, b]].all() else self._tests
+        results = [full.run(null.patterns(a, b), []) for null, full in tests]
+        return min(each.score for each in results), results[0].effect
 
     def notes(self) -> dict[str, int]:
         return {"informative_rows": self.informative_rows, "run_length": self.null.run_length}
@@ -86,7 +72,7 @@ class InteractionTest:
         strips: list[Strip],
         top: int | None,
         n_jobs: int | None,
-        verbose: bool,
+        progress: Progress,
         is_listed: bool,
         always: NDArray[np.int64] | None = None,
     ) -> Findings:
@@ -98,10 +84,12 @@ class InteractionTest:
         null, scale = self.null, self.null.study.scale
         variances = [each.variance for each in self.full.score_tests]
         parts, units = zip(*map(_screen_residuals, variances), strict=True)
-        arguments = self.columns.bins, list(parts), self.columns, null.clustering
-        screen = DatedScreen(null.forms, *arguments) if null.parts else Screen(*arguments)
+        screen = Screen(self.columns.bins, list(parts), self.columns, null.clustering)
+        # A full test costs about a thousand pairs of the screen.
+        n_pairs = sum(map(len, strips))
+        screened = n_pairs / (n_pairs + 1000 * min(n_pairs, _TOPPED_UP[1]) + 1)
         n_kept = max(top, MOST_FULL_TESTS) if top and not is_listed else None
-        found = scan(screen, strips, n_kept, n_jobs, verbose, always)
+        found = scan(screen, strips, n_kept, n_jobs, progress.part(0, 0.9 * screened), always)
         kept = found.kept
         kept.effects *= units[0]
 
@@ -109,15 +97,16 @@ class InteractionTest:
             return self.test_pair(kept.a[at], kept.b[at])
 
         n_full = len(kept) if is_listed else self._shortlist(kept, found.n_tests)
-        found.revise(np.reshape(run_in_threads(work, range(n_full), n_jobs), (-1, 2)))
+        results = progress.part(0.9 * screened, 0.9).run(work, range(n_full), n_jobs)
+        found.revise(np.reshape(results, (-1, 2)))
         found.keep(top, always)
         kept, bar = found.kept, np.log10(max(found.n_tests, 1) / SIGNIFICANT)
         clear = kept.take(np.flatnonzero(kept.scores[:MOST_FULL_TESTS] > bar))
-        forms = list(map(self.best_forms, clear.a.tolist(), clear.b.tolist()))
-        found.explained_by = self._explain(forms, bar)
+        pairs = list(zip(clear.a.tolist(), clear.b.tolist(), strict=True))
+        found.explained_by = find_explanations(null, self.full, pairs, bar)
         if scale is None:  # classes: one Newton step understates large log-odds
             for at in range(min(len(clear), _MOST_STRETCHED)):
-                kept.effects[at] *= self._stretch(*forms[at])
+                kept.effects[at] *= self._stretch(*pairs[at])
         elif scale.loss.is_linear:
             kept.effects *= scale.spread
         return found
@@ -163,7 +152,7 @@ def _largest_classes(study: Study) -> Study:
 
     Leaving out whole classes keeps an additive model additive; merging them would not.
     """
-    if not study.target.n_classes:
+    if not study.target.n_classes or study.is_ordinal:
         return study
     sizes = np.bincount(study.target.values, study.frequency)
     kept = np.argsort(sizes, kind="stable")[-MAX_CLASSES:]

@@ -80,13 +80,16 @@ class ScoreVariance:
 
 def _row_gains(fit: Regression) -> Matrix | float:
     """What each squared residual is multiplied by: 1 / (1 - h)."""
-    is_overdispersed = fit.has_own_variance and not fit.contrast.loss.is_linear
-    if not is_overdispersed and fit.n_rows > _ROWS_PER_COEFFICIENT * (fit.n_rows - fit.df):
+    if _power(fit) == 1 and fit.n_rows > _ROWS_PER_COEFFICIENT * (fit.n_rows - fit.df):
         return fit.n_rows / fit.df
     leverages = fit.design.lengths(fit.basis) * fit.contrast.weights * fit.variances
-    gains = 1 / np.maximum(1 - leverages, _LEAST_LEFT)
-    # The largest counts are the noisiest, and the fit follows them most closely. So they get HC3.
-    return gains**2 if is_overdispersed else gains
+    return np.maximum(1 - leverages, _LEAST_LEFT) ** -_power(fit)
+
+
+def _power(fit: Regression) -> int:
+    """Of 1 - h. The largest of overdispersed counts are the noisiest, and the fit follows them most
+    closely. So they get HC3, or CR3."""
+    return 2 if fit.has_own_variance and not fit.contrast.loss.is_linear else 1
 
 
 def _unbiased_residuals(fit: Regression, clusters: Design) -> Matrix:
@@ -98,6 +101,6 @@ def _unbiased_residuals(fit: Regression, clusters: Design) -> Matrix:
     within = fit.residuals - fit.hessians * clusters.times(means)
     df_within = max(fit.n_rows - np.sum(sizes > 1e-299), 1)
     leverage_within = (fit.n_rows - fit.df - leverages.sum()) / df_within
-    means /= np.sqrt(np.maximum(1 - leverages, _LEAST_LEFT))
+    means /= np.maximum(1 - leverages, _LEAST_LEFT) ** (_power(fit) / 2)
     within /= np.sqrt(max(1 - leverage_within, _LEAST_LEFT))
     return within + fit.hessians * clusters.times(means)

@@ -24,10 +24,10 @@ def check_model(model: Model) -> None:
         require(each.column in model.layout.date_columns, "calendars")
         require(within(each.parts, len(CALENDAR)), "calendars")
         require(len(each.parts) == len(each.centres) == len(each.factors), "calendars")
+    dates = [each.column for each in model.encoding.calendars]
     for trend in model.trends:
-        require(
-            trend.column in model.layout.date_columns and 0 < trend.span.length < np.inf, "trends"
-        )
+        require(0 < trend.span.length < np.inf, "trends")
+        require(trend.reach > 0 and trend.column in dates and trend.cushion >= 0, "trends")
         require(len(trend.rise) == len(trend.slope) == model.loss.n_scores, "trends")
         require(trend.doubt.shape == (2,) and trend.doubt[0] >= 0 < trend.doubt[1], "trends")
     forest.trees.check(len(model.encoding.sources))

@@ -46,12 +46,19 @@ class ErrorModel:
         return float(high - low) / 2
 
     def quantiles(
-        self, levels: Floats, rows: Rows, means: Floats, doubts: Floats, scale: TargetScale
+        self,
+        levels: Floats,
+        rows: Rows,
+        means: Floats,
+        doubts: Floats,
+        growth: Floats,
+        scale: TargetScale,
     ) -> Floats:
         """Of shape (rows, levels), for rising levels.
 
         `means` and `doubts` are (rows, 1), in standard units. A later row's doubt is the half-width
         of the 90% interval of one more error, which is logistic and independent of the usual one.
+        Both errors are multiplied by its `growth`.
         """
         chances = np.zeros(means.shape)
         positions = rows[2][:, -2:-1]
@@ -70,7 +77,7 @@ class ErrorModel:
             further = doubts * logit(own_levels.clip(1e-4, 1 - 1e-4)) / logit(0.95)
             wider = medians + np.sign(further) * np.hypot(errors - medians, further)
             errors = np.where(doubts > 0, wider, errors)
-        out = scale.predictions(means + errors)
+        out = scale.predictions(means + growth * errors)
         if self.log_odds:
             sides = np.minimum(out, self.common), np.maximum(out, self.common)
             out = np.select([is_below, is_above], sides, self.common)

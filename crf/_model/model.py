@@ -129,11 +129,15 @@ class Model:
             matrix, scale = self.encoding.matrix(some), self.scale_of(some)
             scores, categories = self.scores(some, matrix), self.encoding.categories
             given = categories, some, with_predictions(matrix, scores, relative[rows])
-            doubts = later_doubts(self.trends, some)
+            doubts = later_doubts(self.trends, self.encoding.calendars, some)
             if doubts.any():  # in the sizes of the first model, which knows of no exposures
                 doubts *= self.errors[0].sizes(given)
+            growth = np.ones(scores.shape)
+            if self.loss.has_log_link:  # errors grow with the mean, past the last that they saw
+                for each in self.trends:
+                    growth *= np.exp(each.onward(some).clip(0))
             means = scale.standard(self.link(scores, some))
-            out[rows, order] = errors.quantiles(levels[order], given, means, doubts, scale)
+            out[rows, order] = errors.quantiles(levels[order], given, means, doubts, growth, scale)
 
         for_row_blocks(work, len(out), self.block_rows(), n_jobs)
         return out
@@ -177,14 +181,16 @@ class Model:
             scores = self.loss.outputs(scores)
         elif not self.target_scale:
             scores /= scores.sum(axis=1, keepdims=True)
-        return self.scale_of(table).predictions(scores) if self.target_scale else scores
+        return self.scale_of(table, scores).predictions(scores) if self.target_scale else scores
 
-    def scale_of(self, table: Table | None) -> TargetScale:
+    def scale_of(
+        self, table: Table | None, means: NDArray[np.float64] | None = None
+    ) -> TargetScale:
         """A regressor's, with the bounds of these rows."""
         assert self.target_scale is not None
         if table is None:
             return self.target_scale
-        return with_later_bounds(self.target_scale, self.trends, table)
+        return with_later_bounds(self.target_scale, self.trends, table, means)
 
     def column_importances(self) -> NDArray[np.float64]:
         sources = self.encoding.sources

@@ -229,8 +229,8 @@ ERRORS = Part(
 TREND = Part(
     Trend,
     {"column": int, "*span": SPAN}
-    | dict.fromkeys(["rise", "slope", "doubt"], DOUBLES)
-    | dict.fromkeys(["low", "high", "share"], float),
+    | {"rise": DOUBLES, "slope": DOUBLES, "reach": float, "doubt": DOUBLES}
+    | dict.fromkeys(["low", "high", "cushion", "share"], float),
 )
 MODEL = Part(
     Model,

@@ -16,13 +16,14 @@ from .._additive.model import AdditiveModel
 from .._data.table import Table
 from .._data.times import CYCLES
 from .._model.model import Model
+from .._model.trends import damped
 from .._parallel import run_in_threads
 from .additive import MainEffects
 from .growth import Sample, TreePlan
 from .leaves import LeafShrinker, PlainTrees
 from .rows import TrainingSet
 from .sampling import sample_rows
-from .trends import Floats, History, trend_scores
+from .trends import Floats, History, reach_of, trend_scores
 from .validation import grow_on_rows
 
 _FIRST_CUT = 0.5  # of the span. An earlier one tests a model that saw far less than the real one.
@@ -75,7 +76,8 @@ class Backtester:
             scores = self._scores(trees, additive[at], repeated, np.vstack(stopped))
             scores = scores.reshape(-1, n_cycles, len(rows))
             scores += trend_scores(self.model.trends, table, len(scores))[:, None]
-            onward = history.recent_slope(cuts[at])[:, None, None] * np.tanh(horizons)
+            slope = history.recent_slope(cuts[at])
+            onward = damped(slope, reach_of(slope, data.target.loss), horizons).T[:, None]
             return Backtest(self.effects.rows[rows], factors, horizons, matrix, scores, onward)
 
         return list(run_in_threads(test, range(N_FOLDS), data.n_jobs))

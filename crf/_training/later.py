@@ -21,17 +21,18 @@ from .._model.errors import with_predictions
 from .._model.model import Model
 from .backtests import Backtest, Backtester
 from .rows import TrainingSet
-from .trends import Floats, History, flat_trend
+from .trends import Floats, History, flat_trend, reach_of
 
-# Four cuts understate what the next may bring, so their rows are covered oftener than 90%.
 # Standard errors. Fewer let more walks keep seasons of luck, and more stop cycles that are real.
 _CLEAR_GAIN = 1.5
+# Four cuts understate what the next may bring, so their rows are covered oftener than 90%.
 _COVERED = 0.92
 # The powers of the horizon with which a doubt may grow: for a level that settles, and for a walk.
 _POWERS = (0.25, 0.5)
-# Targets pile up at a bound that so many of the rows reach, on so many dates. With less, ties in a
-# rounded target would stop its trend.
-_PILE = (0.01, 3)
+# Targets pile up at a bound that this share of the rows reach: over this share of the span, or so
+# many times as often as the next value. With less, ties in a rounded target would stop its trend.
+_PILE = (0.01, 0.1, 3)
+_CUSHION = 1 / 3  # of the recent mean. More holds back the troughs of a season too.
 
 
 def prepare_for_later_rows(
@@ -48,10 +49,15 @@ def prepare_for_later_rows(
             )
             cycles[column], slope = history.calendar.cycles[at], share * history.recent_slope(1)
             trend = replace(trend, slope=np.where(data.sign_of(column) * slope < 0, 0, slope))
+            trend.reach = reach_of(trend.slope / (share or 1), data.target.loss)
             if model.errors:
                 trend.doubt = _doubt(model, data, tests, scores)
-        if model.target_scale:
-            trend.low, trend.high = _later_bounds(model.target_scale, data, column)
+        if scale := model.target_scale:
+            trend.low, trend.high = _later_bounds(scale, data, history)
+            if scale.loss.is_linear and trend.low > -np.inf:
+                recent = data.target.values[history.rows[history.places >= 0.5]]
+                level = scale.restore(np.array([recent.mean(dtype=float)]))[0]
+                trend.cushion = max(_CUSHION * float(level - trend.low), 0.0)
         trends.append(trend)
     model.trends = trends
     for each in model.encoding.calendars:
@@ -151,14 +157,20 @@ def _is_at(value: float, y: Floats, scale: TargetScale) -> NDArray[np.bool_]:
     return y == scale.target(np.array([value])).values
 
 
-def _later_bounds(scale: TargetScale, data: TrainingSet, column: int) -> tuple[float, float]:
+def _later_bounds(scale: TargetScale, data: TrainingSet, history: History) -> tuple[float, float]:
     """A bound holds for later rows too if targets pile up at it. So does 0, if none passed it."""
-    dates, sign = data.table.column(column), data.sign_of(column)
+    y, sign = data.target.values[history.rows], data.sign_of(history.calendar.column)
 
     def is_a_pile(bound: float) -> bool:
-        at_it = _is_at(bound, data.target.values, scale)
-        share = np.average(at_it, weights=data.weights)
-        return bool(share >= _PILE[0]) and len(np.unique(dates[at_it])) >= _PILE[1]
+        at_it = _is_at(bound, y, scale)
+        if (
+            not _PILE[0] <= np.average(at_it, weights=data.weights[history.rows]) < 1
+            or at_it.sum() < 3
+        ):
+            return False
+        gaps = np.abs(y[~at_it] - y[at_it][0])
+        is_lasting = np.ptp(history.places[at_it]) >= _PILE[1]
+        return bool(is_lasting or at_it.sum() >= _PILE[2] * np.sum(gaps == gaps.min()))
 
     low = 0.0 if scale.low >= 0 else -np.inf
     high = 0.0 if scale.high <= 0 else np.inf

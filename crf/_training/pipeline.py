@@ -87,7 +87,7 @@ def _fit(
 
     # A date's straight line comes out of a number, and the later stages fit what is left.
     histories = read_histories(effects) if effects and is_shrunk else []
-    lines = straight_lines(histories, data) if settings.main_effects else []
+    lines = straight_lines(histories, data, scale) if scale and settings.main_effects else []
     if lines:
         data = without_trends(raw, lines)
         effects = fit_main_effects(data, share)

@@ -14,11 +14,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
+from scipy.stats import rankdata
 
 from .._additive.backfit import scaled_derivatives
 from .._data.table import Table
+from .._data.targets import TargetScale
 from .._data.times import CALENDAR
 from .._encoding.calendars import Calendar
+from .._losses import Loss
 from .._model.trends import Trend, add_trends
 from .additive import MainEffects
 from .bootstrap import relative
@@ -34,6 +37,12 @@ _BEYOND_CHANCE = 6
 # it out costs a second fit of the main effects, and the target's ties.
 _CLEAR_RISE = 0.25
 _SEASONS_BY_CHANCE = 0.01  # the share of random walks that may pass for seasonal
+_MOST_ONWARD = (
+    1.5  # in logarithms or log-odds. More follows growth longer, and a launch to absurdity.
+)
+# A number with this correlation to the time, such as a running ID, shares the date's trend.
+_RUNS_WITH_TIME = 0.95
+_FEW_ROWS = 0.02  # may lie too near 0 to have had the line's rise
 _RECENT = 0.5  # of the span. A slope from less follows a turn sooner, and noise too.
 
 
@@ -60,7 +69,13 @@ class History:
         span = self.calendar.span
         months = (span.start + self.places * span.length).round().astype("M8[s]").astype("M8[M]")
         months, of_row = np.unique(months.astype(int), return_inverse=True)
-        follows = np.diff(months) == np.diff(months).min(initial=12)
+        sizes = np.bincount(of_row, self.precisions.sum(axis=1))
+        is_known = (
+            sizes > sizes.mean() / 20
+        )  # in a month of no events, the residuals are the curves
+        follows = (
+            (np.diff(months) == np.diff(months).min(initial=12)) & is_known[1:] & is_known[:-1]
+        )
         kinds = np.unique(months[1:][follows] % 12, return_inverse=True)[1]
         df = kinds.max(initial=0), len(kinds) - kinds.max(initial=0) - 1
         if min(df) < 1:
@@ -105,28 +120,49 @@ def read_histories(effects: MainEffects) -> list[History]:
         seconds, span = data.table.column(calendar.column), calendar.span
         rows = np.flatnonzero((seconds >= span.start) & (seconds <= span.end))
         weights, effect = precisions[rows], np.zeros(working[rows].shape)
-        for term in np.flatnonzero(sources[terms.features] == calendar.column).tolist():
+        places, columns = span.places(seconds[rows]), sources[terms.features]
+        is_own = _runs_with(places, effects.binned.codes[: len(columns), rows])
+        is_own = np.where(
+            np.isin(columns, data.table.date_columns), columns == calendar.column, is_own
+        )
+        for term in np.flatnonzero(is_own).tolist():
             effect += fit.curve(terms, term, effects.binned.codes[term]).T[rows]
         effect -= np.sum(weights * effect, axis=0) / (weights.sum(axis=0) + 1e-30)
         residuals = working[rows] + effect
         gain = np.sum(weights * (residuals**2 - working[rows] ** 2))
         parts = data.table.calendar(calendar.column)[rows].astype(np.intp)
         cells = [parts[:, part] for part in _CYCLES if part in calendar.parts]
-        places = span.places(seconds[rows])
         has_an_effect = bool(gain > _BEYOND_CHANCE)
         return History(calendar, rows, places, residuals, weights, cells, has_an_effect)
 
     return list(map(history, calendars))
 
 
-def straight_lines(histories: list[History], data: TrainingSet) -> list[Trend]:
-    """The lines to take out of a number: those that rise clearly within the longest cycle."""
+def _runs_with(places: Floats, codes: NDArray[np.uint16]) -> NDArray[np.bool_]:
+    """For each term, whether its codes rise or fall with the places. They are much like ranks."""
+    some = slice(None, None, -(-len(places) // 1000) or 1)
+    both = np.vstack([rankdata(places[some]), codes[:, some]])
+    both -= both.mean(axis=1, keepdims=True)
+    both /= np.linalg.norm(both, axis=1, keepdims=True) + 1e-30
+    return np.abs(np.einsum("tr,r->t", both[1:], both[0])) > _RUNS_WITH_TIME
+
+
+def straight_lines(histories: list[History], data: TrainingSet, scale: TargetScale) -> list[Trend]:
+    """The lines to take out of a number: those that rise clearly within the longest cycle.
+
+    Where targets are never negative, a row that lies near 0 cannot have had that rise. If many do,
+    the line would only give them a false one.
+    """
     lines = []
     for each in histories:
-        if each.has_an_effect and not data.target.n_classes:
+        if each.has_an_effect:
             rise, calendar = each.slope(0, 1), each.calendar
             in_a_cycle = abs(rise[0]) * calendar.cycles[0] / calendar.span.length
-            if in_a_cycle * np.sqrt(each.precisions.mean()) > _CLEAR_RISE:
+            gained = np.maximum(rise[0] * each.places, rise[0] * (each.places - 1))
+            heights = data.target.values[each.rows] - scale.standard(np.zeros(1))
+            is_shared = np.mean(heights < gained / 2 - abs(rise[0]) / 10) <= _FEW_ROWS
+            is_shared |= scale.low < 0 or not scale.loss.is_linear
+            if is_shared and in_a_cycle * np.sqrt(each.precisions.mean()) > _CLEAR_RISE:
                 lines.append(replace(flat_trend(each), rise=rise))
     return lines
 
@@ -138,11 +174,15 @@ def with_shares(lines: list[Trend], data: TrainingSet, rest: NDArray[np.float32]
     return [replace(each, share=own / total) for each, own in zip(lines, variances, strict=True)]
 
 
+def reach_of(slope: Floats, loss: Loss) -> float:
+    """For how many spans a slope may go on."""
+    return 1.0 if loss.is_linear else 1 / max(float(np.abs(slope).max()) / _MOST_ONWARD, 1)
+
+
 def flat_trend(history: History) -> Trend:
     calendar, zeros = history.calendar, np.zeros(history.residuals.shape[1])
-    return Trend(
-        calendar.column, calendar.span, zeros, zeros, np.array([0, 0.5]), -np.inf, np.inf, 0.0
-    )
+    no_doubt, bounds = np.array([0, 0.5]), (-np.inf, np.inf)
+    return Trend(calendar.column, calendar.span, zeros, zeros, 1.0, no_doubt, *bounds, 0.0, 0.0)
 
 
 def trend_scores(trends: list[Trend], table: Table, n_scores: int) -> Floats:

@@ -166,4 +166,4 @@ def _link(graph: Graph, scores: str, numbers: str, model: Model) -> str:
     scores = graph(
         "Add", graph("Mul", graph("Add", scores, scale.shift), scale.spread), scale.centre
     )
-    return clip_to_bounds(graph, scores, numbers, (scale.low, scale.high), model.trends)
+    return clip_to_bounds(graph, scores, numbers, scale, model.trends)

@@ -4,6 +4,8 @@ Tables need pandas (the ``inspection`` extra), and pictures matplotlib (the ``pl
 """
 
 from ._bars import TopPairsDisplay
+from ._contrast_display import PairContrastDisplay
+from ._contrasts import pair_contrasts
 from ._effect import pair_effect
 from ._effect_display import PairEffectDisplay
 from ._explain import explain
@@ -18,6 +20,7 @@ from ._text import export_text
 __all__ = [
     "DropoutHistoryDisplay",
     "Explanation",
+    "PairContrastDisplay",
     "PairEffectDisplay",
     "PairHeatmapDisplay",
     "PairPlaneDisplay",
@@ -25,6 +28,7 @@ __all__ = [
     "explain",
     "export_text",
     "interaction_scores",
+    "pair_contrasts",
     "pair_effect",
     "rank_pairs",
 ]

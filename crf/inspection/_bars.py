@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 _STYLES = {
     "interaction": ("C1", "* interacts"),
     "both": ("C0", "both columns add"),
-    "one column": ("0.55", "one column says it all"),
+    "one column": ("0.55", "no more shown than one column"),
     "none": ("0.8", "no finding"),
 }
 
 
 class TopPairsDisplay:
-    """Bars of pooled importance. If the ranking had data, their colours show the findings.
+    """Bars of the importance that a ranking is sorted by: the pooled one, or with data the added.
 
-    A pair that only echoes a stronger interaction gets that pair's name.
+    With data, colours show the findings, and a pair that repeats a stronger one gets its name.
 
     Parameters
     ----------
@@ -102,10 +102,11 @@ class TopPairsDisplay:
         width = 5.5 + 0.07 * min(max(map(len, labels), default=0), 65)
         ax = axes(ax, (width, 1.5 + (0.1 + 0.17 * n_lines) * len(ranking)))
         colours = [_STYLES[finding][0] for finding in findings]
-        self.bars_ = ax.barh(rows, ranking["pooled_importance"], color=colours)
+        measure = "added_importance" if "finding" in ranking else "pooled_importance"
+        self.bars_ = ax.barh(rows, ranking[measure], color=colours)
         ax.set_yticks(rows, labels, **PLAIN)
         ax.set_ylim(len(rows) - 0.4, -0.6)
-        ax.set_xlabel("Pooled importance")
+        ax.set_xlabel(measure.replace("_", " ").capitalize())
         ax.spines[["top", "right"]].set_visible(False)
         if "finding" in ranking and len(ranking):
             self._annotate(ax)
@@ -120,13 +121,13 @@ class TopPairsDisplay:
         """Write an interaction's size, or what explains it, at the end of its bar."""
         room = 0.05
         for row, pair in enumerate(self.ranking.itertuples()):
-            if pair.finding == "interaction":
+            if pair.finding == "interaction" and not isinstance(pair.explained_by, tuple):
                 text, room = f"effect {pair.effect:.3g}", max(room, 0.2)
             elif isinstance(cause := pair.explained_by, tuple | str):
                 cause = cause if isinstance(cause, str) else " & ".join(map(str, cause))
                 text, room = "explained by " + wrap(cause, 45), 0.7
             else:
                 continue
-            end = max(pair.pooled_importance, 0)
+            end = max(pair.added_importance, 0)
             ax.text(end, row, f"  {text}", va="center", size="small", **PLAIN)
         ax.margins(x=room)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +11,9 @@ from scipy.special import gammaincinv, ndtri, stdtrit
 
 from .._core.cells import N_BINS
 from .._core.curves import even_bins
-from .._data.cells import spelling
 from .._data.reading import check_index, read_table
 from .._data.selection import read_pair
 from .._data.study import Study
-from .._data.table import Text
 from .._extras import needs_extra
 from .._interactions.adjusted import departures
 from .._interactions.full import FullTest
@@ -24,7 +21,8 @@ from .._interactions.null import Null, fit_nulls
 from .._interactions.regression import Regression
 from .._interactions.scan import SIGNIFICANT
 from ._common import frame
-from ._units import write_part, write_span, write_time
+from ._levels import categories, writer
+from ._units import write_span
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +59,8 @@ def pair_effect(
     A numeric column with more than eight values is cut into quartiles. A text column keeps its
     20 commonest categories, and the rest are "(other)". Missing cells are the level "(missing)".
     A date is cut by its time or, if one of them interacts more, by a part of its calendar, such
-    as the weekday. The levels of dates and durations are text.
+    as the weekday; to choose, name the part as in "when (weekday)".
+    The levels of dates and durations are text.
 
     Parameters
     ----------
@@ -87,21 +86,12 @@ def pair_effect(
         column, and it is NaN where the data cannot tell. With more than two classes there is a
         row for each `class` too, whose log-odds are against all others.
     """
-    table = read_table(X)
-    columns = read_pair(pair, table)
-    if columns[0] == columns[1]:
-        raise ValueError(f"pair must be two different columns; got {pair!r}.")
-    check_index(
-        X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure, frequency=frequency
-    )
-    study = Study.read(table, y, task, sample_weight, groups, exposure, frequency, clip_targets)
-    n_classes = study.target.n_classes
-    if n_classes > _MOST_CLASSES:
-        raise ValueError(f"y has {n_classes:,} classes; the limit is {_MOST_CLASSES}.")
-    nulls = fit_nulls(study)
+    by_row = sample_weight, groups, exposure, frequency
+    study, columns = read_one_pair(X, y, pair, task, *by_row, clip_targets)
+    n_classes, nulls = study.target.n_classes, fit_nulls(study)
     study = nulls[0].study
-    forms = _most_telling_forms(nulls[-1], *columns)
-    (a, levels_a), (b, levels_b) = (_levels(nulls[0], column) for column in forms)
+    columns = _most_telling_parts(nulls[-1], *columns)
+    (a, levels_a), (b, levels_b) = (_levels(nulls[0], column) for column in columns)
     numbers, cells = np.unique(a * len(levels_b) + b, return_inverse=True)
 
     places = np.divmod(numbers, len(levels_b))
@@ -125,13 +115,37 @@ def pair_effect(
         result[name] = column.ravel()
     effect = frame(result)
     effect.attrs = {
-        "names": [table.name(column) for column in columns],
+        "names": [study.table.name(column) for column in columns],
         "levels": [levels_a.tolist(), levels_b.tolist()],
         "measure": _measure(study),
         "task": study.task,
         "run_length": nulls[-1].run_length,
     }
     return effect
+
+
+def read_one_pair(
+    X: Any,
+    y: Any,
+    pair: Any,
+    task: str,
+    sample_weight: Any,
+    groups: Any,
+    exposure: Any,
+    frequency: Any,
+    clip_targets: bool,
+) -> tuple[Study, tuple[int, int]]:
+    table = read_table(X).with_date_parts()
+    columns = read_pair(pair, table)
+    if columns[0] == columns[1]:
+        raise ValueError(f"pair must be two different columns; got {pair!r}.")
+    check_index(
+        X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure, frequency=frequency
+    )
+    study = Study.read(table, y, task, sample_weight, groups, exposure, frequency, clip_targets)
+    if study.target.n_classes > _MOST_CLASSES:
+        raise ValueError(f"y has {study.target.n_classes:,} classes; the limit is {_MOST_CLASSES}.")
+    return study, columns
 
 
 def _measure(study: Study) -> str:
@@ -141,48 +155,30 @@ def _measure(study: Study) -> str:
     return f"Rate of {study.name}{which}"
 
 
-def _most_telling_forms(null: Null, a: int, b: int) -> tuple[int, int]:
+def _most_telling_parts(null: Null, a: int, b: int) -> tuple[int, int]:
     """A date is shown by its time, unless a part of its calendar interacts clearly, and more."""
-    forms = list(product(null.forms(a), null.forms(b)))
-    if len(forms) == 1:
+    table = null.study.table
+    pairs = list(product(*(table.with_their_parts([at]).tolist() for at in (a, b))))
+    if len(pairs) == 1:
         return a, b
     test = FullTest(null.fits)
-    scores = [test.run(null.patterns(*each), []).score for each in forms]
-    return forms[np.argmax(scores) if max(scores) > np.log10(len(forms) / SIGNIFICANT) else 0]
+    scores = [test.run(null.patterns(*each), []).score * (each[0] != each[1]) for each in pairs]
+    return pairs[np.argmax(scores) if max(scores) > np.log10(len(pairs) / SIGNIFICANT) else 0]
 
 
 def _levels(null: Null, column: int) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """Each row's level, and the levels in their order."""
     study = null.study
     if column in study.table.text:
-        codes, levels = _categories(study.table.text[column], study.frequency)
+        codes, levels = categories(study.table.text[column], study.frequency, _MOST_CATEGORIES)
     else:
         codes, levels = _ranges(study.table.column(column), study.frequency)
-    if column in null.parts or column in study.table.clocks:
-        if column in null.parts:
-            write = partial(write_part, null.parts[column][1])
-        else:
-            spread = float(np.nanstd(study.table.column(column)))
-            write = partial(write_time, study.table.clocks[column], spread)
+    if write := writer(study.table, column):
         levels = [
             write_span(write, each.left, each.right) if hasattr(each, "left") else write(each)
             for each in levels
         ]
     return np.where(codes < 0, len(levels), codes), np.fromiter([*levels, "(missing)"], object)
-
-
-def _categories(text: Text, frequency: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[Any]]:
-    sizes = np.bincount(text.codes, frequency, len(text.values))
-    first = dict(zip(*np.unique(text.codes, return_index=True), strict=True))
-    known = [at for at, value in enumerate(text.values) if value is not None and sizes[at]]
-    kept = sorted(sorted(known, key=lambda at: (-sizes[at], first[at]))[:_MOST_CATEGORIES])
-    if not text.in_order:
-        one_type = len({type(text.values[at]) for at in kept}) == 1
-        keys: list[Any] = text.values if one_type else list(map(spelling, text.values))
-        kept.sort(key=keys.__getitem__)
-    places = np.full(len(sizes), -1)
-    places[known], places[kept] = len(kept), np.arange(len(kept))
-    return places[text.codes], [*(text.values[at] for at in kept), "(other)"]
 
 
 def _ranges(

@@ -61,22 +61,17 @@ class PairEffectDisplay:
         y: ArrayLike,
         pair: tuple[Any, Any],
         *,
-        task: str = "auto",
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        frequency: ArrayLike | None = None,
-        clip_targets: bool = True,
         label: Any = None,
         adjusted: bool = False,
         axis: Any = None,
         ax: Any = None,
+        **options: Any,
     ) -> Self:
         """Measure a pair's cells and draw them.
 
         Parameters
         ----------
-        X, y, pair, task, sample_weight, groups, exposure, frequency, clip_targets
+        X, y, pair, **options
             As for `pair_effect`.
         label, adjusted, axis
             As for the class.
@@ -88,17 +83,7 @@ class PairEffectDisplay:
         PairEffectDisplay
             The drawn display.
         """
-        effect = pair_effect(
-            X,
-            y,
-            pair,
-            task=task,
-            sample_weight=sample_weight,
-            groups=groups,
-            exposure=exposure,
-            frequency=frequency,
-            clip_targets=clip_targets,
-        )
+        effect = pair_effect(X, y, pair, **options)
         return cls(effect, label=label, adjusted=adjusted, axis=axis).plot(ax=ax)
 
     @classmethod

@@ -13,7 +13,6 @@ from .._checks import FLAG, check
 from .._core.scorer import forced_kernel
 from .._core.shapley import Explainer, node_depths
 from .._data.table import Table, as_floats
-from .._data.targets import TargetScale
 from .._data.times import as_cell
 from .._model.model import Model
 from .._parallel import BAR_STEPS, count_threads, run_in_threads, show_progress
@@ -105,12 +104,13 @@ def explain(
         model.scale,
         view.classes,
         row_pairs if pairs else None,
-        _bounds(model.scale_of(table)) if scale else None,
+        _bounds(model, table) if scale else None,
         {column: text.values for column, text in typed.text.items() if text.in_order},
     )
 
 
-def _bounds(scale: TargetScale) -> tuple[Any, Any]:
+def _bounds(model: Model, table: Table) -> tuple[Any, Any]:
+    scale = model.scale_of(table, model.scores(table) if model.trends else None)
     if np.ndim(scale.low):
         return scale.low[:, 0], scale.high[:, 0]
     return scale.low, scale.high

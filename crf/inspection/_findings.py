@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 
 from .._data.study import Study
+from .._data.table import Table
 from .._interactions.additions import AdditionTest
 from .._interactions.scan import SIGNIFICANT, pair_keys
 from .._model.model import Model
+from .._parallel import Progress
 from ._scores import prepare_test
-from ._view import View
 
 # The two kinds of finding share the 5% of false claims. Interactions are the harder to see.
 _INTERACTION_LEVEL, _BOTH_LEVEL = 0.8 * SIGNIFICANT, 0.2 * SIGNIFICANT
@@ -20,93 +23,137 @@ _MOST_SIGNIFICANT = 100_000
 # The shortlist. Longer ones find more pairs among many causes, and cost two tests a pair.
 _LEADING_COLUMNS = 16
 _MOST_ADDED = 50
+_NEAR_COPY = 0.9  # a rank correlation. A lower one would merge findings that differ.
 
-Ids = NDArray[np.int64]
-Pairs = list[tuple[int, int]]
+Pairs = NDArray[np.intp]  # (pairs, 2): columns of a table that has its dates' parts
 
 
 def settle_pairs(
-    view: View,
+    model: Model,
     study: Study,
     top: int | None,
-    listed: Pairs | None,
+    listed: list[tuple[int, int]] | None,
     n_jobs: int | None,
-    verbose: bool,
-) -> tuple[Ids, dict[str, NDArray[Any]], dict[str, int]]:
-    """The ids of some pairs, their findings and tests, and the test's notes.
+    progress: Progress,
+) -> tuple[Pairs, dict[str, NDArray[Any]], dict[str, int]]:
+    """Some pairs, their findings and tests, and the test's notes.
 
     The pairs are the `listed` ones, or a shortlist and all that interact. With no `top`, all.
     """
-    model = view.model
-    test, strips = prepare_test(study, model.sides(), listed)
+    table = study.table
+    sides = list(map(table.with_their_parts, model.sides()))
+    test, strips, copies = prepare_test(study, sides, listed)
     if listed is None:
-        columns = np.unique(model.encoding.order).tolist()
-        additions = AdditionTest(test.null, columns, model.space.n_pairs, n_jobs)
-        shortlist = _shortlist(model, top, additions.matters, test.null.strengths)
-        ids = shortlist if top else np.arange(model.space.n_pairs)
+        columns, n_pairs = np.unique(np.concatenate(sides)), sum(map(len, strips))
+        additions = AdditionTest(test.null, columns.tolist(), max(n_pairs, 1), n_jobs)
+        shortlist = _shortlist(model, table, sides, top, additions.matters, test.null.strengths)
+        pairs = shortlist if top else _with_parts(model, table, np.arange(model.space.n_pairs))
     else:
         additions = AdditionTest(test.null, np.unique(listed).tolist(), len(listed), n_jobs)
-        shortlist = ids = _listed_ids(view, listed)
+        shortlist = pairs = _as_the_forest_has_them(model, table, listed)
 
-    if top:
-        most, always = _MOST_SIGNIFICANT, pair_keys(*model.pair_columns(ids))
-    else:
-        most, always = None, None
-    found = test.run(strips, most, n_jobs, verbose, listed is not None, always)
-    tests = found.columns(view.names)
-    clear = found.kept.take(tests["p_adjusted"] < SIGNIFICANT)
-    interacting = _ids_either_way(model, clear.a, clear.b)
-    ids = np.union1d(ids, interacting)
-    a, b = model.pair_columns(ids)
-
-    # A column that is paired with itself, or that repeats another, has no test of interaction.
+    # A column that repeats another has that one's test of interaction.
+    originals = np.arange(table.shape[1])
+    originals[list(copies)] = list(copies.values())
+    most, always = (_MOST_SIGNIFICANT, pair_keys(*originals[pairs].T)) if top else (None, None)
+    found = test.run(strips, most, n_jobs, progress.part(0.05, 0.7), listed is not None, always)
+    tests = found.columns(table.names)
+    if listed is None:
+        clear = found.kept.take(tests["p_adjusted"] < SIGNIFICANT)
+        pairs = np.vstack([pairs, np.column_stack([clear.a, clear.b])])
+    a, b = np.unique(pairs, axis=0).T
     places = {key: at for at, key in enumerate(pair_keys(found.kept.a, found.kept.b).tolist())}
-    rows = [places.get(key, -1) for key in pair_keys(a, b).tolist()]
-    names = "effect", "p_value", "p_adjusted", "explained_by"
-    out = {name: np.append(tests[name], np.nan)[rows] for name in names}
-    is_echo = np.array([isinstance(each, tuple | str) for each in out["explained_by"]], bool)
-    interacts = (out["p_adjusted"] < _INTERACTION_LEVEL) & ~is_echo
+    rows = [places.get(key, -1) for key in pair_keys(originals[a], originals[b]).tolist()]
+    out = {
+        name: np.append(tests[name], np.nan)[rows] for name in ("effect", "p_value", "p_adjusted")
+    }
+    out["explained_by"] = np.append(tests["explained_by"], np.empty(1, object))[rows]
+    is_explained = np.array([each is not None for each in out["explained_by"]], bool)
+    interacts = (out["p_adjusted"] < _INTERACTION_LEVEL) & ~is_explained
 
     # Off the shortlist, a pair with a column that shows nothing by itself is taken at that.
-    p_both, added = np.ones(len(ids)), np.minimum(additions.explained[a], additions.explained[b])
-    tested = np.isin(ids, shortlist) | interacts | (additions.matters[a] & additions.matters[b])
-    p_both[tested], added[tested] = additions.run(a[tested], b[tested])
+    p_both, added = np.ones(len(a)), np.minimum(additions.explained[a], additions.explained[b])
+    tested = np.isin(pair_keys(a, b), pair_keys(*shortlist.T)) | interacts
+    tested |= additions.matters[a] & additions.matters[b]
+    p_both[tested], added[tested] = additions.run(a[tested], b[tested], progress.part(0.7, 0.95))
     for at in np.flatnonzero(interacts).tolist():
-        patterns = test.null.patterns(*test.best_forms(a[at], b[at]))
+        patterns = test.null.patterns(originals[a[at]], originals[b[at]])
         added[at] += test.full.run(patterns, []).surplus / additions.deviance
     findings = np.select(
         [interacts, p_both < _BOTH_LEVEL, additions.matters[a] | additions.matters[b]],
         ["interaction", "both", "one column"],
         "none",
     )
-    return ids, {"finding": findings, "added_importance": added} | out, test.notes()
+
+    pairs, claims = np.column_stack([a, b]), np.flatnonzero(interacts | (p_both < _BOTH_LEVEL))
+    is_copy = np.any(originals[pairs] != pairs, axis=1)
+    claims = claims[np.lexsort((-added[claims], is_copy[claims]))]
+    may_repeat = (is_copy | ~interacts)[claims]  # the test has said which interactions stand
+    for at, stronger in _repeats(pairs[claims], may_repeat, test.columns.scores).items():
+        out["explained_by"][claims[at]] = tuple(map(table.name, stronger))
+    return pairs, {"finding": findings, "added_importance": added} | out, test.notes()
+
+
+def _repeats(
+    pairs: Pairs, may_repeat: NDArray[np.bool_], scores: NDArray[np.float32]
+) -> dict[int, list[int]]:
+    """For the place of each pair that has near copies of an earlier one's columns, that pair."""
+    columns, places = np.unique(pairs, return_inverse=True)
+    ranks = rankdata(scores[columns], axis=1) - (scores.shape[1] + 1) / 2
+    ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-30
+    is_near, places = np.abs(ranks @ ranks.T) > _NEAR_COPY, places.reshape(-1, 2)
+    stands, found = np.ones(len(pairs), bool), {}
+    for at in np.flatnonzero(may_repeat).tolist():
+        near = is_near[places[at]][:, places[:at]]  # (own columns, earlier pairs, their columns)
+        is_same = (near[0, :, 0] & near[1, :, 1]) | (near[0, :, 1] & near[1, :, 0])
+        if len(earlier := np.flatnonzero(is_same & stands[:at])):
+            stands[at], found[at] = False, pairs[earlier[0]].tolist()
+    return found
 
 
 def _shortlist(
-    model: Model, top: int | None, matters: NDArray[np.bool_], strengths: NDArray[np.float64]
-) -> Ids:
+    model: Model,
+    table: Table,
+    sides: list[NDArray[np.int32]],
+    top: int | None,
+    matters: NDArray[np.bool_],
+    strengths: NDArray[np.float64],
+) -> Pairs:
     """The forest's best pairs, those that add most, and all pairs of the leading columns.
 
     One strong column's partners can fill the first list, but not the other two.
     """
     best = model.importances.strongest(top or 1)
     most_added = model.importances.strongest(_MOST_ADDED, beyond=model.slot_importances())
-    leading = []
-    for side in model.sides():
-        causes = side[matters[side]]
-        leading.append(causes[np.argsort(-strengths[causes], kind="stable")][:_LEADING_COLUMNS])
-    a, b = (each.ravel() for each in np.meshgrid(leading[0], leading[-1]))
-    return np.unique(np.concatenate([best, most_added, model.pair_ids(a[a != b], b[a != b])]))
+    causes = [side[matters[side]] for side in sides]
+    leading = [
+        each[np.argsort(-strengths[each], kind="stable")][:_LEADING_COLUMNS] for each in causes
+    ]
+    pairs = np.array(list(product(leading[0], leading[-1])), np.intp).reshape(-1, 2)
+    pairs = pairs[pairs[:, 0] < pairs[:, 1] if len(sides) == 1 else pairs[:, 0] != pairs[:, 1]]
+    return np.vstack([_with_parts(model, table, np.append(best, most_added)), pairs])
 
 
-def _ids_either_way(model: Model, a: NDArray[np.integer], b: NDArray[np.integer]) -> Ids:
-    ids = model.pair_ids(a, b)
-    return np.where(ids < 0, model.pair_ids(b, a), ids)
+def _with_parts(model: Model, table: Table, ids: NDArray[np.int64]) -> Pairs:
+    """The forest's pairs, and the same with each part of a date in its place."""
+    pairs = np.column_stack(model.pair_columns(ids)).astype(np.intp)
+    dated = pairs[np.isin(pairs, table.date_columns).any(axis=1)].tolist()
+    more = [
+        each for pair in dated for each in product(*(table.with_their_parts([c]) for c in pair))
+    ]
+    pairs = np.vstack([pairs, np.array(more, np.intp).reshape(-1, 2)])
+    if model.space.one_group:  # a lone column is no pair
+        return np.sort(pairs[pairs[:, 0] != pairs[:, 1]])
+    return pairs
 
 
-def _listed_ids(view: View, listed: Pairs) -> Ids:
-    ids = _ids_either_way(view.model, *np.array(listed).T)
-    if ids.min() < 0:
-        a, b = (view.names[column] for column in listed[ids.argmin()])
+def _as_the_forest_has_them(model: Model, table: Table, listed: list[tuple[int, int]]) -> Pairs:
+    if model.space.one_group:
+        return np.sort(listed)
+    pairs = np.array(listed)
+    is_turned = model.pair_ids(*table.sources[pairs].T) < 0
+    pairs[is_turned] = pairs[is_turned, ::-1]
+    if (ids := model.pair_ids(*table.sources[pairs].T)).min() < 0:
+        a, b = map(table.name, listed[ids.argmin()])
         raise ValueError(f"The forest's pairs do not join {a!r} and {b!r}.")
-    return ids
+    return pairs

@@ -100,7 +100,7 @@ class PairPlaneDisplay:
             The drawn display.
         """
         view = View.of(estimator)
-        table = view.read(X)
+        table = view.read(X).with_date_parts()
         outcome = Outcome(y, table.shape[0])
         if view.classes is None:
             values = outcome.numbers()
@@ -116,7 +116,7 @@ class PairPlaneDisplay:
             raise ValueError(f"No row has a value in both columns of {pair!r}.")
         points, codes = np.column_stack([a, b])[known], codes[known]
         geometry = None if a_ticks or b_ticks else _measure(view.settings, points, codes)
-        names = [str(view.names[column]) for column in columns]
+        names = [str(table.name(column)) for column in columns]
         numbers = (values[known], outcome.label) if view.classes is None else None
         ticks, clocks = [a_ticks, b_ticks], [table.clocks.get(column) for column in columns]
         return cls(points, classes[codes], names, ticks, geometry, numbers, clocks).plot(ax=ax)

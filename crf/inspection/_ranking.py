@@ -12,6 +12,7 @@ from .._checks import OPTIONAL_COUNT, check
 from .._data.reading import check_index
 from .._data.study import Study
 from .._interactions.scan import SIGNIFICANT
+from .._parallel import Progress
 from .._training.settings import RULES
 from ._common import check_size, pair_frame
 from ._findings import settle_pairs
@@ -31,6 +32,8 @@ def rank_pairs(
     pair_list: Any = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+    frequency: ArrayLike | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> pd.DataFrame:
@@ -50,8 +53,8 @@ def rank_pairs(
         they are not among those.
     pair_list : list of (column, column), default=None
         List and test just these pairs. It needs `X` and `y`.
-    sample_weight, groups : array-like of shape (n_samples,), default=None
-        As for `interaction_scores`.
+    sample_weight, groups, exposure, frequency : array-like of shape (n_samples,), default=None
+        As for `interaction_scores`. With `exposure`, `y` is the counts.
     n_jobs : int, default=None
         The number of threads for the tests.
     verbose : int or bool, default=0
@@ -65,52 +68,61 @@ def rank_pairs(
         the pair has beyond its better column.
 
         With data, `finding` is "interaction", "both" (each column adds to the other), "one column"
-        (the better one says it all) or "none". The chance of any false claim of the first two
-        kinds is under 5%. They come first, by falling `added_importance`, which is then a share
-        of the deviance on these rows. `effect`, `p_value`, `p_adjusted` and `explained_by` are
-        those of `interaction_scores`.
+        (no more was shown than the better one tells) or "none". The chance of any false claim of
+        the first two kinds is under 5%. Distinct claims come first, then those that repeat a
+        stronger pair, and then the rest. Each kind is by falling `added_importance`, which is then
+        a share of the deviance on these rows. `effect`, `p_value`, `p_adjusted` and `explained_by`
+        are those of `interaction_scores`, but the last also names the pair that a claim repeats
+        through near copies of its columns. A part of a date has that date's importances.
     """
     view = View.of(forest)
     model = view.model
     check(RULES | {"top": OPTIONAL_COUNT}, {"top": top, "n_jobs": n_jobs, "verbose": verbose})
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither.")
-    if X is None and not (pair_list is None and sample_weight is None and groups is None):
-        raise ValueError("pair_list, sample_weight and groups need X and y.")
+    by_row = {"sample_weight": sample_weight, "groups": groups}
+    by_row |= {"exposure": exposure, "frequency": frequency}
+    if X is None and any(each is not None for each in (pair_list, *by_row.values())):
+        raise ValueError("pair_list, sample_weight, groups, exposure and frequency need X and y.")
     if pair_list is None:
         check_size(top, model.space.n_pairs)
     if X is None:
         ids = model.importances.strongest(top) if top else np.arange(model.space.n_pairs)
-        return _ranking(view, ids, {}).reset_index(drop=True)
+        ids = ids[np.not_equal(*model.space.slots(ids))]  # a lone column is no pair
+        table = pair_frame(view.names, *model.pair_columns(ids), _importances(view, ids))
+        return table.sort_values(
+            "pooled_importance", ascending=False, kind="stable", ignore_index=True
+        )
 
-    check_index(X, y=y, sample_weight=sample_weight, groups=groups)
-    clips = view.settings.clip_targets
-    study = Study.read(view.read(X), y, view.task, sample_weight, groups, clip_targets=clips)
-    listed = read_pair_list(pair_list, study.table)
-    ids, settled, notes = settle_pairs(view, study, top, listed, n_jobs, bool(verbose))
-    table = _ranking(view, ids, settled)
+    check_index(X, y=y, **by_row)
+    columns, progress = view.read(X).with_date_parts(), Progress(bool(verbose))
+    task, clips = view.task if exposure is None else "count", view.settings.clip_targets
+    study = Study.read(columns, y, task, **by_row, clip_targets=clips)
+    listed = read_pair_list(pair_list, columns)
+    pairs, settled, notes = settle_pairs(model, study, top, listed, n_jobs, progress)
+    a, b = columns.sources[pairs].T
+    ids = np.where((a == b) & model.space.one_group, -1, model.pair_ids(a, b))
+    values = {"finding": settled["finding"]} | _importances(view, ids) | settled
+    table = pair_frame(columns.names, pairs[:, 0], pairs[:, 1], values)
 
-    is_found = table["finding"].isin(["interaction", "both"])
-    found = table[is_found].sort_values("added_importance", ascending=False, kind="stable")
-    table = table.loc[[*found.index, *table.index[~is_found]]]
+    is_repeat = [isinstance(each, tuple) for each in settled["explained_by"]]
+    kinds = np.where(np.isin(settled["finding"], ["interaction", "both"]), is_repeat, 2)
+    table = table.iloc[np.lexsort((-settled["added_importance"], kinds))]
     if top and listed is None:
         table = table[(np.arange(len(table)) < top) | (table["p_adjusted"] < SIGNIFICANT)]
     table.attrs = dict(notes)
+    progress.show(1)
     return table.reset_index(drop=True)
 
 
-def _ranking(view: View, ids: NDArray[np.int64], settled: dict[str, Any]) -> pd.DataFrame:
-    """The table of these pairs, by falling pooled importance."""
-    model = view.model
-    pooled, (left, right) = model.importances.of("pooled", ids), model.space.slots(ids)
+def _importances(view: View, ids: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
+    """The forest's, or NaN for an id of -1."""
+    model, known = view.model, np.maximum(ids, 0)
+    pooled, (left, right) = model.importances.of("pooled", known), model.space.slots(known)
     alone = model.slot_importances()
     values = {
         "pooled_importance": pooled,
-        "paper_importance": model.importances.of(view.settings.paper_measure, ids),
+        "paper_importance": model.importances.of(view.settings.paper_measure, known),
         "added_importance": pooled - np.maximum(alone[left], alone[right]),
     }
-    table = pair_frame(view.names, *model.pair_columns(ids), values | settled)
-    if settled:
-        table.insert(2, "finding", table.pop("finding"))
-    table = table[left != right]  # a lone column is no pair
-    return table.sort_values("pooled_importance", ascending=False, kind="stable")
+    return {name: np.where(ids < 0, np.nan, each) for name, each in values.items()}

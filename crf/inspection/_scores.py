@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._data.study import Study
 from .._data.table import Table
 from .._interactions.scan import Strip, strips_of_groups, strips_of_pairs
 from .._interactions.test import InteractionTest
+from .._parallel import Progress
 from .._training.settings import RULES
 from .._warnings import warn
 from ._common import check_size, pair_frame
@@ -47,14 +49,15 @@ def interaction_scores(
     per column. A pair is tested for a trend with the product of its columns, and for a pattern
     over its cells. Past 1,000 pairs, a quick screen chooses those that get the full test, and the
     others keep the screen's p-value. A column that repeats another is left out, with a warning.
+    Each part of a date is a column of its own, under a name such as "when (hour)".
 
     Parameters
     ----------
     X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         The table; text columns and missing cells are allowed.
     y : array-like of shape (n_samples,)
-        Classes, numbers, counts, or durations, which are taken in seconds. Beyond 32 classes,
-        only the rows of the 32 largest are used.
+        Classes, numbers, counts, or durations, which are taken in seconds. An ordered categorical
+        is tested under proportional odds. Of over 32 other classes, only the 32 largest are used.
     pairs : tuple of two lists, default=None
         Two groups of columns: ``(left, right)`` tests each left column with each right one. To
         name single pairs, use `pair_list`.
@@ -97,7 +100,7 @@ def interaction_scores(
     check(RULES | {"top": OPTIONAL_COUNT}, {"top": top, "n_jobs": n_jobs, "verbose": verbose})
     if pairs is not None and pair_list is not None:
         raise ValueError("Give pairs, which is two groups of columns, or pair_list, but not both.")
-    table = read_table(X)
+    table = read_table(X).with_date_parts()
     sides, listed = read_sides(pairs, table), read_pair_list(pair_list, table)
     if listed is None:
         check_size(top, len(sides[0]) * len(sides[-1]) // (3 - len(sides)))
@@ -105,16 +108,17 @@ def interaction_scores(
         X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure, frequency=frequency
     )
     study = Study.read(table, y, task, sample_weight, groups, exposure, frequency, clip_targets)
-    test, strips = prepare_test(study, sides, listed)
-    found = test.run(strips, top, n_jobs, bool(verbose), listed is not None)
-    names = [table.name(column) for column in range(table.shape[1])]
-    result = pair_frame(names, found.kept.a, found.kept.b, found.columns(names))
+    test, strips, _ = prepare_test(study, sides, listed)
+    progress = Progress(bool(verbose))
+    found = test.run(strips, top, n_jobs, progress, listed is not None)
+    progress.show(1)
+    result = pair_frame(table.names, found.kept.a, found.kept.b, found.columns(table.names))
     result.attrs = test.notes() | {"task": study.task}
     return result
 
 
 def read_pair_list(pair_list: Any, table: Table) -> list[tuple[int, int]] | None:
-    """Each pair once, as it was first given."""
+    """Each pair once, as it was first given. A date stands for its time and for all its parts."""
     if pair_list is None:
         return None
     if hasattr(pair_list, "columns"):  # a ranking, or its first two columns
@@ -124,7 +128,9 @@ def read_pair_list(pair_list: Any, table: Table) -> list[tuple[int, int]] | None
         pair = read_pair(each, table, "Each item of pair_list")
         if pair[0] == pair[1]:
             raise ValueError(f"pair_list pairs column {table.name(pair[0])!r} with itself.")
-        pairs.setdefault(frozenset(pair), pair)
+        for a, b in product(*(table.with_their_parts([at]).tolist() for at in pair)):
+            if a != b:
+                pairs.setdefault(frozenset((a, b)), (a, b))
     if not pairs:
         raise ValueError("pair_list is empty.")
     return list(pairs.values())
@@ -132,8 +138,8 @@ def read_pair_list(pair_list: Any, table: Table) -> list[tuple[int, int]] | None
 
 def prepare_test(
     study: Study, sides: list[NDArray[np.int32]], listed: list[tuple[int, int]] | None
-) -> tuple[InteractionTest, list[Strip]]:
-    """Fit the main effects, and warn of what limits the test on this table."""
+) -> tuple[InteractionTest, list[Strip], dict[int, int]]:
+    """Fit the main effects, and warn of what limits the test. Also gives each copy's original."""
     test, table = InteractionTest(study), study.table
     if test.informative_rows < _LITTLE_INFORMATION * test.n_rows:
         warn(
@@ -146,13 +152,12 @@ def prepare_test(
             "many independent rows, give the site as a text column of X instead."
         )
     if listed is not None:
-        return test, strips_of_pairs(listed, table.shape[1])
+        return test, strips_of_pairs(listed, table.shape[1]), {}
     found = [test.columns.copies(side) for side in sides]
-    if copies := {copy: first for each in found for copy, first in each.items()}:
-        named = [
-            f"{table.name(copy)!r} repeats {table.name(first)!r}" for copy, first in copies.items()
-        ]
+    copies = {copy: first for each in found for copy, first in each.items()}
+    given = [pair for pair in copies.items() if pair[0] not in table.parts]
+    if named := [f"{table.name(copy)!r} repeats {table.name(first)!r}" for copy, first in given]:
         more = f", and {len(named) - 5:,} more" if len(named) > 5 else ""
         warn(f"Identical columns are tested once: {', '.join(named[:5])}{more}.")
     kept = [side[~np.isin(side, list(each))] for side, each in zip(sides, found, strict=True)]
-    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0])
+    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0]), copies

@@ -24,11 +24,18 @@ if TYPE_CHECKING:
 def table_effect(view: View, pair: Any) -> pd.DataFrame:
     """The table of this pair or, for None, the strongest."""
     model, effects = view.model, view.model.additive
-    sources = effects.terms.sources(model.encoding) if effects else np.zeros(0, int)
-    tables: dict[tuple[Any, ...], PairTable] = {}
+    axes, tables = matrix_axes(model), dict[tuple[Any, ...], PairTable]()
     for each in effects.tables if effects else []:  # strongest first; a date may have several
-        if len(set(own := sources[list(each.terms)].tolist())) == 2:
-            tables.setdefault(tuple(view.names[column] for column in own), each)
+        assert effects is not None
+        sources = effects.terms.sources(model.encoding)[list(each.terms)]
+        columns = tuple(view.names[column] for column in sources)
+        parts = tuple(
+            name if effects.terms.is_text(term) else axes[effects.terms.features[term]].part or name
+            for name, term in zip(columns, each.terms, strict=True)
+        )
+        for key in dict.fromkeys([parts, columns]):
+            if key[0] != key[1]:
+                tables.setdefault(key, each)
     names = next((each for each in tables if pair is None or set(each) == set(pair)), None)
     if names is None or effects is None or model.stacking is None:
         raise ValueError(
@@ -41,11 +48,11 @@ def table_effect(view: View, pair: Any) -> pd.DataFrame:
         _levels(model, effects.terms, *each) for each in zip(table.terms, table.edges, strict=True)
     ]
     i, j, k = np.indices(table.values.shape).reshape(3, -1)
-    columns = {"level_a": levels[0][i], "level_b": levels[1][j]}
+    cells = {"level_a": levels[0][i], "level_b": levels[1][j]}
     if view.classes is not None and len(view.classes) > 2:
-        columns["class"] = view.classes[k]
-    columns["interaction"] = table.values.ravel() * (unit * model.stacking.additive_weight)
-    effect = frame(columns)
+        cells["class"] = view.classes[k]
+    cells["interaction"] = table.values.ravel() * (unit * model.stacking.additive_weight)
+    effect = frame(cells)
     effect.attrs = {
         "names": names,
         "levels": [each.tolist() for each in levels],

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.scale import TAIL
-from .._data.times import CALENDAR, DURATION, LOCAL, as_cell, wall_clock
+from .._data.times import CALENDAR, DURATION, LOCAL, as_cell, part_name, wall_clock
 from .._model.model import Model
 
 
@@ -29,6 +29,7 @@ class Axis:
     values: NDArray[np.float64] | None = None  # x at each level
     write: Callable[[float], str] | None = None  # for a time, or a part of a date's calendar
     is_time: bool = False
+    part: str = ""  # the name of such a part in a pair, as in "when (hour)"
 
     def to_user(self, value: float) -> float:
         if abs(value) > TAIL:
@@ -63,6 +64,7 @@ def matrix_axes(model: Model) -> list[Axis]:
         for part, centre, gain in zip(dates.parts, dates.centres, dates.factors, strict=True):
             name = f"{CALENDAR[part]}({model.name(dates.column)})"
             out.append(Axis(name, centre, 1 / gain, write=partial(write_part, part)))
+            out[-1].part = part_name(model.name(dates.column), part)
     return out
 
 

@@ -15,6 +15,7 @@ import skops.io
 from dateutil import tz
 from numpy.testing import assert_allclose, assert_array_equal
 
+from benchmarks.series import TUNED_ON
 from crf._data.reading import read_table
 from crf._data.times import calendar
 from crf.inspection import (
@@ -23,6 +24,7 @@ from crf.inspection import (
     explain,
     export_text,
     interaction_scores,
+    pair_contrasts,
     pair_effect,
     rank_pairs,
 )
@@ -164,11 +166,11 @@ def test_rankings_and_cells_speak_of_the_date(shop):
     X, y, fitted = shop
     assert fitted.pair_importances_.shape == (3, 3) and fitted.feature_importances_.argmax() == 0
     scores, ranking = interaction_scores(X, y), rank_pairs(fitted, X, y)
-    assert len(scores) == 3 and (scores["p_adjusted"] < 0.05).tolist() == [True, False, False]
-    assert ranking.iloc[0, :3].tolist() == ["sold", "offer", "interaction"]
+    assert len(scores) == 28 and (scores["p_adjusted"] < 0.05).tolist() == [True] + [False] * 27
+    assert ranking.iloc[0, :3].tolist() == ["offer", "sold (weekday)", "interaction"]
     assert_allclose(scores["effect"][0], 1.5 * np.sqrt(10) / 7, rtol=0.15)
     ax = PairEffectDisplay.from_data(X, y, ("sold", "offer")).ax_
-    assert ax.get_xlabel() == "sold" and ax.get_xticklabels()[5].get_text() == "Sat"
+    assert ax.get_xlabel() == "sold (weekday)" and ax.get_xticklabels()[5].get_text() == "Sat"
     cells = pair_effect(X, y, ("sold", "wait"))
     assert cells["level_a"][0].startswith(str(ZONED.min())[:19] + " to 2019-")
     assert " days, " in cells["level_b"][0]
@@ -193,14 +195,19 @@ def test_explanations_trees_and_pictures_show_dates(shop):
 def test_the_screen_of_a_wide_table_sees_the_calendar(rng):
     X = pd.DataFrame(rng.normal(size=(2000, 500))).add_prefix("x").assign(t=WHEN)
     best = interaction_scores(X, X["x7"] * (WHEN.dt.weekday >= 5) + NOISE[::-1], top=1).iloc[0]
-    assert best.iloc[:2].tolist() == ["x7", "t"] and best["p_adjusted"] < 0.05
+    assert best.iloc[:2].tolist() == ["x7", "t (weekday)"] and best["p_adjusted"] < 0.05
 
 
 def test_two_parts_of_a_date_explain_what_only_follows_them(rng):
     busy = 3.0 * (WHEN.dt.hour >= 12) * (WHEN.dt.weekday >= 5)
     X = pd.DataFrame({"t": WHEN.dt.floor("h"), "z": busy + rng.normal(size=2000)})
-    best = interaction_scores(X, busy + X["z"] + rng.normal(size=2000) / 2).iloc[0]
-    assert best["p_adjusted"] < 0.05 and best["explained_by"] == ("t", "t")
+    found = interaction_scores(X, busy + X["z"] + rng.normal(size=2000) / 2).query(
+        "p_adjusted < 0.05"
+    )
+    assert tuple(found.iloc[0, :2]) == ("t (hour)", "t (weekday)") and len(found) > 1
+    assert found["explained_by"].tolist() == [None] + [("t (hour)", "t (weekday)")] * (
+        len(found) - 1
+    )
 
 
 def test_the_strongest_of_a_dates_tables_is_drawn(rng):
@@ -268,3 +275,27 @@ def test_durations_in_months_or_years_are_refused_by_name(unit):
     for X in array, list(array):
         with pytest.raises(ValueError, match="Column 'x0' holds months or years"):
             regressor().fit(X, NOISE[:30])
+
+
+def test_a_lone_date_has_findings_among_its_parts():
+    X, y = TUNED_ON["power, half-hourly"].load()
+    X, pair = X[["when"]], ("when (hour)", "when (weekday)")
+    fitted = regressor(5).fit(X, y)
+    for table in interaction_scores(X, y), rank_pairs(fitted, X, y):
+        found = table.set_index(["feature_a", "feature_b"]).loc[pair]
+        assert found["p_adjusted"] < 1e-6 and found["explained_by"] is None
+
+
+def test_a_parts_name_is_accepted_wherever_a_pair_is(shop):
+    X, y, fitted = shop
+    pair = "offer", "sold (weekday)"
+    assert interaction_scores(X, y, pair_list=[pair]).shape[0] == 1
+    assert interaction_scores(X, y, pair_list=[("offer", "sold")]).shape[0] == 6
+    assert interaction_scores(X, y, pairs=([pair[0]], [pair[1]]))["p_value"].item() < 1e-9
+    assert rank_pairs(fitted, X, y, pair_list=[pair])["finding"].tolist() == ["interaction"]
+    assert pair_effect(X, y, ("offer", "sold (month)")).attrs["names"][1] == "sold (month)"
+    contrasts = pair_contrasts(X, y, pair).set_index("level_b")["estimate"]
+    assert_allclose(contrasts[["Mon", "Fri", "Sat"]], [0, 0, 3], atol=0.35)
+    assert PairPlaneDisplay.from_estimator(fitted, X, y, pair).ax_.get_ylabel() == pair[1]
+    assert "Sat" in PairEffectDisplay.from_estimator(fitted, pair).effect.stack().tolist()
+    assert pair_effect(X, y, (1, -1)).attrs["names"] == ["offer", "wait"]

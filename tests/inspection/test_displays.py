@@ -56,7 +56,11 @@ def test_bars_show_the_ranking_and_mark_interactions(rng):
     fitted, ax = forest().fit(X, y), plt.subplots()[1]
     display = TopPairsDisplay.from_estimator(fitted, X, y, top=3, ax=ax)
     assert display.ax_ is ax
-    assert_allclose(display.bars_.datavalues, rank_pairs(fitted, X, y, top=3)["pooled_importance"])
+    assert_allclose(display.bars_.datavalues, rank_pairs(fitted, X, y, top=3)["added_importance"])
+    assert_allclose(
+        TopPairsDisplay.from_estimator(fitted).bars_.datavalues,
+        rank_pairs(fitted, top=15)["pooled_importance"],
+    )
     assert [t.get_text() for t in ax.get_yticklabels() if "*" in t.get_text()] == ["x0  &  x1 *"]
 
 

@@ -94,7 +94,6 @@ def test_blocks_top_and_groups_agree(rng, monkeypatch):
     X, y = xor_table(rng)
     whole = interaction_scores(X, y)
     monkeypatch.setattr("crf._interactions.scan._BLOCK_COLUMNS", 3)
-    monkeypatch.setattr("crf._interactions.trend._CHUNK_ROWS", 400)
     pd.testing.assert_frame_equal(interaction_scores(X, y, top=4, n_jobs=2), whole[:4], rtol=1e-3)
     some = interaction_scores(sparse.csr_array(X), y, pairs=([1, 2], [0, 1, 2]))
     assert len(some) == 3

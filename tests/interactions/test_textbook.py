@@ -14,7 +14,7 @@ from scipy import stats
 from benchmarks import nulls
 from crf._interactions import tails
 from crf._interactions.cells import Residuals
-from crf._interactions.trend import trend_statistics
+from crf._interactions.screen import trend_statistics
 from crf.inspection import (
     PairEffectDisplay,
     TopPairsDisplay,
@@ -171,25 +171,48 @@ def test_the_trend_of_correlated_columns_agrees_with_least_squares(rng):
     assert_allclose(interaction_scores(X, y)["score"][0], -np.log10(2 * expected), rtol=0.2)
 
 
-def test_the_screens_trend_is_what_weighted_least_squares_leaves(rng):
-    (a, b), variances = rng.normal(size=(2, 1, 500)).astype("f4"), rng.uniform(1, 2, 500)
-    residuals = rng.normal(size=500) + 0.3 * (a * b)[0]
-    design = np.vstack([np.ones(500), a, b, a * b]).T
-    small, large = (sm.WLS(residuals / variances, design[:, :k], variances).fit() for k in (3, 4))
-    assert_allclose(
-        trend_statistics(a, b, Residuals(residuals, variances)), small.ssr - large.ssr, 1e-3
-    )
+def test_the_screens_trend_is_the_squared_score_of_the_centred_product(rng):
+    a, b = (rng.normal(size=(2, 1, 500)) + rng.exponential(size=500)).astype(np.float32)
+    residuals, variances = rng.normal(size=500), rng.uniform(1, 2, 500)
+
+    def centred(values):
+        return values - np.average(values, weights=variances)
+
+    z = centred(centred(a[0]) * centred(b[0]))
+    expected = (z @ residuals) ** 2 / (z**2 @ variances)
+    assert_allclose(trend_statistics(a, b, Residuals(residuals, variances)), expected, 1e-3)
 
 
-def test_causes_are_found_among_many_columns_and_guessed_where_missing(rng, monkeypatch):
+def test_causes_are_found_among_many_columns(rng):
     wide = nulls.correlated(rng, 1000, 120, 0.5)
     y = wide[:, :3].sum(axis=1) * 5 + 0.4 * wide[:, 50] * wide[:, 99] + rng.normal(size=1000)
     scores = interaction_scores(wide, y, top=5)
     assert significant(scores[scores["explained_by"].isna()]) == [["x50", "x99"]]
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_columns_that_stand_in_for_a_missing_cause_raise_no_more_alarms_than_chance(rng, power):
+    alarms = 0
+    for _ in range(12):
+        X = nulls.correlated(rng, 8000, 5, 0.8)
+        y, gap = 2 * X[:, 2] ** power + rng.normal(size=8000), rng.random(8000) < 0.3
+        X[gap, 2], X[:, 0] = np.nan, gap ^ (rng.random(8000) < 0.3)
+        alarms += bool(significant(interaction_scores(X, y)))
+    assert alarms <= 2  # a rate of 5% passes that 2 times in 100
+
+
+def test_a_true_pair_of_those_columns_is_still_found(rng):
     X = nulls.correlated(rng, 8000, 5, 0.8)
-    y, gap = 2 * X[:, 2] + rng.normal(size=8000), rng.random(8000) < 0.3
-    X[gap, 2], X[:, 0] = np.nan, gap ^ (rng.random(8000) < 0.3)
-    assert not significant(interaction_scores(X, y))
+    y = 3 * X[:, 2] ** 2 + 0.2 * X[:, 0] * X[:, 4] + rng.normal(size=8000)
+    X[rng.random(8000) < 0.3, 2] = np.nan
+    assert ["x0", "x4"] in significant(interaction_scores(X, y))
+
+
+def test_a_regression_that_does_not_converge_says_so(monkeypatch, rng):
+    monkeypatch.setattr("crf._interactions.regression.STEPS", 1)
+    X = rng.normal(size=(300, 3))
+    with pytest.warns(UserWarning, match="has not converged"):
+        interaction_scores(X, coin(rng, X[:, 0]))
 
 
 @pytest.mark.parametrize("n_columns", [6, 50])

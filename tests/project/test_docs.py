@@ -30,6 +30,9 @@ def test_quick_start(tmp_path, arguments, pair):
     output = run_python(code, *arguments, cwd=tmp_path)
     assert float(re.search(r"rows: (\S+)", output)[1]) > 0.4
     assert float(re.search(rf"{pair} +\S+ +(\S+)", output)[1]) < 0.06
+    assert re.search(
+        r"difference of [+-]\S+ \(95% interval \S+ to \S+\)\.$", " ".join(output.split())
+    )
     assert (tmp_path / "top_pairs.png").stat().st_size > 0
 
 

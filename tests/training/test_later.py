@@ -298,3 +298,79 @@ def test_seasons_go_on_though_the_level_wanders_more(rng):
     for y in 3 * season + rng.normal(size=(10, 132)).cumsum(axis=1):
         found = regressor().fit(months[:120], y[:120])._model.encoding.calendars[0]
         assert not found.stops.any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_launch_neither_falls_in_january_nor_explodes(seed):
+    y = np.random.default_rng(seed).poisson(np.clip((np.arange(730) - 500) / 4, 0, None))
+    found = (
+        regressor(criterion="poisson").fit(days(range(730)), y).predict(days([730, 900, 65_000]))
+    )
+    assert 40 < found[0] < 80 and np.all(found[1:] < 4.5 * 80)
+
+
+def test_bands_of_growing_counts_grow_with_them(rng):
+    t, hits = np.arange(880), []
+    for y in rng.poisson(np.exp(1 + t / 150) * rng.gamma(20, 1 / 20, (5, 880))):
+        hits.append(
+            covered(
+                regressor(criterion="poisson").fit(days(t[:730]), y[:730]), days(t[730:]), y[730:]
+            )
+        )
+    assert np.mean(hits) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("real", "strays"),
+    [
+        (np.arange(730), [1130]),
+        (np.repeat([0, 365, 730], 100), [2_900_000]),
+        (np.repeat(np.arange(0, 1440, 30), 5), [28_000, 2_900_000, -44_000, -18_000]),
+    ],
+)
+def test_mistyped_years_and_marks_leave_the_forecast_as_it_was(rng, real, strays):
+    y, later = 100 + real / 10 + rng.normal(size=len(real)), days([real[-1] + 100])
+    clean = regressor().fit(days(real), y).predict(later)
+    dirty = regressor().fit(days([*real, *strays]), [*y, *y[: len(strays)]]).predict(later)
+    assert clean > y.max() + 5 and abs(dirty - clean) < 3
+
+
+@pytest.mark.parametrize("t", [np.repeat([0, 365, 730, 1095, 3650], 100), np.r_[0:730, 1600:1606]])
+def test_a_small_or_lone_last_batch_sets_the_level(rng, t):
+    fitted = regressor().fit(days(t), 10.0 * (t > 1500) + rng.normal(size=len(t)))
+    assert fitted.predict(days([t[-1] + 1])) > 7
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_closed_days_stay_closed_and_small_shops_small(rng, sign):
+    t = np.arange(1150)
+    size = np.select([t % 7 == 2, t % 7 == 3], [0, 0.02], 1)
+    X, y = days(t), size * (400 + sign * t / 5 + 3 * rng.normal(size=1150))
+    fitted = regressor().fit(X[:950], y[:950])
+    found = fitted.predict(X[950:])
+    assert np.abs(found - y[950:])[size[950:] < 1].mean() < 4  # the slope's own mean is 20
+    assert np.abs(found - y[950:]).mean() < 15
+    session = onnxruntime.InferenceSession(to_onnx(fitted).SerializeToString())
+    assert_allclose(session.run(None, onnx_inputs(fitted, X[950:]))[0], found, atol=1e-4)
+    told = explain(fitted, X[950:], background=X[:20])
+    assert_allclose(
+        np.clip(told.values.sum(axis=1) + told.base_values, *told.bounds), found, atol=1e-4
+    )
+
+
+def test_ties_in_a_rounded_rise_are_no_pile():
+    fitted = regressor().fit(days(range(730)), np.round(np.linspace(10, 60, 730)))
+    assert_allclose(fitted.predict(days([900])), 71.7, atol=1.5)
+
+
+def test_a_running_id_beside_the_date_leaves_it_the_trend():
+    X = days(range(911)).assign(id=range(911))
+    fitted = regressor().fit(X[:730], np.linspace(100, 200, 730))
+    assert_allclose(fitted.predict(X[-1:]), 224.5, atol=3)
+
+
+def test_the_rows_of_a_warm_start_get_narrow_intervals(rng):
+    X, y = days(range(900)), rng.normal(size=900).cumsum()
+    fitted = regressor(5, warm_start=True).fit(X[:500], y[:500])
+    found = widths(fitted.set_params(n_estimators=10).fit(X, y), days([300, 899, 1000]))
+    assert found[1] < 2 * found[0] < found[2]
