@@ -29,6 +29,9 @@ _ROUNDS = 3  # each finds the causes that stronger ones hid, and costs a fit
 _CLEAR_CAUSE = 1e-4  # the p-value of a column's own effect
 _MOST_CAUSES = 50  # with gaps, for which proxies are sought; each costs two passes over the table
 _CLEAR_PROXY = 1e-3  # the p-value of a column's tie to such a cause
+# The p-value, over all columns, of a stand-in within the gaps. Lower lets false pairs through on
+# small tables, and higher sets more incomplete rows aside, which costs power.
+_SOME_PROXY = 0.05
 
 
 def fit_offsets(columns: Columns, study: Study, weights: NDArray[np.float32]) -> Fitter:
@@ -41,7 +44,7 @@ def fit_offsets(columns: Columns, study: Study, weights: NDArray[np.float32]) ->
     # Where a cause is missing, the columns that go with it may stand in for it.
     for column in sorted(causes, key=lambda at: -strengths[at])[:_MOST_CAUSES]:
         gaps = columns.missing[column]
-        if fitter.ties(fitter.residuals(), _CLEAR_PROXY / len(strengths), gaps).max() > 1e-9:
+        if fitter.ties(fitter.residuals(), _SOME_PROXY / len(strengths), gaps).max() > 1e-9:
             own = np.vstack([fitter.effect(column), columns.scores[column], gaps]).T
             fitter.proxies[column] = fitter.ties(own, _CLEAR_PROXY) > 1e-9
     for column in causes:
