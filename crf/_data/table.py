@@ -92,6 +92,25 @@ class Table:
             [*range(self.shape[1] - len(self.parts)), *(at for at, _ in self.parts.values())]
         )
 
+    def cycle(self, column: int) -> float:
+        """That of a date's part, in seconds; endless if it does not repeat, as for the time."""
+        if column not in self.parts:
+            return np.inf
+        date, part = self.parts[column]
+        span = np.nanmax(self.numbers[:, date]) - np.nanmin(self.numbers[:, date])
+        return times.CYCLES[part] if span >= times.FEWEST_CYCLES * times.CYCLES[part] else np.inf
+
+    def only_tells_the_time(self, a: int, b: int) -> bool:
+        """Whether two columns of one date, such as the month and the day, just name its stretches.
+
+        Their cells would show any wandering of the target. The hour or the weekday, within a
+        season or the whole span, comes round often enough to average that out.
+        """
+        if a == b or self.parts.get(a, [a])[0] != self.parts.get(b, [b])[0]:
+            return False
+        shorter, longer = sorted([self.cycle(a), self.cycle(b)])
+        return shorter > 7 * times.DAY or longer == 31 * times.DAY
+
     def with_their_parts(self, columns: Any) -> NDArray[np.int32]:
         parts = [
             at for at, (date, _) in self.parts.items() if date in columns and at not in columns

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from importlib import import_module
 from numbers import Real
 from typing import Any
 
@@ -321,14 +322,18 @@ def _fields(values: Any) -> tuple[str, ...] | None:
 
 
 def _source(y: Any) -> Source:
+    if type(y).__name__ in ("Categorical", "CategoricalIndex"):  # an array would lose their order
+        y = import_module("pandas").Series(y)
     if is_pandas_series(y):
         return Source.of(y)
     wrapped = nw.from_native(y, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame) and wrapped.shape[1] == 1:
+        column_or_1d(np.empty(wrapped.shape), warn=True)  # as for any column vector
+        return _source(wrapped[:, 0].to_native())
     if isinstance(wrapped, nw.Series):
         return Source.of(wrapped)
     if hasattr(y, "to_pylist") and not isinstance(wrapped, nw.DataFrame):
         y = y.to_pylist()
-    is_categorical = str(getattr(y, "dtype", "")) == "category"
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
     array = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
@@ -338,7 +343,7 @@ def _source(y: Any) -> Source:
             "not supported: fit one model for each, as sklearn.multioutput does."
         )
     array = column_or_1d(array, warn=True)
-    return Source(array, array.dtype.kind in "biuf", is_categorical)
+    return Source(array, array.dtype.kind in "biuf", False)
 
 
 def _cells(source: Source) -> NDArray[Any]:

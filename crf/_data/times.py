@@ -21,6 +21,9 @@ NAMELESS = (
 CALENDAR = ("hour", "weekday", "month", "day", "day_of_year")
 DAY = 86_400
 CYCLES = DAY * np.array([1, 7, 365, 31, 365])  # of those parts, in seconds
+# A span must hold a cycle so many times, or its parts would only stand in for the time itself.
+# More would lose the seasons of more tables, and fewer would tell them from a trend by fewer rows.
+FEWEST_CYCLES = 1.1
 _IN_A_SECOND = {unit: 1000**at for at, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])}
 _PYTHONS_DATES = np.array([-62_135_596_800, 253_402_300_799])  # the years 1 to 9999
 _IN_ANY_ZONE = _PYTHONS_DATES + np.array([16, -16]) * 3600

@@ -9,11 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.table import Table
-from .._data.times import CYCLES, Seconds, calendar, varying_parts
+from .._data.times import CYCLES, FEWEST_CYCLES, Seconds, calendar, varying_parts
 
-# The span must hold a cycle so many times, or its parts would only stand in for the time itself.
-# More would lose the seasons of more tables, and fewer would tell them from a trend by fewer rows.
-_FEWEST_CYCLES = 1.1
 # Strays are so few dates, beyond a gap of so many usual ones. With more dates or a smaller gap, a
 # real batch of rows would oftener be disowned.
 _MOST_STRAYS, _WIDE_GAP = 2, 10
@@ -77,11 +74,11 @@ class Calendar:
     def learn(cls, table: Table, column: int, is_constrained: bool) -> Calendar:
         values, span = table.calendar(column), Span.learn(table.column(column))
         parts = varying_parts(values)
-        parts = parts[span.length >= _FEWEST_CYCLES * CYCLES[parts]]
+        parts = parts[span.length >= FEWEST_CYCLES * CYCLES[parts]]
         # A few dates, such as a survey's waves, may each fall on a weekday of their own.
         distinct = values[np.unique(table.column(column), return_index=True)[1]][:, parts] // 1
         n_values = np.array([len(np.unique(each)) for each in distinct.T])
-        parts = parts[len(distinct) >= _FEWEST_CYCLES * n_values]
+        parts = parts[len(distinct) >= FEWEST_CYCLES * n_values]
         if is_constrained:  # neither a cycle nor a stray could keep the constraint
             parts, span = parts[:0], replace(span, strays=span.strays[:0])
         known = values[~np.isnan(values[:, 0])][:, parts]

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from .._losses import Cumulative
 from .design import Design, Matrix, beyond_margins
 from .full import have_one_variance
-from .ordinal import about_the_cuts
+from .ordinal import gains_by_the_cuts
 from .regression import PRIOR, Contrast, Regression
 from .variance import ScoreVariance, blend
 
@@ -53,13 +52,8 @@ def variances_of(
         np.sum(influence @ each * influence, axis=1)
         for each in variance.cross(fit.design, fit.design)
     )
-    if isinstance(loss, Cumulative):  # the cuts were estimated too
-        _, information, shared = about_the_cuts(fit)
-        along = np.linalg.lstsq(fit.basis, influence.T)[0].T @ shared
-        gains = 1 + np.sum(along @ np.linalg.pinv(information) * along, axis=1) / (
-            by_the_model + 1e-300
-        )
-        by_the_model, observed, expected = gains * by_the_model, gains * observed, gains * expected
+    gains = gains_by_the_cuts(fit, influence)
+    by_the_model, observed, expected = gains * by_the_model, gains * observed, gains * expected
     df = fit.df
     if df < 0.5:  # no rows are left to show the noise, which only a link's model knows by itself
         df = np.nan if loss.is_linear else np.inf
@@ -71,7 +65,10 @@ def variances_of(
             observed = np.maximum(observed, by_the_model)
 
     if variance.clusters:  # Satterthwaite's, from what each cluster is expected to add
-        parts = (variance.by_cluster(fit.design)[1] @ influence.T) ** 2
+        together = (variance.by_cluster(fit.design)[1] @ influence.T) ** 2
+        by_row = (variance.expected * fit.design.times(each) ** 2 for each in influence)
+        apart = np.column_stack(list(map(variance.clusters.sums, by_row)))
+        parts = (1 - variance.correlation) * apart + variance.correlation * together
         n_clusters = parts.sum(axis=0) ** 2 / (np.sum(parts**2, axis=0) + 1e-300)
         blended = blend(dispersion * expected, observed)
         return np.maximum(observed, blended), np.maximum(n_clusters - 1, 1)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .adjusted import variances_of
 from .design import Design, Matrix, whiten
-from .ordinal import regress
+from .ordinal import gains_by_the_cuts, regress
 from .regression import PRIOR, Contrast
 
 _FLAT_PRIOR = 100.0  # moves no estimate, but keeps that of a pure cell finite
@@ -37,7 +37,7 @@ class Side:
     @classmethod
     def of_line(cls, values: Matrix, at: Matrix, labels: list[Any]) -> Side:
         """A straight line, which is asked about at some values."""
-        centre, spread = values.mean(), np.ptp(values) or 1.0
+        centre, spread = values.mean(), np.abs(values - values.mean()).mean() or 1.0
         cells = np.zeros(len(values), np.intp)
         basis = Design.join([Design.of_codes(cells, x) for x in (1, (values - centre) / spread)])
         return cls(
@@ -59,16 +59,20 @@ def estimate(contrast: Contrast, main: Design, a: Side, b: Side) -> Matrix:
     asked = np.hstack([np.zeros((len(asked), main.width)), asked])
 
     influence = asked @ fit.basis @ fit.basis.T
-    cells = np.unique(a.cells * len(b.labels) + b.cells, return_inverse=True)[1]
+    cells = np.unique(a.cells * b.basis.width + b.cells, return_inverse=True)[1]
     variances, df = variances_of(fit, cells, influence)
     values = asked @ (fit.coefficients + fit.basis @ fit.slack)
 
     gram = design.cross(design, [fit.sizes])[0]
     spanned = whiten(gram, gram.diagonal())
     missed = np.abs(asked @ spanned @ spanned.T @ gram - asked).max(axis=1)
-    from_the_prior = influence[:, -width:] ** 2 @ fit.ridge[-width:]
+    from_the_prior = (
+        influence[:, -width:] ** 2 @ fit.ridge[-width:] * gains_by_the_cuts(fit, influence)
+    )
     is_known = missed < _UNKNOWABLE * np.abs(asked).max(axis=1)
     is_known &= from_the_prior <= _FROM_THE_PRIOR * np.sum(influence * asked, axis=1)
+    of_effects, of_differences = is_known.reshape(2, -1)
+    of_differences &= of_effects  # two effects may run off together
     found = np.broadcast_arrays(values, np.sqrt(np.maximum(variances, 0)), df)
     return np.where(is_known, found, np.nan).reshape(3, 2, len(b.labels), -1)
 

@@ -86,14 +86,16 @@ class Null:
     def without(self, a: int, b: int) -> tuple[Design, list[Contrast]]:
         """The design of all other columns and of b's curve, and each class against the first.
 
-        Copies of the two are left out, and so are the other parts of their dates. The columns for
-        which the design has no room are the offsets.
+        Copies of the two are left out, and so is a part of a's date that has the same cycle. The
+        columns for which the design has no room are the offsets.
         """
         study, sources = self.study, self.study.table.sources
         originals = np.arange(len(sources))
         copies = self.columns.copies(originals.astype(np.int32))
         originals[list(copies)] = list(copies.values())
-        is_other = ~np.isin(sources, sources[[a, b]]) & ~np.isin(originals, originals[[a, b]])
+        is_other = ~np.isin(originals, originals[[a, b]])
+        for part in np.flatnonzero(sources == sources[a]).tolist():
+            is_other[part] &= study.table.cycle(part) != study.table.cycle(a)
         strengths = np.where(is_other, self.strengths, -1)
         strengths[b] = -1 if self.factors[b].scores is None else np.inf
         design, _, used = main_design(self.factors, strengths, self._worths)

@@ -30,7 +30,7 @@ def regress(contrast: Contrast, design: Design, priors: Matrix | float = PRIOR) 
     for _ in range(STEPS):
         if not isinstance(loss := fit.contrast.loss, Cumulative):
             break
-        slopes, information, _ = about_the_cuts(fit)
+        slopes, information, _ = _about_the_cuts(fit)
         step = np.append(0, np.linalg.lstsq(information, slopes)[0])
         if step[1:] @ slopes < CLOSE_ENOUGH**2:
             break
@@ -40,7 +40,18 @@ def regress(contrast: Contrast, design: Design, priors: Matrix | float = PRIOR) 
     return fit
 
 
-def about_the_cuts(fit: Regression) -> tuple[Matrix, Matrix, Matrix]:
+def gains_by_the_cuts(fit: Regression, influence: Matrix) -> Matrix | float:
+    """How many times larger some estimates' variances are, since the cuts were estimated too."""
+    if not isinstance(fit.contrast.loss, Cumulative):
+        return 1.0
+    _, information, shared = _about_the_cuts(fit)
+    in_the_basis = np.linalg.lstsq(fit.basis, influence.T)[0].T
+    along = in_the_basis @ shared
+    added = np.sum(along @ np.linalg.pinv(information) * along, axis=1)
+    return 1 + added / (np.sum(in_the_basis**2, axis=1) + 1e-300)
+
+
+def _about_the_cuts(fit: Regression) -> tuple[Matrix, Matrix, Matrix]:
     """The cuts' score and information beyond the coefficients', and what they share with those.
 
     The last is (columns of the fit's basis, cuts). The intercept stands for the first cut.

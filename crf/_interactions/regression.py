@@ -63,6 +63,7 @@ class Regression:
         design: Design,
         priors: Matrix | float = PRIOR,
         start: Matrix | None = None,
+        warns: bool = True,
     ) -> None:
         self.contrast, self.design, loss = contrast, design, contrast.loss
         self.ridge = np.zeros(design.width)
@@ -85,7 +86,8 @@ class Regression:
             if (n_steps and self.slack @ self.slack < CLOSE_ENOUGH) or not self._step():
                 break
         else:
-            warn(f"A regression has not converged in {STEPS} steps. Its results may be wrong.")
+            if warns:
+                warn(f"A regression has not converged in {STEPS} steps. Its results may be wrong.")
 
     def _deviance(self, coefficients: Matrix, scores: Matrix) -> float:
         losses = self.contrast.loss.losses(self.contrast.y, scores[None])

@@ -41,8 +41,9 @@ def better_scales(null: Null) -> Iterator[tuple[str, Regression]]:
     if study.scale and own.sizes @ np.maximum(-y, 0) < _MOST_NEGATIVE * own.sizes @ y:
         unit = np.average(y, weights=own.sizes) / _LARGE_MEAN
         start = np.full(len(y), np.log(_LARGE_MEAN))
-        fit = Regression(replace(contrast, loss=Poisson(), y=y / unit, offsets=start), null.design)
-        if beats_the_units(np.exp(fit.scores) * unit):
+        linked = replace(contrast, loss=Poisson(), y=y / unit, offsets=start)
+        fit = Regression(linked, null.design, warns=False)  # it runs off where a mean is negative
+        if beats_the_units(np.exp(fit.scores.clip(max=100)) * unit):
             yield LOG_SCALE, _on_the_logarithm(fit) or fit
     if 2 < len(values) <= MANY_VALUES:
         fit = regress(in_order(contrast, y), null.design)

@@ -60,6 +60,8 @@ class InteractionTest:
 
     def test_pair(self, a: int, b: int) -> tuple[float, float]:
         """The score and the effect."""
+        if self.null.study.table.only_tells_the_time(a, b):
+            return 0.0, 0.0
         tests = [*self._tests, self._complete] if self._is_proxy[[a, b]].all() else self._tests
         results = [full.run(null.patterns(a, b), []) for null, full in tests]
         return min(each.score for each in results), results[0].effect

@@ -79,17 +79,28 @@ class PairContrastDisplay:
             if keys
             else table
         )
-        levels = [f"{each:.4g}" if isinstance(each, float) else each for each in table["level_b"]]
+        levels = [
+            (f"{each:.7g}" if abs(each) >= 1000 else f"{each:.4g}")
+            if isinstance(each, float)
+            else each
+            for each in table["level_b"]
+        ]
         names = zip(*(table[key] for key in keys), levels, strict=True)
         values = table[["estimate", "low", "high"]].to_numpy(float).T
         rows, ratio = np.arange(len(table)), _RATIOS.get(table.attrs["scale"])
 
         ax = axes(ax, (7, min(1.4 + 0.32 * len(rows), 100)))
         if ratio:
+            from matplotlib.ticker import MaxNLocator
+
             values = np.exp(values.clip(-200, 200))
             ax.set_xscale("log")
             ax.xaxis.set_major_formatter("{x:g}")
-            if np.nanmax(values, initial=1) < 30 * np.nanmin(values, initial=1):
+            span = np.nanmax(values, initial=1) / np.nanmin(values, initial=1)
+            if span < 4:  # powers of ten would be too few
+                ax.xaxis.set_major_locator(MaxNLocator(6))
+                ax.minorticks_off()
+            elif span < 30:
                 ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" * (f"{x:e}"[0] in "1235"))
         ax.axvline(1 if ratio else 0, color="grey", linestyle="--", linewidth=1)
         ax.errorbar(values[0], rows, xerr=np.abs(values[1:] - values[0]), fmt="s", capsize=2)
@@ -100,6 +111,9 @@ class PairContrastDisplay:
         ax.set_ylabel(wrap(b, 30), **PLAIN)
         which = "" if "contrast" in keys else f" ({table['contrast'].iloc[0]})"
         measure = ratio or f"Change in {table.attrs['target']}"
+        if table.attrs["scale"] == "log-odds":
+            first, *others = table.attrs["classes"]
+            measure += f" of {others[0] if len(others) == 1 else 'each class'} against {first}"
         ax.set_xlabel(wrap(f"{measure}, by {a}{which}", 70), **PLAIN)
         ax.spines[["top", "right"]].set_visible(False)
         self.ax_, self.figure_ = ax, ax.figure

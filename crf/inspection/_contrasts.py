@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import product
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from .._data.study import Study
-from .._data.times import CALENDAR, DAY, read_cell
+from .._data.table import Table
+from .._data.times import CALENDAR, DAY, describe, is_time_type, read_cell
 from .._interactions.contrasts import Side, against_the_first, estimate
 from .._interactions.null import Null, fit_nulls
 from ._common import frame
@@ -66,16 +68,10 @@ def pair_contrasts(
         cannot estimate is NaN. ``attrs["scale"]`` is "units", "log", "log-odds" (of the second
         class) or "cumulative log-odds" (of a higher class). With more than two classes in no
         order, each `class` has its rows, whose log-odds are against the first.
+        ``attrs["classes"]`` has the classes in their order.
     """
     by_row = sample_weight, groups, exposure, frequency
-    study, (a, b) = read_one_pair(X, y, pair, task, *by_row, clip_targets)
-    has_both = ~np.isnan(study.table.column(a) + study.table.column(b))
-    study = study.take(has_both)
-    if not has_both.any() or not np.ptp(study.target.values):
-        raise ValueError(
-            f"The rows that have both of {pair!r} show nothing: y does not vary there."
-        )
-
+    study, (a, b) = read_one_pair(X, y, pair, task, *by_row, clip_targets, needs_both=True)
     found = []
     for null in fit_nulls(study):
         first, second = _effects_of(null, a), _levels_of(null, b, at)
@@ -102,6 +98,8 @@ def pair_contrasts(
     result = result.drop(columns="class") if len(classes) == 1 else result
     pair_names = [study.table.name(a), study.table.name(b)]
     result.attrs = {"names": pair_names, "scale": scale, "task": study.task, "target": study.name}
+    result.attrs["classes"] = [] if study.classes is None else study.classes.tolist()
+    result.attrs["run_length"] = null.run_length
     return result
 
 
@@ -126,8 +124,8 @@ def _effects_of(null: Null, column: int) -> Side:
             raise ValueError(f"Column {table.name(column)!r} has one level, and so no effect.")
         return against_the_first(side, [f"{each} - {side.labels[0]}" for each in side.labels[1:]])
     values, step = table.column(column), DAY if column in table.clocks else 1.0
-    line = Side.of_line(values, np.zeros(1), ["slope"])
-    return replace(line, asked=np.array([[0, step / (np.ptp(values) or 1.0)]]))
+    line = Side.of_line(values - values.mean(), np.array([0, step]), [])
+    return against_the_first(line, ["slope"])
 
 
 def _levels_of(null: Null, column: int, at: Any) -> Side:
@@ -141,7 +139,7 @@ def _levels_of(null: Null, column: int, at: Any) -> Side:
         return replace(side, asked=side.asked[list(map(side.labels.index, at))], labels=at)
     values = table.column(column)
     if at is not None:
-        at = np.array([read_cell(each)[0] for each in at] if column in table.clocks else at, float)
+        at = np.array([_as_number(each, table, column) for each in at])
     elif len(at := np.unique(values)) > 2:  # NumPy's usual quartiles, of rows that may be counted
         order = np.argsort(values)
         places = (study.frequency.sum() - 1) * np.array([0.25, 0.5, 0.75])
@@ -152,3 +150,12 @@ def _levels_of(null: Null, column: int, at: Any) -> Side:
         quartiles = np.unique(below + (above - below) * (places % 1))
         at = quartiles if len(quartiles) > 1 else at[[0, -1]]
     return Side.of_line(values, at, list(map(writer(table, column) or float, at)))
+
+
+def _as_number(cell: Any, table: Table, column: int) -> float:
+    if column not in table.clocks and isinstance(cell, Real | np.bool_):
+        return float(cell)
+    kind = describe(table.clocks[column]) if column in table.clocks else "numbers"
+    if is_time_type(type(cell)) and describe(read_cell(cell)[1]) == kind:
+        return read_cell(cell)[0]
+    raise ValueError(f"at has {cell!r}, but column {table.name(column)!r} holds {kind}.")

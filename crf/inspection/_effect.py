@@ -14,6 +14,7 @@ from .._core.curves import even_bins
 from .._data.reading import check_index, read_table
 from .._data.selection import read_pair
 from .._data.study import Study
+from .._data.weights import read_sample_weight
 from .._extras import needs_extra
 from .._interactions.adjusted import departures
 from .._interactions.full import FullTest
@@ -134,7 +135,9 @@ def read_one_pair(
     exposure: Any,
     frequency: Any,
     clip_targets: bool,
+    needs_both: bool = False,
 ) -> tuple[Study, tuple[int, int]]:
+    """With `needs_both`, rows that lack a number of the pair are left out."""
     table = read_table(X).with_date_parts()
     columns = read_pair(pair, table)
     if columns[0] == columns[1]:
@@ -142,6 +145,11 @@ def read_one_pair(
     check_index(
         X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure, frequency=frequency
     )
+    if needs_both:
+        frequency = read_sample_weight(frequency, table.shape[0], "frequency")
+        frequency = frequency * ~np.isnan(table.column(columns[0]) + table.column(columns[1]))
+        if not frequency.any():
+            raise ValueError(f"No row has both of {pair!r}.")
     study = Study.read(table, y, task, sample_weight, groups, exposure, frequency, clip_targets)
     if study.target.n_classes > _MOST_CLASSES:
         raise ValueError(f"y has {study.target.n_classes:,} classes; the limit is {_MOST_CLASSES}.")

@@ -53,23 +53,32 @@ def settle_pairs(
         shortlist = pairs = _as_the_forest_has_them(model, table, listed)
 
     # A column that repeats another has that one's test of interaction.
-    originals = np.arange(table.shape[1])
-    originals[list(copies)] = list(copies.values())
-    most, always = (_MOST_SIGNIFICANT, pair_keys(*originals[pairs].T)) if top else (None, None)
+    originals = np.tile(np.arange(table.shape[1]), (2, 1))
+    for own, each in zip(originals, (copies[0], copies[-1]), strict=True):
+        own[list(each)] = list(each.values())
+    always = pair_keys(*originals[[0, 1], pairs].T) if top else None
+    most = _MOST_SIGNIFICANT if top else None
     found = test.run(strips, most, n_jobs, progress.part(0.05, 0.7), listed is not None, always)
     tests = found.columns(table.names)
     if listed is None:
-        clear = found.kept.take(tests["p_adjusted"] < SIGNIFICANT)
-        pairs = np.vstack([pairs, np.column_stack([clear.a, clear.b])])
-    a, b = np.unique(pairs, axis=0).T
+        passed = found.kept.take(tests["p_adjusted"] < SIGNIFICANT)
+        pairs = np.vstack([pairs, np.column_stack([passed.a, passed.b])])
+    pairs = np.unique(pairs, axis=0)
+    pairs = pairs[[not table.only_tells_the_time(*each) for each in pairs.tolist()]]
+    (a, b), as_tested = pairs.T, originals[[0, 1], pairs]
     places = {key: at for at, key in enumerate(pair_keys(found.kept.a, found.kept.b).tolist())}
-    rows = [places.get(key, -1) for key in pair_keys(originals[a], originals[b]).tolist()]
+    rows = [places.get(key, -1) for key in pair_keys(*as_tested.T).tolist()]
     out = {
         name: np.append(tests[name], np.nan)[rows] for name in ("effect", "p_value", "p_adjusted")
     }
     out["explained_by"] = np.append(tests["explained_by"], np.empty(1, object))[rows]
     is_explained = np.array([each is not None for each in out["explained_by"]], bool)
-    interacts = (out["p_adjusted"] < _INTERACTION_LEVEL) & ~is_explained
+    is_clear = out["p_adjusted"] < _INTERACTION_LEVEL
+    interacts = is_clear & ~is_explained
+    # A pair keeps its finding if what explains it is a near copy of itself.
+    clear = np.append(np.flatnonzero(interacts), np.flatnonzero(is_clear & is_explained))
+    for at, earlier in _repeats(pairs[clear], test.columns.scores).items():
+        interacts[clear[at]] |= interacts[clear[earlier]]
 
     # Off the shortlist, a pair with a column that shows nothing by itself is taken at that.
     p_both, added = np.ones(len(a)), np.minimum(additions.explained[a], additions.explained[b])
@@ -77,7 +86,7 @@ def settle_pairs(
     tested |= additions.matters[a] & additions.matters[b]
     p_both[tested], added[tested] = additions.run(a[tested], b[tested], progress.part(0.7, 0.95))
     for at in np.flatnonzero(interacts).tolist():
-        patterns = test.null.patterns(originals[a[at]], originals[b[at]])
+        patterns = test.null.patterns(*as_tested[at])
         added[at] += test.full.run(patterns, []).surplus / additions.deviance
     findings = np.select(
         [interacts, p_both < _BOTH_LEVEL, additions.matters[a] | additions.matters[b]],
@@ -85,29 +94,26 @@ def settle_pairs(
         "none",
     )
 
-    pairs, claims = np.column_stack([a, b]), np.flatnonzero(interacts | (p_both < _BOTH_LEVEL))
-    is_copy = np.any(originals[pairs] != pairs, axis=1)
-    claims = claims[np.lexsort((-added[claims], is_copy[claims]))]
-    may_repeat = (is_copy | ~interacts)[claims]  # the test has said which interactions stand
-    for at, stronger in _repeats(pairs[claims], may_repeat, test.columns.scores).items():
-        out["explained_by"][claims[at]] = tuple(map(table.name, stronger))
+    claims = np.flatnonzero(interacts | (p_both < _BOTH_LEVEL))
+    yields = is_explained | np.any(as_tested != pairs, axis=1)
+    claims = claims[np.lexsort((-added[claims], yields[claims], ~interacts[claims]))]
+    for at, earlier in _repeats(pairs[claims], test.columns.scores).items():
+        out["explained_by"][claims[at]] = tuple(map(table.name, pairs[claims[earlier]].tolist()))
     return pairs, {"finding": findings, "added_importance": added} | out, test.notes()
 
 
-def _repeats(
-    pairs: Pairs, may_repeat: NDArray[np.bool_], scores: NDArray[np.float32]
-) -> dict[int, list[int]]:
-    """For the place of each pair that has near copies of an earlier one's columns, that pair."""
+def _repeats(pairs: Pairs, scores: NDArray[np.float32]) -> dict[int, int]:
+    """For the place of each pair that has near copies of an earlier one's columns, that one's."""
     columns, places = np.unique(pairs, return_inverse=True)
     ranks = rankdata(scores[columns], axis=1) - (scores.shape[1] + 1) / 2
     ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-30
     is_near, places = np.abs(ranks @ ranks.T) > _NEAR_COPY, places.reshape(-1, 2)
     stands, found = np.ones(len(pairs), bool), {}
-    for at in np.flatnonzero(may_repeat).tolist():
+    for at in range(len(pairs)):
         near = is_near[places[at]][:, places[:at]]  # (own columns, earlier pairs, their columns)
         is_same = (near[0, :, 0] & near[1, :, 1]) | (near[0, :, 1] & near[1, :, 0])
         if len(earlier := np.flatnonzero(is_same & stands[:at])):
-            stands[at], found[at] = False, pairs[earlier[0]].tolist()
+            stands[at], found[at] = False, earlier[0]
     return found
 
 

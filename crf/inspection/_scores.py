@@ -138,8 +138,8 @@ def read_pair_list(pair_list: Any, table: Table) -> list[tuple[int, int]] | None
 
 def prepare_test(
     study: Study, sides: list[NDArray[np.int32]], listed: list[tuple[int, int]] | None
-) -> tuple[InteractionTest, list[Strip], dict[int, int]]:
-    """Fit the main effects, and warn of what limits the test. Also gives each copy's original."""
+) -> tuple[InteractionTest, list[Strip], list[dict[int, int]]]:
+    """Fit the main effects, and warn of what limits the test. Also gives each side's copies."""
     test, table = InteractionTest(study), study.table
     if test.informative_rows < _LITTLE_INFORMATION * test.n_rows:
         warn(
@@ -152,7 +152,7 @@ def prepare_test(
             "many independent rows, give the site as a text column of X instead."
         )
     if listed is not None:
-        return test, strips_of_pairs(listed, table.shape[1]), {}
+        return test, strips_of_pairs(listed, table.shape[1]), [{}]
     found = [test.columns.copies(side) for side in sides]
     copies = {copy: first for each in found for copy, first in each.items()}
     given = [pair for pair in copies.items() if pair[0] not in table.parts]
@@ -160,4 +160,4 @@ def prepare_test(
         more = f", and {len(named) - 5:,} more" if len(named) > 5 else ""
         warn(f"Identical columns are tested once: {', '.join(named[:5])}{more}.")
     kept = [side[~np.isin(side, list(each))] for side, each in zip(sides, found, strict=True)]
-    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0]), copies
+    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0]), found

@@ -207,3 +207,20 @@ def test_the_bar_moves_with_the_tests_and_ends_after_them(rng, capsys, monkeypat
     shares = np.array(shown, int)
     assert np.all(np.diff(shares) >= 0) and 25 < np.median(shares) < 75 and shares[-1] < 100
     assert capsys.readouterr().err.endswith("100/100 of the work\n")
+
+
+@pytest.mark.parametrize("copy", [np.negative, np.exp, np.positive])
+def test_a_pair_that_a_copy_explains_keeps_its_finding(rng, copy):
+    a, b = rng.normal(size=(2, 3000))
+    X, y = pd.DataFrame({"a": a, "b": b, "c": copy(a)}), a * b + rng.normal(size=3000)
+    found = rank_pairs(regressor().fit(X, y), X, y, pair_list=[("a", "b"), ("b", "c")])
+    assert found["finding"].tolist() == ["interaction"] * 2
+    assert found["explained_by"].tolist() == [None, tuple(found.iloc[0, :2])]
+
+
+@pytest.mark.filterwarnings("error")
+def test_parts_of_a_date_that_only_tell_the_time_are_no_finding(rng):
+    X = pd.DataFrame({"when": pd.date_range("2023", periods=8760, freq="h")})
+    y = (np.arange(8760) > 3000) + 0.3 * rng.normal(size=8760)
+    assert interaction_scores(X, y)["p_adjusted"].min() > 0.01
+    assert "interaction" not in rank_pairs(regressor().fit(X, y), X, y)["finding"].tolist()
