@@ -26,8 +26,8 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from crf import CompositeRandomForestClassifier, CompositeRandomForestRegressor
-from crf.dropout import _rule
+from crf.dropout import connection_importances
+from crf.dropout._rule import shared_connections
 from crf.dropout.torch import DeterministicDropout
 
 from . import real_tables, tables
@@ -126,15 +126,13 @@ class Split:
 
 
 def _by_f_scores(data: Split, is_sparse: bool, inputs: Any, outputs: Any, y: Any) -> Any:
-    """The default rule, with the root of each input's F statistic as its z."""
-    test, kind = f_regression, CompositeRandomForestRegressor
-    if data.n_classes:
-        test, kind = f_classif, CompositeRandomForestClassifier
+    """The default rule's number of inputs, or its way of sharing, by each input's F statistic."""
+    task, test = ("classification", f_classif) if data.n_classes else ("regression", f_regression)
     z = np.sqrt(np.nan_to_num(test(inputs, y)[0], posinf=1e9).clip(0))
     if is_sparse:
-        return _rule.connection_scores(np.sqrt(np.maximum(z, 1)), inputs, outputs, True)
-    shares = _rule.kept_shares(kind(random_state=0), inputs, y, z)
-    return _rule.cut_at_the_mean(_rule.connection_scores(shares, inputs, outputs, True))
+        return shared_connections(z, inputs, outputs, True)
+    ours = connection_importances(inputs, outputs, y, task=task, random_state=0)
+    return np.sort(ours, axis=0)[np.argsort(np.argsort(z))]
 
 
 def train(

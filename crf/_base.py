@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._data.reading import Opened, check_index
 from ._data.selection import by_label
-from ._data.table import Table
+from ._data.table import Labels, Table
 from ._importance.estimates import MAX_MATRIX_CELLS
 from ._model.checksum import seal
 from ._model.migrations import FORMAT_VERSION, migrate
@@ -53,6 +53,8 @@ class BaseCompositeForest(BaseEstimator):
         draft = copy.copy(self)
         if earlier is not None:
             return draft, settings, self._read(X), earlier
+        if isinstance(X, Table):  # a selector has read it already
+            return draft, settings, X, None
         opened = Opened(X)
         table = opened.read_first(settings.categorical_features)
         draft.n_features_in_ = table.shape[1]
@@ -184,14 +186,8 @@ class BaseCompositeForest(BaseEstimator):
 
     def _read_as_typed(self, X: Any) -> Table:
         model, opened = self._fitted(), Opened(X)
-        layout = model.layout
-        # scikit-learn's own messages, where it has one. It is slow, so only when something differs.
-        if (opened.shape[1], opened.labels) != (layout.n_columns, layout.labels):
-            if opened.shape[1] == layout.n_columns:
-                opened.check_order(layout)
-            if opened.shape[1] != layout.n_columns or not (opened.labels and layout.labels):
-                validate_data(self, X, skip_check_array=True, reset=False)
-        return opened.read_like(layout)
+        check_columns(self, opened, model.layout.n_columns, model.layout.labels)
+        return opened.read_like(model.layout)
 
     def __dir__(self) -> Iterable[str]:
         names = [name for name in set(object.__dir__(self)) - _BUILT_ON_USE if hasattr(self, name)]
@@ -250,6 +246,16 @@ class BaseCompositeForest(BaseEstimator):
         with config_context(enable_metadata_routing=True):
             for name, each in requests.items():
                 getattr(self, f"set_{name}_request")(**each)
+
+
+def check_columns(estimator: Any, opened: Opened, n_columns: int, labels: Labels) -> None:
+    """Refuse a table whose columns are not training's."""
+    # scikit-learn's own messages, where it has one. It is slow, so only when something differs.
+    if (opened.shape[1], opened.labels) != (n_columns, labels):
+        if opened.shape[1] == n_columns:
+            opened.check_order(labels)
+        if opened.shape[1] != n_columns or not (opened.labels and labels):
+            validate_data(estimator, opened.given, skip_check_array=True, reset=False)
 
 
 def _plain(value: Any) -> Any:

@@ -33,6 +33,7 @@ class Opened:
     """A table whose shape and column labels are known, but whose cells are not yet read."""
 
     def __init__(self, X: Any) -> None:
+        self.given = X
         self.labels: Labels = None
         self.has_names = False  # in scikit-learn's sense: all labels are strings
         self._frame: nw.DataFrame[Any] | None = None
@@ -113,13 +114,13 @@ class Opened:
                 _store_numbers(table, column, text)
         return table
 
-    def check_order(self, layout: Layout) -> None:
+    def check_order(self, labels: Labels) -> None:
         """A column is its label as text, since a CSV file turns the label 0 into "0"."""
-        if self.labels is None or layout.labels is None:
+        if self.labels is None or labels is None:
             return
-        given, known = list(map(str, self.labels)), list(map(str, layout.labels))
+        given, known = list(map(str, self.labels)), list(map(str, labels))
         # The labels 0, 1, 2... only number the columns, unless the other table uses them too.
-        numbered = list(range(len(known))) in (self.labels, layout.labels)
+        numbered = list(range(len(known))) in (self.labels, labels)
         if numbered and set(given).isdisjoint(known):
             warn(
                 "Only one of X and the training table has feature names, so columns are matched "
@@ -129,8 +130,14 @@ class Opened:
             at = next(at for at, label in enumerate(given) if label != known[at])
             raise ValueError(
                 "The feature names should match those that were passed during fit, in the same "
-                f"order. X has column {self.labels[at]!r} where training had {layout.labels[at]!r}."
+                f"order. X has column {self.labels[at]!r} where training had {labels[at]!r}."
             )
+
+    def select(self, columns: list[int]) -> Any:
+        """Some columns, in the user's own kind of table."""
+        if self._frame is None:
+            return self._array[:, columns]
+        return self._frame[:, columns].to_native()
 
     def _all_numbers(self) -> Any:
         """The table as one array, with no copy where it can be, if every column is numeric."""

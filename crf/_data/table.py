@@ -58,6 +58,25 @@ class Table:
         text = {column: each.take(rows) for column, each in self.text.items()}
         return replace(self, numbers=self.numbers[rows], text=text)
 
+    def select(self, columns: NDArray[np.integer]) -> Table:
+        """Some columns, under their own names."""
+        places = dict(enumerate(columns.tolist()))
+        return Table(
+            self.numbers[:, columns],
+            list(map(self.name, places.values())),
+            {new: self.text[old] for new, old in places.items() if old in self.text},
+            {new: self.clocks[old] for new, old in places.items() if old in self.clocks},
+        )
+
+    def varies(self) -> NDArray[np.bool_]:
+        """Whether each column has two different cells, of which one may be missing."""
+        low, high = (as_floats(each).ravel() for each in (self.numbers.min(0), self.numbers.max(0)))
+        missing = self.missing_shares()
+        found = (low < high) | ((missing > 0) & (missing < 1))
+        for column, text in self.text.items():
+            found[column] = np.ptp(text.codes) > 0
+        return found
+
     def column(self, column: int) -> NDArray[np.float64]:
         """A copy of one numeric column."""
         values = as_floats(self.numbers[:, column : column + 1]).ravel().astype(np.float64)

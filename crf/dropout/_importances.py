@@ -9,10 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from .._classifier import CompositeRandomForestClassifier
+from .._data.reading import read_table
 from .._data.targets import Outcome
 from .._regressor import CompositeRandomForestRegressor
+from .._selection.rows import Rows
+from .._selection.search import select_columns
 from ._recipe import Recipe, read_recipe
-from ._rule import above_chance, connection_scores, cut_at_the_mean, kept_shares
+from ._rule import shared_connections, whole_inputs
+
+Verdict = dict[str, Any]
 
 
 def connection_importances(
@@ -37,8 +42,8 @@ def connection_importances(
     y : array-like of shape (n_samples,) or (n_samples, n_classes)
         Numbers, or class labels, plain or one-hot.
     recipe : {"tuned", "paper"}, default="tuned"
-        "paper" is Eq. 12-13 from ``crf.PAPER`` on every row. "tuned" is the default rule on
-        a sample of rows, is meant for ``kappa=0``, and may be retuned in later releases.
+        "paper" is Eq. 12-13 from ``crf.PAPER`` on every row. "tuned" is ``crf.PairSelector``
+        on a sample of rows, is meant for ``kappa=0``, and may be retuned in later releases.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" takes `y` as a number if it has fractions, or more than 20 different whole numbers.
     random_state : int or RandomState, default=None
@@ -62,13 +67,12 @@ def connection_importances(
             "inputs and outputs must be 2-D, with one row for each label; got shapes "
             f"{left.shape} and {right.shape} for {len(labels)} labels."
         )
-    check_finite(left, right)
     is_number = np.size(y) == len(labels) and Outcome(labels, len(labels)).is_number(task)
     rng = check_random_state(random_state)
     if settings.max_rows and len(labels) > settings.max_rows:
         rows = np.sort(rng.choice(len(labels), settings.max_rows, replace=False))
         left, right, labels = left[rows], right[rows], labels[rows]
-    return estimate(left, right, labels, is_number, settings, rng.randint(2**31), n_jobs)
+    return estimate(left, right, labels, is_number, settings, rng.randint(2**31), n_jobs)[0]
 
 
 def row_targets(y: ArrayLike) -> NDArray[Any]:
@@ -85,12 +89,6 @@ def row_targets(y: ArrayLike) -> NDArray[Any]:
     )
 
 
-def check_finite(inputs: NDArray[Any], outputs: NDArray[Any]) -> None:
-    for name, values in ("inputs", inputs), ("outputs", outputs):
-        if not np.isfinite(values).all():
-            raise ValueError(f"Non-finite activations (NaN or infinity) in the {name}.")
-
-
 def estimate(
     inputs: NDArray[Any],
     outputs: NDArray[Any],
@@ -100,12 +98,11 @@ def estimate(
     seed: int,
     n_jobs: int | None,
     kept: NDArray[np.bool_] | bool = True,
-    are_learnt: bool = False,
-) -> NDArray[np.float64]:
-    """The importances by this recipe. `kept` is the layer's present mask.
-
-    The inputs `are_learnt` if a layer before this one is being trained.
-    """
+) -> tuple[NDArray[np.float64], Verdict]:
+    """The importances by this recipe, and what to say of them. `kept` is the present mask."""
+    for name, values in ("inputs", inputs), ("outputs", outputs):
+        if not np.isfinite(values).all():
+            raise ValueError(f"Non-finite activations (NaN or infinity) in the {name}.")
     n_in, n_out = inputs.shape[1], outputs.shape[1]
     if callable(recipe.importance):
         importances = np.asarray(recipe.importance(inputs, outputs, y), dtype=np.float64)
@@ -113,18 +110,18 @@ def estimate(
             raise ValueError(
                 f"importance gave shape {importances.shape}, not finite numbers of {(n_in, n_out)}."
             )
-        return importances
-    make: Any = CompositeRandomForestRegressor
-    if not is_number:  # numbered, so that the forest does not ask again whether they are classes
-        make, y = CompositeRandomForestClassifier, Outcome(y, len(y)).classes()[1]
-    forest = make(random_state=seed, n_jobs=n_jobs, **recipe.forest)
+        return importances, {"reason": "your function scored the connections"}
+
     if recipe.importance == "paper":
-        forest.set_params(pairs=(range(n_in), range(n_in, n_in + n_out)))
-        return forest.fit(np.hstack([inputs, outputs]), y).pair_importances_
-    z = above_chance(forest, inputs, y)
+        make: Any = CompositeRandomForestRegressor
+        if not is_number:  # numbered, so that the forest does not ask whether they are classes
+            make, y = CompositeRandomForestClassifier, Outcome(y, len(y)).classes()[1]
+        pairs = range(n_in), range(n_in, n_in + n_out)
+        forest = make(pairs=pairs, random_state=seed, n_jobs=n_jobs, **recipe.forest)
+        importances = forest.fit(np.hstack([inputs, outputs]), y).pair_importances_
+        return importances, {"reason": "Eq. 12-13 scored the connections"}
+    rows = Rows.read(read_table(inputs), y, "regression" if is_number else "classification")
+    selection = select_columns(rows, seed, n_jobs, recipe.forest, recipe.sparsity is not None)
     if recipe.sparsity is None:
-        shares = kept_shares(forest, inputs, y, z, are_learnt)
-        return cut_at_the_mean(connection_scores(shares, inputs, outputs, kept))
-    # The user has chosen how much to drop, so the inputs share out the rest. By z itself, one
-    # strong input would leave too few connections for all the others.
-    return connection_scores(np.sqrt(np.maximum(z, 1)), inputs, outputs, kept)
+        return whole_inputs(selection, inputs, n_out), selection.verdict
+    return shared_connections(selection.scores, inputs, outputs, kept), selection.verdict

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from .. import _checks
 from .._checks import is_number, is_word
 from .._classifier import PAPER
+from .._selection.scores import SHALLOW
 from .._training.settings import RULES
 
 
@@ -22,27 +23,25 @@ class Recipe:
     kappa: float
     rescale: bool
     prune: bool
-    place: slice  # among the dense layers, in running order, when the user names none
+    masks_later_layers: bool  # as the paper does, when the user names none
     sparsity: float | None = None  # if given, it takes the place of kappa
 
-    def default_layers(self, dense: Sequence[str]) -> list[str]:
-        if not (names := list(dense[self.place])):
+    def default_layers(self, dense: Sequence[str], suitable: Collection[str]) -> list[str]:
+        """Among the dense layers as they run. Suitable ones train, on one vector a row."""
+        first = [name for name in dense if name in suitable][:1]
+        if not (names := list(dense[1:]) if self.masks_later_layers else first):
             raise ValueError(
-                f"The recipe finds no layer to mask among the dense layers {list(dense)}. "
-                "Choose some with layers=."
+                f"The recipe finds no layer to mask among the dense layers {list(dense)}, which "
+                "may be frozen or get several vectors a row. Choose some with layers=."
             )
         return names
 
 
-# The pooled importances take no evidence from smaller nodes.
-_SHALLOW = {"min_samples_split": 1 / 64, "smoothing": 0.0, "max_node_samples": 256}
 _RECIPES = {
-    "paper": Recipe(
-        "paper", dict(PAPER, n_estimators=100), None, 0.5, False, False, slice(1, None)
-    ),
-    "tuned": Recipe("auto", _SHALLOW, 2000, 0.0, False, True, slice(0, 1)),
+    "paper": Recipe("paper", dict(PAPER, n_estimators=100), None, 0.5, False, False, True),
+    "tuned": Recipe("auto", SHALLOW, 2000, 0.0, False, True, False),
 }
-_INGREDIENTS = [field.name for field in fields(Recipe) if field.name != "place"]
+_INGREDIENTS = [field.name for field in fields(Recipe) if field.name != "masks_later_layers"]
 _FOREST_KEYS = set(RULES) - {"random_state", "n_jobs", "warm_start"}
 _RULES: dict[str, _checks.Rule] = {
     "recipe": (lambda v: is_word(v, *_RECIPES), "'tuned' or 'paper'"),

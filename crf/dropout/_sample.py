@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,8 @@ def loader_batches(
 
 
 def split_batch(batch: Any, most_items: int = 3) -> tuple[Any, Any]:
+    if isinstance(batch, Mapping) and "labels" in batch:
+        return {key: value for key, value in batch.items() if key != "labels"}, batch["labels"]
     if not isinstance(batch, tuple | list) or not 2 <= len(batch) <= most_items:
         size = f" of {len(batch)} items" if isinstance(batch, tuple | list | Mapping) else ""
         raise ValueError(
@@ -82,10 +85,15 @@ def split_batch(batch: Any, most_items: int = 3) -> tuple[Any, Any]:
     return batch[0], batch[1]
 
 
-def take_first(batches: Iterable[Batch]) -> Batch:
-    for batch in batches:
-        return batch
-    raise ValueError("The data holds no rows.")
+def peek(batches: Iterator[Batch], n_rows: int) -> tuple[list[Batch], Iterator[Batch]]:
+    """The first batches that hold so many rows, and all of the batches again."""
+    first, n_seen = [], 0
+    while n_seen < n_rows and (batch := next(batches, None)):
+        first.append(batch)
+        n_seen += len(batch[1])
+    if n_rows and not first:
+        raise ValueError("The data holds no rows.")
+    return first, chain(first, batches)
 
 
 def collect(

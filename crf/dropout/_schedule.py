@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +16,29 @@ from .._checks import OPTIONAL_COUNT, check
 from .._data.targets import Outcome
 from .._training.settings import RULES
 from .._warnings import warn
-from ._importances import check_finite, estimate
+from ._capture import Activations
+from ._importances import Verdict, estimate
 from ._mask import dropout_mask, sparse_mask
 from ._recipe import Recipe
-from ._sample import Seen
+from ._sample import Batch, Seen, collect, peek
 
 Masks = dict[str, NDArray[np.bool_]]
 Scores = dict[str, NDArray[np.float64]]
-# The model's outputs on a batch's inputs, in evaluation mode, if these masks were pruned.
-Predict = Callable[[Any, Masks], NDArray[Any]]
+Update = tuple[Masks, Scores, list[Verdict]]  # with its entries of the history
 
+_MORE_ROWS = 2  # times those of the last choice. Fewer would choose again for little gain.
+_UNKNOWN = dict.fromkeys(["reason", "n_rows", "loss_with_all", "loss_without_others"])
 _MUCH = 0.1  # of accuracy, or of R squared
+
+
+@dataclass
+class Network:
+    """What an update needs of a model, in any framework."""
+
+    masks: Masks
+    first_trained: str | None  # the first layer to run that learns; later ones' inputs are learnt
+    capture: Callable[[list[str], Any, int], Activations]  # of these layers, on a batch's rows
+    predict: Callable[[Any, Masks], NDArray[Any]]  # a batch's outputs, if these masks were pruned
 
 
 class Schedule:
@@ -46,50 +61,65 @@ class Schedule:
         """The default rule always draws alike, so that its masks change only as the inputs do."""
         return np.random.default_rng([self.seed, 0 if self.recipe.importance == "auto" else step])
 
-    def due(self, step: int, masks: Masks, first_trained: str | None) -> list[str]:
-        """The layers to choose masks for. The default rule sees fixed inputs only once.
+    def plan(
+        self, step: int, network: Network, batches: Iterator[Batch], rng: np.random.Generator
+    ) -> Update:
+        """It changes nothing, and warns if the new masks would do harm."""
+        masks, scores, recipe = dict(network.masks), dict(self.importances), self.recipe
+        verdicts = {name: self._last_verdict(step, name) for name in masks}
+        needed = {name: self._rows_needed(step, name, network) for name in masks}
+        reachable = [n for n in needed.values() if n < math.inf and n <= (recipe.max_rows or n)]
+        first, batches = peek(batches, int(max(reachable, default=0)))
+        due = [name for name in masks if needed[name] <= sum(len(y) for _, y in first)]
+        if due:
+            seen = collect(batches, partial(network.capture, due), recipe.max_rows, rng)
+            before = np.concatenate([network.predict(x, {}) for x, _ in seen.probes])
+            is_number = self._is_number(seen.y, before)
+            for name in due:
+                chosen = self._choose(name, seen, is_number, masks[name], int(rng.integers(2**31)))
+                masks[name], scores[name], verdicts[name] = chosen
+            if recipe.prune:
+                after = np.concatenate([network.predict(x, masks) for x, _ in seen.probes])
+                y = np.concatenate([labels for _, labels in seen.probes])
+                _warn_of_harm(y, before, after, is_number, list(masks))
+        entries = [
+            {"update": step, "layer": name, **_shares(network.masks[name], mask), **verdicts[name]}
+            for name, mask in masks.items()
+        ]
+        return masks, scores, entries
 
-        `first_trained` is the first layer to run that has trainable weights. Later ones' inputs
-        are learnt.
-        """
+    def _last_verdict(self, step: int, name: str) -> Verdict:
+        own = (each for each in reversed(self.history) if each["layer"] == name)
+        last: Verdict = next(own, {})
+        if not last and step == 0:
+            last = {"reason": "learnt inputs have not trained yet", "n_rows": 0}
+        return {key: last.get(key) for key in _UNKNOWN}
+
+    def _rows_needed(self, step: int, name: str, network: Network) -> float:
+        """How many rows this update must have for a layer's mask to be chosen again."""
+        n_rows = self._last_verdict(step, name)["n_rows"]
         # Keras may start at a later epoch, with masks that it loaded or with none.
-        was_chosen = step > 0 and (self.history or not all(each.all() for each in masks.values()))
-        if not was_chosen or self.recipe.importance != "auto":
-            return list(masks)
-        return [name for name in masks if name != first_trained]
+        is_first = step == 0 or (not self.history and network.masks[name].all())
+        is_learnt = name != network.first_trained
+        if self.recipe.importance != "auto" or (is_learnt and step.bit_count() == 1):
+            return 0  # learnt inputs settle, so updates 1, 2, 4, 8 and so on are enough
+        if is_first:
+            return math.inf if is_learnt and self.recipe.sparsity is None else 0
+        return math.inf if n_rows is None else _MORE_ROWS * n_rows
 
-    def choose(
-        self,
-        seen: Seen,
-        old: Masks,
-        first_trained: str | None,
-        predict: Predict,
-        rng: np.random.Generator,
-    ) -> tuple[Masks, Scores]:
-        """New masks and their importances. It changes nothing, and warns if they would do harm."""
-        y = np.concatenate([labels for _, labels in seen.probes])
-        before = np.concatenate([predict(x, {}) for x, _ in seen.probes])
-        is_number = self._is_number(seen.y, before)
-        masks, scores, recipe = dict(old), dict(self.importances), self.recipe
-        for name, layer in seen.activations.items():
-            try:
-                check_finite(*layer)
-                seed, are_learnt = int(rng.integers(2**31)), name != first_trained
-                scores[name] = estimate(
-                    *layer, seen.y, is_number, recipe, seed, self.n_jobs, old[name], are_learnt
-                )
-                if recipe.sparsity is None:
-                    masks[name] = dropout_mask(scores[name], recipe.kappa)
-                else:
-                    masks[name] = sparse_mask(scores[name], recipe.sparsity)
-                if not masks[name].any():
-                    raise ValueError(f"kappa={recipe.kappa} would drop every connection.")
-            except ValueError as error:
-                raise ValueError(f"Layer {name!r}: {error}") from error
-        if recipe.prune:
-            after = np.concatenate([predict(x, masks) for x, _ in seen.probes])
-            _warn_of_harm(y, before, after, is_number, list(masks))
-        return masks, scores
+    def _choose(
+        self, name: str, seen: Seen, is_number: bool, old: NDArray[np.bool_], seed: int
+    ) -> tuple[NDArray[np.bool_], NDArray[np.float64], Verdict]:
+        layer, recipe = seen.activations[name], self.recipe
+        try:
+            scores, verdict = estimate(*layer, seen.y, is_number, recipe, seed, self.n_jobs, old)
+        except ValueError as error:
+            raise ValueError(f"Layer {name!r}: {error}") from error
+        if recipe.sparsity is not None:
+            mask = sparse_mask(scores, recipe.sparsity)
+        elif not (mask := dropout_mask(scores, recipe.kappa)).any():
+            raise ValueError(f"Layer {name!r}: kappa={recipe.kappa} would drop every connection.")
+        return mask, scores, _UNKNOWN | verdict | {"n_rows": len(seen.y)}
 
     def _is_number(self, y: NDArray[Any], outputs: NDArray[Any]) -> bool:
         """The model's own outputs settle what whole numbers leave open."""
@@ -104,12 +134,10 @@ class Schedule:
         """What a kept weight is multiplied by in training."""
         return 1 / float(mask.mean()) if self.recipe.rescale and mask.any() else 1.0
 
-    def record(self, step: int, old: Mapping[str, NDArray[np.bool_]], new: Masks) -> None:
-        for name, mask in new.items():
-            dropped, changed = float(np.mean(~mask)), float(np.mean(mask != old.get(name, True)))
-            self.history.append(
-                {"update": step, "layer": name, "dropped": dropped, "changed": changed}
-            )
+    def record(self, update: Update) -> Masks:
+        masks, self.importances, entries = update
+        self.history += entries
+        return masks
 
 
 class Records:
@@ -124,8 +152,13 @@ class Records:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
+        """A dict for each update and layer: what was dropped, and why."""
         return [dict(entry) for entry in self._schedule.history]
+
+
+def _shares(old: NDArray[np.bool_], new: NDArray[np.bool_]) -> Verdict:
+    dropped, changed = float(np.mean(~new)), float(np.mean(new != old))
+    return {"dropped": dropped, "changed": changed, "inputs_kept": int(new.any(axis=1).sum())}
 
 
 def _warn_of_harm(

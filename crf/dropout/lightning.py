@@ -67,7 +67,7 @@ class DeterministicDropout(Callback):
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A dict per update and layer, with "update", "layer", and shares "dropped", "changed"."""
+        """A dict for each update and layer: what was dropped, and why."""
         return self._controller.history if self._controller else []
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:

@@ -269,7 +269,7 @@ def test_a_failed_update_changes_nothing():
     before = model.get_weights()
     for y, cause in (Y, "Layer 'c': Non-finite"), (X[:, :2], "several targets"):
         with pytest.raises(ValueError, match=cause):
-            update(model, y=y, layers=["a", "c"])
+            update(model, y=y, layers=["a", "c"], sparsity=0.5)
     assert all(map(np.array_equal, model.get_weights(), before))
 
 
@@ -298,8 +298,25 @@ def test_a_frozen_layer_is_refused_by_name():
     model = add_masks(network())
     model.get_layer("a").trainable = False
     with pytest.raises(ValueError, match=r"\['a'\] are frozen"):
-        update(model)
+        update(model, layers=["a"])
     assert model.get_layer("a").mask.all()
+    assert list(update(model).masks) == ["b"]
+
+
+def test_a_layer_that_gets_several_vectors_a_row_is_masked_only_when_named():
+    steps = [L.Dense(8, "relu", name="steps"), L.GlobalAveragePooling1D()]
+    model = keras.Sequential([keras.Input((2, 5)), *steps, L.Dense(3, "softmax", name="head")])
+    assert list(update(add_masks(model), X.reshape(-1, 2, 5)).masks) == ["head"]
+
+
+def test_dicts_with_labels_and_clearly_more_rows():
+    given = keras.Input((10,), name="x")
+    model = add_masks(keras.Model({"x": given}, L.Dense(3, "softmax")(given)))
+    batches = [{"x": X[:64], "labels": Y[:64]}]
+    callback = update(model, batches, None)
+    batches.append({"x": X[64:], "labels": Y[64:]})
+    callback.on_epoch_begin(1)
+    assert [entry["n_rows"] for entry in callback.history] == [64, 192]
 
 
 class HeadFirst(keras.Model):
@@ -399,9 +416,9 @@ def test_an_activation_may_be_the_users_own_function():
     assert_array_equal(array(remove_masks(model)(X)), array(plain(X)))
 
 
-def test_learnt_inputs_are_seen_at_each_epoch_and_fixed_ones_once():
+def test_learnt_inputs_are_seen_once_they_have_trained_and_fixed_ones_once():
     model = add_masks(network())
     callback = update(model, layers=["a", "b"])
     first = callback.importances
     callback.on_epoch_begin(1)
-    assert callback.importances["a"] is first["a"] and callback.importances["b"] is not first["b"]
+    assert callback.importances["a"] is first["a"] and "b" in callback.importances.keys() - first

@@ -7,8 +7,6 @@ from sklearn.datasets import load_digits
 
 import crf
 from crf.dropout import connection_importances, dropout_mask
-from crf.dropout._recipe import _SHALLOW
-from crf.dropout._rule import above_chance
 from crf.dropout._sample import collect
 
 from ..helpers import run_python
@@ -38,13 +36,14 @@ def test_the_paper_recipe_is_the_paper_forest(layer):
 
 
 @pytest.mark.parametrize("n_noise", [0, 400])
-def test_useful_inputs_stay_whole_and_noise_keeps_next_to_nothing(layer, rng, n_noise):
+def test_useful_inputs_stay_whole_and_noise_loses_all_connections(layer, rng, n_noise):
     inputs, _, y = layer
     inputs = np.hstack([inputs, rng.normal(size=(600, n_noise))])
     outputs = np.maximum(inputs @ rng.normal(size=(inputs.shape[1], 40)), 0)
     scores = connection_importances(inputs, outputs, y, random_state=0)
     mask = dropout_mask(scores, kappa=0)
-    assert mask[:6].all() and mask.any(axis=1).all() and mask[6:].mean() < 0.1
+    assert mask[:6].all() and mask[6:].mean() < 0.1
+    assert_array_equal(mask.any(axis=1), mask.all(axis=1))
     assert mask.sum() < dropout_mask(scores, kappa=0.5).sum()
 
 
@@ -55,7 +54,7 @@ def test_a_few_inputs_of_noise_keep_next_to_nothing_in_the_mean_of_five_tables(r
         outputs = np.maximum(inputs @ rng.normal(size=(inputs.shape[1], 40)), 0)
         scores = connection_importances(inputs, outputs, y, random_state=0)
         mask = dropout_mask(scores, kappa=0)
-        assert mask[:6].all() and mask.any(axis=1).all()
+        assert mask[:6].all()
         assert mask.sum() < dropout_mask(scores, kappa=0.5).sum()
         of_noise.append(mask[6:].mean())
     assert np.mean(of_noise) < 0.1
@@ -86,7 +85,12 @@ def rare_categories(rng):
     return inputs, inputs @ np.r_[1, rng.normal(size=250)] + rng.normal(size=1500) / 3
 
 
-@pytest.mark.parametrize("table", [digits, boards, small_steps, rare_categories])
+def faint(rng):
+    inputs = rng.normal(size=(300, 100))
+    return inputs, rng.logistic(size=300) < 0.3 * inputs.sum(axis=1)
+
+
+@pytest.mark.parametrize("table", [digits, boards, small_steps, rare_categories, faint])
 def test_a_table_whose_inputs_are_all_useful_is_not_masked(rng, table):
     inputs, y = table(rng)
     outputs = np.maximum(inputs @ rng.normal(size=(inputs.shape[1], 32)), 0)
@@ -108,13 +112,10 @@ def test_inputs_that_matter_only_together_are_kept(rng, target, together):
     assert mask[:3].all() and mask[3:].mean() < 0.25
 
 
-def test_inputs_that_tell_the_class_and_never_win_a_node_beat_chance_in_their_pairs(rng):
-    inputs = rng.normal(size=(1500, 40))
-    y = rng.logistic(size=1500) < 3 * inputs[:, 0]
-    inputs[:, 1:11] += inputs[:, :1] / 2
-    shallow = crf.CompositeRandomForestClassifier(random_state=0, **_SHALLOW)
-    z = above_chance(shallow, inputs, y)
-    assert z[1:11].min() > 3 > np.abs(z[11:]).mean()
+def test_a_constant_input_is_kept(layer):
+    inputs, outputs, y = layer
+    scores = connection_importances(np.c_[inputs, np.ones(600)], outputs, y, random_state=0)
+    assert dropout_mask(scores, 0).all(axis=1).tolist() == [True] * 6 + [False] * 6 + [True]
 
 
 def test_all_forms_of_labels_agree(layer):

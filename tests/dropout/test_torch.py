@@ -114,6 +114,11 @@ def test_default_layers_masks_and_history():
         "layer": "4",
         "dropped": np.mean(~last),
         "changed": np.mean(last != first["4"]),
+        "inputs_kept": last.any(axis=1).sum(),
+        "reason": "Eq. 12-13 scored the connections",
+        "n_rows": 192,
+        "loss_with_all": None,
+        "loss_without_others": None,
     }
 
 
@@ -314,7 +319,8 @@ def test_an_update_disturbs_nothing(own_generator):
     loader = DataLoader(TensorDataset(X, Y), 32, shuffle=True, generator=generator)
     masks = DeterministicDropout(model, prune=False, max_rows=100)
     before, state = copy.deepcopy(model), (generator or torch.default_generator).get_state()
-    masks.update(loader)
+    for _ in range(2):  # the layer's inputs are learnt, so the first update reads none
+        masks.update(loader)
     assert not masks.masks["1.0"].all()
     assert same_weights(model, before)
     assert (model[0].training, model[2].training) == (True, False)
@@ -373,7 +379,7 @@ def test_compiled_models_see_each_new_mask(backend):
 def test_mixed_precision_and_inference_mode(how):
     dtype = torch.bfloat16 if "weights" in how else torch.float32
     model = network().to(dtype)
-    masks = DeterministicDropout(model, ["0", "2"], random_state=0)
+    masks = DeterministicDropout(model, ["0", "2"], sparsity=0.5, random_state=0)
     with torch.autocast(DEVICE, torch.bfloat16, enabled=how == "autocast"):
         with torch.inference_mode(how == "inference mode"):
             masks.update(X, Y)
@@ -401,7 +407,7 @@ def train_one_rank(rank, folder):
         sgd(model),
     )
     x, y = X[rank::2].cpu(), Y[rank::2].cpu()
-    for _ in range(3):
+    for _ in range(4):  # so that the next update chooses again
         masks.update(x, y)
         optimizer.zero_grad()
         F.cross_entropy(wrapped(x), y).backward()

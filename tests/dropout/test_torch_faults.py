@@ -2,7 +2,7 @@
 
 import copy
 from collections import namedtuple
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import lightning.pytorch as lightning
 import numpy as np
@@ -39,12 +39,57 @@ LOADER = DataLoader(TensorDataset(X, Y), 32)
 
 def test_a_frozen_layer_is_refused_by_name():
     model = network()
-    masks = DeterministicDropout(model)
+    masks = DeterministicDropout(model, "0")
     model[0].requires_grad_(False)
-    for job in lambda: masks.update(X, Y), lambda: DeterministicDropout(model):
+    for job in lambda: masks.update(X, Y), lambda: DeterministicDropout(model, "0"):
         with pytest.raises(ValueError, match=r"Layer '0'.*frozen"):
             job()
     assert same_weights(model, network())
+
+
+def test_the_head_of_a_frozen_backbone_is_masked_at_once():
+    backbone = nn.Linear(10, 10).requires_grad_(False)
+    backbone.weight.copy_(torch.eye(10))
+    masks = DeterministicDropout(nn.Sequential(backbone, network()).to(DEVICE), random_state=0)
+    masks.update(X, Y)
+    assert list(masks.masks) == ["1.0"] and masks.masks["1.0"][:2].all()
+    assert masks.history[0]["inputs_kept"] < 10
+
+
+class Encoder(nn.Module):
+    """Like a pretrained text model: tokens pass dense layers before a head sees their mean."""
+
+    def __init__(self):
+        super().__init__()
+        self.tokens, self.query = nn.Embedding(20, 8), nn.Linear(8, 8)
+        self.pooler, self.head = nn.Linear(8, 8), nn.Linear(8, 3)
+
+    def forward(self, input_ids, attention_mask):
+        steps = self.query(self.tokens(input_ids)) * attention_mask[..., None]
+        return {"logits": self.head(self.pooler(steps.mean(dim=1)).tanh())}
+
+
+def test_a_text_model_takes_dicts_with_labels_and_keeps_its_attention():
+    model, tokens = Encoder().to(DEVICE), (X[:, :5].abs() * 4).long().clamp(max=19)
+    batch = {"input_ids": tokens, "attention_mask": tokens > 0, "labels": Y}
+    before, masks = copy.deepcopy(model), DeterministicDropout(model, random_state=0)
+    masks.update([batch])
+    assert list(masks.masks) == ["pooler"] and same_weights(model, before)
+    assert masks.history[0]["reason"] == "learnt inputs have not trained yet"
+    masks.update([batch])
+    assert masks.history[1]["n_rows"] == 192 and type(model.query) is nn.Linear
+
+
+@pytest.mark.parametrize("as_loader", [False, True])
+def test_clearly_more_rows_choose_again(as_loader):
+    torch.manual_seed(0)
+    x, model = torch.randn(1000, 30), nn.Sequential(nn.Linear(30, 8), nn.ReLU(), nn.Linear(8, 2))
+    y, masks = (x[:, 7] * x[:, 9] > 0).long(), DeterministicDropout(model, random_state=0)
+    for n in 64, 100, 1000, 1000:
+        data = x[:n], y[:n]
+        masks.update(*([iter(DataLoader(TensorDataset(*data), 32))] if as_loader else data))
+    assert [entry["n_rows"] for entry in masks.history] == [64, 64, 1000, 1000]
+    assert np.flatnonzero(masks.masks["0"].any(axis=1)).tolist() == [7, 9]
 
 
 class HeadFirst(nn.Module):
@@ -102,14 +147,15 @@ def test_sparsity_excludes_kappa():
         DeterministicDropout(network(), kappa=0, sparsity=0.5)
 
 
-def test_the_default_sees_fixed_inputs_once_and_learnt_ones_at_each_update():
-    model = network()
+def test_the_default_sees_fixed_inputs_once_and_learnt_ones_ever_more_seldom():
+    model, seen = network(), []
     masks, optimizer = DeterministicDropout(model, ["0", "2"], random_state=0), sgd(model)
-    train(model, masks, optimizer)
-    first = masks.importances
-    train(model, masks, optimizer, epochs=2)
-    assert masks.importances["0"] is first["0"] and masks.importances["2"] is not first["2"]
-    assert len(masks.history) == 6
+    for _ in range(9):
+        train(model, masks, optimizer)
+        seen.append(masks.importances)
+    is_new = [new.get("2") is not old.get("2") for old, new in pairwise([{}, *seen])]
+    assert np.flatnonzero(is_new).tolist() == [1, 2, 4, 8] and seen[0]["0"] is seen[-1]["0"]
+    assert len(masks.history) == 18 and masks.history[1]["dropped"] == 0
 
 
 def test_a_learnt_input_that_becomes_useful_gets_its_connections_back():
@@ -117,27 +163,12 @@ def test_a_learnt_input_that_becomes_useful_gets_its_connections_back():
     x, front = torch.randn(1000, 8), nn.Conv1d(8, 8, 1, bias=False)
     model = nn.Sequential(nn.Unflatten(1, (8, 1)), front, nn.Flatten(), nn.Linear(8, 16), nn.ReLU())
     masks = DeterministicDropout(model, random_state=0)
+    masks.update(x, (x[:, 0] > 0).long())
+    assert masks.masks["3"].all()
     for place in 0, 5:
         front.weight.data = torch.eye(8).roll(place, 0)[..., None]
         masks.update(x, (x[:, 0] > 0).long())
         assert np.flatnonzero(masks.masks["3"].all(axis=1)).tolist() == [place]
-
-
-def test_a_faint_input_keeps_more_connections_where_it_is_learnt():
-    torch.manual_seed(0)
-    x = torch.randn(2000, 40)
-    x[:, 1:11] += 0.3 * x[:, :1]  # faint copies of the one cause
-    y = (2 * x[:, 0] + torch.randn(2000) > 0).long()
-    kept = []
-    for is_trained in False, True:
-        front = nn.BatchNorm1d(40).requires_grad_(is_trained)
-        model = nn.Sequential(front, nn.Linear(40, 32), nn.ReLU(), nn.Linear(32, 2))
-        masks = DeterministicDropout(model, random_state=0)
-        masks.update(x, y)
-        kept.append(masks.masks["1"].mean(axis=1))
-    fixed, learnt = kept
-    assert np.all(learnt >= fixed) and learnt.sum() > fixed.sum()
-    assert learnt[11:].mean() < 0.25  # noise is still cut
 
 
 def test_the_history_shows_that_nothing_was_masked():
@@ -145,7 +176,9 @@ def test_the_history_shows_that_nothing_was_masked():
     x, model = torch.randn(1000, 6), nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 1))
     masks = DeterministicDropout(model, random_state=0)
     masks.update(x, x.sum(dim=1))
-    assert masks.history == [{"update": 0, "layer": "0", "dropped": 0, "changed": 0}]
+    [entry] = masks.history
+    assert (entry["dropped"], entry["inputs_kept"]) == (0, 6) and "no better" in entry["reason"]
+    assert entry["loss_with_all"] < 0.05 and entry["loss_without_others"] == pytest.approx(0.5, 0.2)
 
 
 def test_inputs_are_seen_again_once_the_layer_before_is_unfrozen():

@@ -51,12 +51,12 @@ def test_cnn3_has_alexnet_shape_and_takes_its_weights(tmp_path):
 def test_controls_drop_as_many_connections_but_others(rng, control):
     y = rng.integers(2, size=200)
     inputs, outputs = (
-        rng.normal(size=(200, 30)) + y[:, None] * rng.random(30),
+        rng.normal(size=(200, 30)) + y[:, None] * (np.arange(30) < 6),
         rng.normal(size=(200, 7)),
     )
     seed = int(np.random.default_rng(0).integers(2**31))
-    ours = dropout_mask(connection_importances(inputs, outputs, y, random_state=seed))
-    theirs = dropout_mask(Ranking(control, {}, torch.nn.Linear(30, 7), 0)(inputs, outputs, y))
+    ours = dropout_mask(connection_importances(inputs, outputs, y, random_state=seed), 0)
+    theirs = dropout_mask(Ranking(control, {}, torch.nn.Linear(30, 7), 0)(inputs, outputs, y), 0)
     assert theirs.sum() == ours.sum() and (theirs != ours).any()
 
 

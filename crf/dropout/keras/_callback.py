@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._recipe import read_recipe
-from .._sample import array_batches, collect, loader_batches, map_inputs, split_batch, take_first
-from .._schedule import Records, Schedule
+from .._sample import Batch, array_batches, loader_batches, map_inputs, peek, split_batch
+from .._schedule import Network, Records, Schedule
 from ._capture import Capture, predict, running_order
 from ._layers import Masked, find_layers, named_layers, to_numpy
 
@@ -33,19 +33,12 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
     layers : list of str or keras.Layer, default=None
         The masked layers to update. None takes all of them; but if they are exactly the model's
         dense layers, the recipe chooses among them.
-    recipe, kappa, sparsity, task, unpack : optional
-        As for `crf.dropout.torch.DeterministicDropout`.
     activations : dict, default=None
         For a layer whose activation is not found by itself: a function, or the name of one in
         `keras.activations`, to apply to the layer's output.
-    batch_size : int, default=256
-        Rows per forward pass when `x` is an array.
-    random_state : int or RandomState, default=None
-        The seed. Give one if a resumed run is to equal an unbroken one.
-    n_jobs : int, default=None
-        The forest's threads.
-    **ingredients
-        Overrides of the recipe's `importance`, `forest`, `max_rows`, `rescale` and `prune`.
+    recipe, kappa, sparsity, task, unpack, batch_size, random_state, n_jobs, **ingredients
+        As for `crf.dropout.torch.DeterministicDropout`. Give a seed if a resumed run is to equal
+        an unbroken one.
     """
 
     def __init__(
@@ -71,7 +64,7 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
         if y is None and _is_endless(x):
             raise ValueError("The data set must be finite and able to start again each epoch.")
         self._x, self._y, self._unpack = x, y, unpack or split_batch
-        self._order: dict[str, Any] = {}  # of the layers, as they run
+        self._order: dict[str, bool] = {}  # of the layers, as they run
         self._keys, self._activations = layers, activations or {}
 
     @property
@@ -89,27 +82,24 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
         schedule = self._schedule
         if "training" not in inspect.signature(model.call).parameters:
             raise ValueError("The model's call has no `training` argument, so it would never mask.")
+        rng = schedule.generator(epoch)
+        batches = self._batches(rng)
         if not self._order:
-            self._order = running_order(model, take_first(self._batches(schedule.generator(0)))[0])
+            [(x, labels), *_], batches = peek(batches, 1)
+            self._order = running_order(model, x, len(labels))
         layers = self._choose_layers()
         if frozen := [name for name, layer in layers.items() if not layer.kernel.trainable]:
             raise ValueError(
                 f"Layers {frozen} are frozen, so a pruned weight could never grow back."
             )
-        masks = old = self.masks
-        trained = (name for name, layer in self._order.items() if layer.trainable_weights)
-        first_trained = next(trained, None)
-        if due := schedule.due(epoch, old, first_trained):
-            rng = schedule.generator(epoch)
-            names = find_layers(model, self._activations)
-            named = dict(zip(names, self._activations.values(), strict=True))
-            capture = Capture(model, {name: layers[name] for name in due}, named)
-            seen = collect(self._batches(rng), capture.run, schedule.recipe.max_rows, rng)
-            masks, schedule.importances = schedule.choose(
-                seen, old, first_trained, partial(predict, model), rng
-            )
-        schedule.record(epoch, old, masks)
-        for name, mask in masks.items():
+        ran = find_layers(model, self._order)
+        network = Network(
+            self.masks,
+            next((name for name, layer in ran.items() if layer.trainable_weights), None),
+            Capture(model, self._activations).run,
+            partial(predict, model),
+        )
+        for name, mask in schedule.record(schedule.plan(epoch, network, batches, rng)).items():
             layers[name].holder.values.assign(mask * np.float32(schedule.gain(mask)))
             layers[name]._prunes = schedule.recipe.prune
         self._prune()
@@ -121,7 +111,7 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
     # At the end of training, an average of the weights may just have replaced them.
     on_test_begin = on_epoch_end = on_train_end = _prune
 
-    def _batches(self, rng: np.random.Generator) -> Iterable[tuple[Any, NDArray[Any]]]:
+    def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         if self._y is not None:
             x, most = map_inputs(to_numpy, self._x), self._schedule.recipe.max_rows
             return array_batches(x, to_numpy(self._y), most, self._schedule.batch_size, rng)
@@ -135,11 +125,17 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
     def _choose_layers(self) -> dict[str, Any]:
         keys = self._keys
         if keys is None:
-            layers = named_layers(self.model).items()
-            keys = [name for name, layer in layers if isinstance(layer, Masked)]
-            if keys and keys == [n for n, layer in layers if isinstance(layer, keras.layers.Dense)]:
-                ran = [name for name in self._order if name in keys]
-                keys = self._schedule.recipe.default_layers(ran or keys)
+            layers = named_layers(self.model)
+            keys = [name for name, layer in layers.items() if isinstance(layer, Masked)]
+            dense = [
+                name for name, layer in layers.items() if isinstance(layer, keras.layers.Dense)
+            ]
+            if keys and keys == dense:
+                ran = self._order or dict.fromkeys(dense, True)
+                suitable = [name for name in dense if ran.get(name) and layers[name].trainable]
+                keys = self._schedule.recipe.default_layers(
+                    [n for n in ran if n in dense], suitable
+                )
         chosen = find_layers(self.model, keys)
         plain = [name for name, layer in chosen.items() if not isinstance(layer, Masked)]
         if plain or not chosen:

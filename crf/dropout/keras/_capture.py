@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._capture import Activations, Recorder
 from .._sample import first_array, map_inputs
-from ._layers import named_layers, to_numpy, unit_axis
+from ._layers import find_layers, named_layers, to_numpy, unit_axis
 
 _ACTIVATIONS = (L.Activation, L.ReLU, L.LeakyReLU, L.PReLU, L.ELU, L.Softmax)
 # Parts of the names of layers that may stand between a layer and its activation.
@@ -42,12 +42,12 @@ def _watched(layer: Any, after: Callable[[Any, Any], None]) -> Iterator[None]:
             vars(layer)["call"] = own
 
 
-def running_order(model: keras.Model, x: Any) -> dict[str, Any]:
-    """The layers with weights, as they finish."""
-    ran: dict[str, Any] = {}
+def running_order(model: keras.Model, x: Any, n_rows: int) -> dict[str, bool]:
+    """The layers with weights as they finish, and whether each is dense with one vector a row."""
+    ran: dict[str, bool] = {}
 
-    def note(name: str, layer: Any, *_: Any) -> None:
-        ran.setdefault(name, layer)
+    def note(name: str, layer: Any, inputs: Any, _: Any) -> None:
+        ran.setdefault(name, isinstance(layer, L.Dense) and np.prod(inputs.shape[:-1]) == n_rows)
 
     with ExitStack() as stack:
         for name, layer in named_layers(model).items():
@@ -73,12 +73,12 @@ def _tensor(values: Any) -> Any:
 class Capture:
     """Follows each linear layer's output, by value, until an activation layer takes it."""
 
-    def __init__(
-        self, model: keras.Model, layers: Mapping[str, Any], named: Mapping[str, Any]
-    ) -> None:
-        self.model, self.layers, self.named = model, layers, named
+    def __init__(self, model: keras.Model, named: Mapping[Any, Any]) -> None:
+        self.model = model
+        self.named = dict(zip(find_layers(model, named), named.values(), strict=True))
 
-    def run(self, x: Any, n_rows: int) -> Activations:
+    def run(self, names: list[str], x: Any, n_rows: int) -> Activations:
+        self.layers = find_layers(self.model, names)
         self.recorder = Recorder(self.layers, first_array(x), n_rows)
         self.trails: dict[str, list[NDArray[Any]]] = {}
         with ExitStack() as stack:

@@ -82,17 +82,19 @@ def call(model: nn.Module, x: Any) -> Any:
     return model(*(x if isinstance(x, tuple | list) else [x]))
 
 
-def running_order(model: nn.Module, x: Any) -> dict[str, nn.Module]:
-    """The dense layers, and all others with weights of their own, as they start."""
-    ran: dict[str, nn.Module] = {}
+def running_order(model: nn.Module, x: Any, n_rows: int) -> dict[str, bool]:
+    """The layers with weights as they start, and whether each is dense with one vector a row."""
+    ran: dict[str, bool] = {}
 
-    def note(name: str, layer: nn.Module, _: Any) -> None:
-        ran.setdefault(name, layer)
+    def note(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
+        is_dense = isinstance(layer, nn.Linear)
+        ran.setdefault(name, is_dense and first_array(args or kwargs).shape[:-1].numel() == n_rows)
 
     with ExitStack() as hooks:
         for name, layer in model.named_modules():
             if isinstance(layer, nn.Linear) or list(layer.parameters(recurse=False)):
-                hooks.enter_context(layer.register_forward_pre_hook(partial(note, name)))
+                hook = partial(note, name)
+                hooks.enter_context(layer.register_forward_pre_hook(hook, with_kwargs=True))
         call(model, x)
     return ran
 
@@ -118,14 +120,13 @@ def predict(model: nn.Module, x: Any, masks: Mapping[str, NDArray[np.bool_]]) ->
 class Capture(TorchFunctionMode):
     """One forward pass. It follows each layer's output until an activation function takes it."""
 
-    def __init__(
-        self, model: nn.Module, layers: Mapping[str, Any], named: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, model: nn.Module, named: Mapping[str, Any]) -> None:
         super().__init__()
-        self.model, self.layers, self.named = model, layers, named
+        self.model, self.named = model, named
         self.modules: list[Any] = list(model.modules())
 
-    def run(self, x: Any, n_rows: int) -> Activations:
+    def run(self, names: list[str], x: Any, n_rows: int) -> Activations:
+        self.layers: dict[str, Any] = {name: self.model.get_submodule(name) for name in names}
         self.recorder = Recorder(self.layers, to_numpy(first_array(x)), n_rows)
         self.trails: dict[str, list[Tensor]] = {}
         self.awaited: set[str] = set()

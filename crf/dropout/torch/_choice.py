@@ -23,7 +23,7 @@ def find_module(model: nn.Module, key: str | nn.Module) -> tuple[str, nn.Module]
 def choose_layers(
     model: nn.Module, layers: Any, recipe: Recipe, order: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """`order` has the layers as they run. Without it, a default choice is provisional."""
+    """`order` is from `running_order`. Without it, a default choice is provisional."""
     check_unsharded(model)
     if layers is None:
         layers = _default_layers(model, recipe, order)
@@ -40,9 +40,9 @@ def choose_layers(
 
 def _default_layers(model: nn.Module, recipe: Recipe, order: Mapping[str, Any] | None) -> list[str]:
     dense = {name: layer for name, layer in model.named_modules() if isinstance(layer, nn.Linear)}
-    names = recipe.default_layers(
-        list(dense) if order is None else [n for n in order if n in dense]
-    )
+    ran = dict.fromkeys(dense, True) if order is None else order
+    suitable = [name for name in dense if ran.get(name) and dense[name].weight.requires_grad]
+    names = recipe.default_layers([name for name in ran if name in dense], suitable)
     refused = {name: why for name in names if (why := _objection(model, dense[name]))}
     if len(refused) == len(names):
         usable = [name for name in dense if not _objection(model, dense[name])]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,16 +15,8 @@ from torch import nn
 
 from ..._checks import check_version
 from .._recipe import read_recipe
-from .._sample import (
-    Batch,
-    array_batches,
-    collect,
-    loader_batches,
-    map_inputs,
-    split_batch,
-    take_first,
-)
-from .._schedule import Masks, Records, Schedule, Scores
+from .._sample import Batch, array_batches, loader_batches, map_inputs, peek, split_batch
+from .._schedule import Masks, Network, Records, Schedule, Update
 from ._capture import (
     Capture,
     borrowed_batches,
@@ -40,8 +31,6 @@ from ._choice import check_unsharded, choose_layers, find_module
 from ._layers import attach, detach, install, prune, read_mask
 
 FORMAT_VERSION = 1
-
-Choice = tuple[Masks, Scores]
 
 
 class DeterministicDropout(Records):
@@ -106,7 +95,7 @@ class DeterministicDropout(Records):
             find_module(model, key)[0]: find_module(model, how)[1] if isinstance(how, str) else how
             for key, how in (activations or {}).items()
         }
-        self._order: dict[str, nn.Module] = {}  # of the layers, as they run
+        self._order: dict[str, bool] = {}  # of the layers, as they run
         self._step = 0
         self._layers: dict[str, Any] = {}
         self._switched: list[nn.Module] = []
@@ -132,7 +121,7 @@ class DeterministicDropout(Records):
         ----------
         X : tensor, array or iterable of batches
             The training inputs (a tuple or dict of them for a model with several), or a loader
-            of ``(inputs, labels)`` batches.
+            of batches: ``(inputs, labels)``, or dicts of the model's arguments and "labels".
         y : tensor or array, default=None
             Numbers or class labels, plain or one-hot; None with a loader.
         """
@@ -142,33 +131,27 @@ class DeterministicDropout(Records):
         if not self._layers:
             raise RuntimeError("The masks were removed; make a new DeterministicDropout.")
         check_unsharded(self._model)
-        old = self.masks
-        masks, self._schedule.importances = _from_rank_zero(lambda: self._choose(X, y, transfer))
-        self._schedule.record(self._step, old, masks)
-        self._install(masks)
+        self._install(self._schedule.record(_from_rank_zero(lambda: self._plan(X, y, transfer))))
         self._prune()
         self._step += 1
 
-    def _choose(self, X: Any, y: Any, transfer: Callable[[Any], Any]) -> Choice:
-        model, schedule = self._model, self._schedule
-        rng = schedule.generator(self._step)
+    def _plan(self, X: Any, y: Any, transfer: Callable[[Any], Any]) -> Update:
+        model, rng = self._model, self._schedule.generator(self._step)
         batches = self._batches(X, y, transfer, rng)
         with undisturbed(model):
             if not self._order:
-                first = take_first(batches)
-                self._order, batches = running_order(model, first[0]), chain([first], batches)
+                [(x, labels), *_], batches = peek(batches, 1)
+                self._order = running_order(model, x, len(labels))
             # Only now can the recipe see in which order the layers run. They may since be frozen.
             names = None if self._follows_recipe and not self._step else list(self._layers)
-            layers = choose_layers(model, names, schedule.recipe, self._order)
-            old = {name: read_mask(layer) for name, layer in layers.items()}
-            trained = (name for name, layer in self._order.items() if is_trained(layer))
-            first_trained = next(trained, None)
-            due = schedule.due(self._step, old, first_trained)
-            if not due:
-                return old, schedule.importances
-            capture = Capture(model, {name: layers[name] for name in due}, self._activations)
-            seen = collect(batches, capture.run, schedule.recipe.max_rows, rng)
-            return schedule.choose(seen, old, first_trained, partial(predict, model), rng)
+            layers = choose_layers(model, names, self._schedule.recipe, self._order)
+            network = Network(
+                {name: read_mask(layer) for name, layer in layers.items()},
+                next((name for name in self._order if is_trained(model.get_submodule(name))), None),
+                Capture(model, self._activations).run,
+                partial(predict, model),
+            )
+            return self._schedule.plan(self._step, network, batches, rng)
 
     def _batches(
         self, X: Any, y: Any, transfer: Callable[[Any], Any], rng: np.random.Generator
@@ -252,7 +235,7 @@ def _unwrap(model: nn.Module) -> nn.Module:
     return model if inner is None else _unwrap(inner)
 
 
-def _from_rank_zero(choose: Callable[[], Choice]) -> Choice:
+def _from_rank_zero(choose: Callable[[], Update]) -> Update:
     if not (dist.is_available() and dist.is_initialized()):
         return choose()
     outcome: list[Any] = [None]

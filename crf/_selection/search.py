@@ -1,0 +1,140 @@
+"""Choose how many columns to keep, by rows that had no part in ranking them.
+
+1. In each of three folds, a forest on the other two ranks the columns.
+2. The best half, quarter and so on predict that fold's rows, by two ridge regressions. A number
+   of columns is a candidate if it does better than all of them, by one standard error.
+3. The candidate with the least loss is taken, unless a forest does clearly worse with so few
+   columns than with all. Then the best larger one is tried. With none left, all are kept.
+4. The mean of the three folds' scores says which columns those are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .rows import Ridges, Rows, Values
+from .scores import SHALLOW, column_scores
+
+_N_FOLDS = 3  # more rank on more of the rows, and cost a forest each
+_FEWEST_ROWS = 30  # fewer cannot show that a column is useless
+# The ridges learn from so many rows of a fold, and predict so many. A kernel's time is their cube.
+_RIDGE_ROWS = 1500, 4000
+_GIVE_UP = 1.1  # times the least loss so far. A lower bar would stop at a bump.
+# Standard errors of a paired difference in loss. A lower first bar gains a little among noise, and
+# oftener drops faint columns. A lower second one keeps more noise.
+_BETTER, _CLEARLY_WORSE = 1.0, 2.0
+_CHECKING_TREES = 20  # more judge more steadily, and cost time for each candidate
+
+
+@dataclass
+class Selection:
+    """The losses are held-out squared errors, as shares of a constant's; None if not measured."""
+
+    scores: Values
+    ranks: NDArray[np.intp]  # 0 is the best, and constant columns come last
+    n_kept: int
+    reason: str
+    loss_with_all: float | None = None
+    loss_without_others: float | None = None  # with all kept, the least that fewer columns gave
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        names = "reason", "loss_with_all", "loss_without_others"
+        return {name: getattr(self, name) for name in names}
+
+
+class _Fold:
+    """A ranking from the `seen` rows, and the errors on the `new` ones with its best columns."""
+
+    def __init__(self, seen: Rows, new: Rows, settings: dict[str, Any]) -> None:
+        self.seen, self.new, model = seen, new, seen.fit_forest(settings)
+        self.scores, rng = column_scores(model), np.random.default_rng(settings["random_state"])
+        some, self.judged = (
+            rows.take(np.sort(rng.permutation(len(rows))[:most]))
+            for rows, most in zip((seen, new), _RIDGE_ROWS, strict=True)
+        )
+        self.ridges = Ridges(some, self.judged.table, model.encoding)
+
+    def best(self, size: int) -> NDArray[np.intp]:
+        return np.sort(np.argsort(-self.scores, kind="stable")[:size])
+
+    def ridge_errors(self, size: int) -> Values:
+        return self.judged.errors(self.ridges.predict(self.best(size)))
+
+    def forest_errors(self, size: int, settings: dict[str, Any]) -> Values:
+        seen, new = (rows.select(self.best(size)) for rows in (self.seen, self.new))
+        return new.errors(seen.predict_by_forest(new.table, settings))
+
+
+def select_columns(
+    rows: Rows,
+    seed: int,
+    n_jobs: int | None,
+    forest: Mapping[str, Any] = SHALLOW,
+    only_ranks: bool = False,
+) -> Selection:
+    """`forest` has the settings of the forests that rank."""
+    varies, n_columns = rows.table.varies(), rows.table.shape[1]
+    scores, rng = np.zeros(n_columns), np.random.default_rng(seed)
+    places = rows.target.folds(_N_FOLDS, rng)
+    if rows.n_distinct < _FEWEST_ROWS or not (varies.any() and np.ptp(rows.y) and np.ptp(places)):
+        return Selection(scores, np.arange(n_columns), n_columns, "too few rows differ to judge")
+
+    rows = rows if varies.all() else rows.select(np.flatnonzero(varies))
+    folds = []
+    for fold in np.unique(places):
+        settings = dict(forest, random_state=int(rng.integers(2**31)), n_jobs=n_jobs)
+        folds.append(_Fold(rows.take(places != fold), rows.take(places == fold), settings))
+    scores[varies] = np.mean([fold.scores for fold in folds], axis=0)
+    scores[~varies] = scores.min()
+    ranks = np.argsort(np.lexsort((-scores, ~varies)))
+    if only_ranks:
+        return Selection(scores, ranks, n_columns, "the inputs share the connections by score")
+    checking = {"n_estimators": _CHECKING_TREES, "random_state": seed, "n_jobs": n_jobs}
+    return Selection(scores, ranks, *_choose_size(folds, int(varies.sum()), checking))
+
+
+def _choose_size(
+    folds: list[_Fold], n_all: int, checking: dict[str, Any]
+) -> tuple[int, str, float, float | None]:
+    """The number of columns, the reason, and the losses with all and with fewer."""
+    errors = _ridge_errors_by_size(folds, n_all)
+    by_a_constant = sum(fold.judged.errors(fold.ridges.mean).sum() for fold in folds) + 1e-300
+    losses = {size: float(each.sum() / by_a_constant) for size, each in errors.items()}
+    fewer = sorted(set(errors) - {n_all}, key=losses.__getitem__)
+    candidates = [size for size in fewer if _z(errors[size] - errors[n_all]) < -_BETTER]
+    reason = "held-out rows were predicted no better with fewer"
+
+    def by_forest(size: int) -> Values:
+        return np.concatenate([fold.forest_errors(size, checking) for fold in folds])
+
+    with_all = by_forest(n_all) if candidates else np.zeros(0)
+    while candidates:
+        size = candidates[0]
+        if _z(by_forest(size) - with_all) <= _CLEARLY_WORSE:
+            reason = "held-out rows were predicted better without the others"
+            return size, reason, losses[n_all], losses[size]
+        candidates = [each for each in candidates if each > size]
+        reason = "a forest predicted held-out rows worse with fewer"
+    return n_all, reason, losses[n_all], losses[fewer[0]] if fewer else None
+
+
+def _ridge_errors_by_size(folds: list[_Fold], size: int) -> dict[int, Values]:
+    """The columns are halved each time. Finer steps cost time, and oftener drop some by luck."""
+    errors: dict[int, Values] = {}
+    while size not in errors:
+        errors[size] = np.concatenate([fold.ridge_errors(size) for fold in folds])
+        if errors[size].sum() > _GIVE_UP * min(each.sum() for each in errors.values()):
+            break
+        size = (size + 1) // 2
+    return errors
+
+
+def _z(differences: Values) -> float:
+    """Their mean, in standard errors."""
+    return float(differences.mean() / (differences.std() / np.sqrt(len(differences)) + 1e-300))

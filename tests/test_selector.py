@@ -1,0 +1,133 @@
+"""The selector: what it keeps, on tables as users have them, and inside scikit-learn."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from crf import PairSelector
+from crf._selection import search
+
+from .fixtures.make import wide_table
+from .helpers import FIXTURES, coin
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def kept(X, y, **options):
+    return PairSelector(random_state=0).fit(X, y, **options).get_support(indices=True).tolist()
+
+
+@parametrize_with_checks([PairSelector(random_state=0)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("is_number", [False, True])
+def test_a_pair_that_matters_only_jointly_is_kept_and_noise_is_not(rng, is_number):
+    X = rng.normal(size=(1000, 64))
+    signal = 2 * np.sign(X[:, 5] * X[:, 40]) + 1.5 * X[:, 20]
+    found = kept(X, signal + rng.normal(size=1000) if is_number else coin(rng, signal))
+    assert {5, 20, 40} <= set(found) and len(found) <= 8
+
+
+def test_many_faint_columns_are_all_kept(rng):
+    for _ in range(5):
+        X = rng.normal(size=(300, 100))
+        assert len(kept(X, coin(rng, 0.3 * X.sum(axis=1)))) == 100
+
+
+def test_no_row_judges_a_ranking_that_it_made(rng):
+    """Ranked on all rows, the luckiest of 300 columns would seem to explain a third of noise."""
+    verdict = PairSelector(random_state=0).fit(rng.normal(size=(150, 300)), rng.normal(size=150))
+    assert verdict.verdict_["loss_without_others"] > 0.95
+
+
+def test_a_forest_keeps_what_the_ridges_cannot_see(rng, monkeypatch):
+    X = rng.uniform(size=(1500, 8))
+    y = 4 * X[:, 0] + np.sin(60 * X[:, 1]) + rng.normal(size=1500) / 5
+    assert {0, 1} <= set(kept(X, y))
+    monkeypatch.setattr(search, "_CLEARLY_WORSE", np.inf)
+    assert kept(X, y) == [0]
+
+
+def test_rows_of_a_group_are_held_out_together(rng):
+    """A person's traits name the person, and so seem to predict their luck."""
+    people = np.arange(600) // 10
+    X = rng.normal(size=(60, 6))[people] + rng.normal(size=(600, 6)) / 100
+    y, selector = rng.normal(size=60)[people], PairSelector(random_state=0)
+    assert selector.fit(X, y).verdict_["loss_with_all"] < 0.9
+    assert selector.fit(X, y, groups=people).verdict_["loss_with_all"] > 0.9
+    assert selector.fit(X[people * 10], y).verdict_["loss_with_all"] > 0.9  # exact copies
+
+
+def test_weights_choose_whose_columns_matter(rng):
+    X, is_first = rng.normal(size=(1200, 16)), np.arange(1200) < 600
+    y = np.where(is_first, X[:, 3], X[:, 9]) + rng.normal(size=1200) / 2
+    assert kept(X, y, sample_weight=is_first * 1.0) == kept(X[:600], y[:600]) == [3]
+    assert kept(X, y, sample_weight=np.where(is_first, 1e-3, 1)) == [9]
+
+
+@pytest.fixture
+def frame(rng):
+    X = pd.DataFrame(rng.normal(size=(900, 12))).add_prefix("noise")
+    X["town"] = pd.Categorical(rng.choice(["Oslo", "Lima", "Pune", None], 900))
+    X["when"] = pd.Timestamp("2024", tz="Asia/Tokyo") + pd.to_timedelta(rng.random(900) * 99, "D")
+    X["dose"] = pd.array(np.where(rng.random(900) < 0.2, None, rng.integers(9, size=900)), "Int64")
+    X = X.assign(name=[f"person {k}" for k in range(900)], same="x", empty=np.nan)
+    y = 2.0 * (X["town"] == "Oslo") + 2 * (X["when"].dt.hour > 12) + X["dose"].fillna(9) / 2
+    return X.set_axis(np.arange(900)[::-1]), y.to_numpy(float) + rng.normal(size=900) / 2
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_text_dates_and_gaps_come_back_unchanged(frame, output):
+    X, y = frame
+    selector = PairSelector(random_state=0).set_output(transform=output)
+    found, names = selector.fit_transform(X, y), selector.get_feature_names_out().tolist()
+    assert {"town", "when", "dose"} <= set(names) and len(names) <= 4
+    pd.testing.assert_frame_equal(found, X[names])
+    assert np.isfinite(selector.scores_).all()
+    with pytest.raises(ValueError, match="same order"):
+        selector.transform(X.iloc[:, ::-1])
+
+
+def test_each_kind_of_table_stays_its_kind(rng):
+    X = rng.normal(size=(400, 8)) * (rng.random((400, 8)) < 0.5)
+    y = X[:, 2] + rng.normal(size=400) / 10
+    for table in X, sparse.csr_array(X), pl.DataFrame(X), pd.DataFrame(X, columns=range(8)[::-1]):
+        found = PairSelector(random_state=0).fit_transform(table, y)
+        assert type(found) is type(table)
+        assert_array_equal(found.toarray() if sparse.issparse(found) else found, X[:, [2]])
+
+
+def test_it_is_a_step_of_a_pipeline_and_the_same_on_any_number_of_threads(rng):
+    X = rng.normal(size=(600, 40))
+    y = np.array(["no", "yes"])[coin(rng, 2 * X[:, 0] - 2 * X[:, 1]) * 1]
+    pipeline = make_pipeline(PairSelector(random_state=0), LogisticRegression()).fit(X, y)
+    assert pipeline[-1].n_features_in_ <= 5 and pipeline.score(X, y) > 0.8
+    assert_array_equal(
+        PairSelector(random_state=0, n_jobs=2).fit(X, y).scores_, pipeline[0].scores_
+    )
+
+
+def test_a_class_of_one_row_two_groups_and_a_constant_target(rng):
+    X = rng.normal(size=(200, 8))
+    y = np.r_[2, X[1:, 4] > 0]
+    assert 4 in kept(X, y) and 4 in kept(X, y, groups=np.arange(200) % 2)
+    assert len(kept(X, np.zeros(200))) == len(kept(X[:10], y[:10])) == 8
+
+
+def test_stored_selectors_open():
+    selector = pickle.loads((FIXTURES / "selector-1.pickle").read_bytes())
+    X = wide_table()[0].reshape(-1, 8)
+    assert_array_equal(selector.transform(X), X[:, [2, 5]])
+    with pytest.raises(ValueError, match="newer release"):
+        PairSelector().__setstate__(selector.__getstate__() | {"_format_version": 2})
