@@ -6,14 +6,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from crf import PairSelector
+from crf._data.table import Table
 from crf._selection import search
+from crf._selection.rows import Ridges, Rows
 
 from .fixtures.make import wide_table
 from .helpers import FIXTURES, coin
@@ -56,6 +60,18 @@ def test_a_forest_keeps_what_the_ridges_cannot_see(rng, monkeypatch):
     assert {0, 1} <= set(kept(X, y))
     monkeypatch.setattr(search, "_CLEARLY_WORSE", np.inf)
     assert kept(X, y) == [0]
+
+
+def test_the_ridges_are_scikit_learns(rng):
+    X, weights = rng.normal(size=(300, 5)).clip(-3, 3), rng.uniform(0.5, 2, 300)
+    rows = Rows.read(Table(X), X[:, 0] * X[:, 1] + X[:, 2], "auto", weights)
+    ridges = Ridges(rows, Table(X[:9] / 2), rows.fit_forest({"n_estimators": 1}).encoding)
+    both = RidgeCV(np.logspace(-3, 2, 11) * 300), KernelRidge(0.3, kernel="rbf", gamma=1 / 6)
+    scaler, mean = StandardScaler().fit(X[:, :3]), np.average(rows.truth, 0, weights)
+    seen, new = scaler.transform(X[:, :3]), scaler.transform(X[:9, :3] / 2)
+    fits = [each.fit(seen, rows.truth[:, 0] - mean, weights / weights.mean()) for each in both]
+    expected = mean + np.mean([each.predict(new) for each in fits], axis=0)
+    assert_allclose(ridges.predict(np.arange(3))[:, 0], expected, atol=1e-4)
 
 
 def test_rows_of_a_group_are_held_out_together(rng):

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.kernel_ridge import KernelRidge
+from scipy.linalg import cho_factor, cho_solve
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics.pairwise import rbf_kernel
 
 from .._additive.backfit import N_FOLDS
 from .._classifier import CompositeRandomForestClassifier
@@ -131,11 +132,15 @@ class Ridges:
         """The `truth` of the new rows, from these columns alone."""
         is_used = np.isin(self.sources, columns)
         seen, new = self.seen[:, is_used], self.new[:, is_used]
-        linear = RidgeCV(_PENALTIES * len(seen))
-        # Two typical rows then have a similarity of 1 / e, however many features there are.
-        kernel = KernelRidge(_KERNEL_PENALTY, kernel="rbf", gamma=0.5 / is_used.sum())
-        both = (each.fit(seen, self.deviations, self.weights) for each in (linear, kernel))
-        return self.mean + sum(each.predict(new).reshape(len(new), -1) for each in both) / 2
+        linear = RidgeCV(_PENALTIES * len(seen)).fit(seen, self.deviations, self.weights)
+        # The kernel's prediction is K(new, seen) (K(seen, seen) + penalty / weights)^-1 y. With
+        # this width, two typical rows have a similarity of 1 / e, however many features there are.
+        gamma = 0.5 / seen.shape[1]
+        among_seen = rbf_kernel(seen, gamma=gamma)
+        among_seen[np.diag_indices(len(seen))] += _KERNEL_PENALTY / self.weights.clip(1e-9)
+        duals = cho_solve(cho_factor(among_seen.T, overwrite_a=True), self.deviations)
+        by_kernel = rbf_kernel(new, seen, gamma=gamma) @ duals
+        return self.mean + (linear.predict(new).reshape(by_kernel.shape) + by_kernel) / 2
 
 
 def _coded(table: Table, encoding: Encoding) -> Table:

@@ -72,7 +72,10 @@ class Schedule:
         first, batches = peek(batches, int(max(reachable, default=0)))
         due = [name for name in masks if needed[name] <= sum(len(y) for _, y in first)]
         if due:
-            seen = collect(batches, partial(network.capture, due), recipe.max_rows, rng)
+            most = recipe.max_rows
+            if most and recipe.importance == "auto" and network.first_trained not in due:
+                most = math.ceil(most / 2)  # learnt inputs are chosen often, so each costs less
+            seen = collect(batches, partial(network.capture, due), most, rng)
             before = np.concatenate([network.predict(x, {}) for x, _ in seen.probes])
             is_number = self._is_number(seen.y, before)
             for name in due:
@@ -97,14 +100,13 @@ class Schedule:
 
     def _rows_needed(self, step: int, name: str, network: Network) -> float:
         """How many rows this update must have for a layer's mask to be chosen again."""
-        n_rows = self._last_verdict(step, name)["n_rows"]
         # Keras may start at a later epoch, with masks that it loaded or with none.
         is_first = step == 0 or (not self.history and network.masks[name].all())
-        is_learnt = name != network.first_trained
-        if self.recipe.importance != "auto" or (is_learnt and step.bit_count() == 1):
-            return 0  # learnt inputs settle, so updates 1, 2, 4, 8 and so on are enough
-        if is_first:
-            return math.inf if is_learnt and self.recipe.sparsity is None else 0
+        if self.recipe.importance != "auto" or (is_first and self.recipe.sparsity is not None):
+            return 0
+        if name != network.first_trained:  # learnt inputs settle, so 1, 2, 4, 8... are enough
+            return 0 if step.bit_count() == 1 else math.inf
+        n_rows = 0 if is_first else self._last_verdict(step, name)["n_rows"]
         return math.inf if n_rows is None else _MORE_ROWS * n_rows
 
     def _choose(

@@ -49,11 +49,8 @@ def test_cnn3_has_alexnet_shape_and_takes_its_weights(tmp_path):
 
 @pytest.mark.parametrize("control", ["random", "fixed_random", "magnitude", "f_statistic"])
 def test_controls_drop_as_many_connections_but_others(rng, control):
-    y = rng.integers(2, size=200)
-    inputs, outputs = (
-        rng.normal(size=(200, 30)) + y[:, None] * (np.arange(30) < 6),
-        rng.normal(size=(200, 7)),
-    )
+    inputs, outputs = rng.normal(size=(400, 30)), rng.normal(size=(400, 7))
+    y = inputs[:, 0] * inputs[:, 1] > 0
     seed = int(np.random.default_rng(0).integers(2**31))
     ours = dropout_mask(connection_importances(inputs, outputs, y, random_state=seed), 0)
     theirs = dropout_mask(Ranking(control, {}, torch.nn.Linear(30, 7), 0)(inputs, outputs, y), 0)
