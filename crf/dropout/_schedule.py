@@ -76,15 +76,12 @@ class Schedule:
             if most and recipe.importance == "auto" and network.first_trained not in due:
                 most = math.ceil(most / 2)  # learnt inputs are chosen often, so each costs less
             seen = collect(batches, partial(network.capture, due), most, rng)
-            before = np.concatenate([network.predict(x, {}) for x, _ in seen.probes])
-            is_number = self._is_number(seen.y, before)
+            is_number = self._is_number(seen.y, network.predict(seen.probes[0][0], {}))
             for name in due:
                 chosen = self._choose(name, seen, is_number, masks[name], int(rng.integers(2**31)))
                 masks[name], scores[name], verdicts[name] = chosen
-            if recipe.prune:
-                after = np.concatenate([network.predict(x, masks) for x, _ in seen.probes])
-                y = np.concatenate([labels for _, labels in seen.probes])
-                _warn_of_harm(y, before, after, is_number, list(masks))
+            if recipe.prune and not all(masks[name].all() for name in due):
+                _warn_of_harm(network, seen.probes, masks, is_number)
         entries = [
             {"update": step, "layer": name, **_shares(network.masks[name], mask), **verdicts[name]}
             for name, mask in masks.items()
@@ -163,12 +160,12 @@ def _shares(old: NDArray[np.bool_], new: NDArray[np.bool_]) -> Verdict:
     return {"dropped": dropped, "changed": changed, "inputs_kept": int(new.any(axis=1).sum())}
 
 
-def _warn_of_harm(
-    y: NDArray[Any], before: NDArray[Any], after: NDArray[Any], is_number: bool, names: list[str]
-) -> None:
+def _warn_of_harm(network: Network, probes: list[Batch], masks: Masks, is_number: bool) -> None:
+    y = np.concatenate([labels for _, labels in probes])
     if y.dtype.kind not in "biuf":
         return
-    old, new = (outputs.reshape(len(outputs), -1) for outputs in (before, after))
+    both = (np.concatenate([network.predict(x, each) for x, _ in probes]) for each in ({}, masks))
+    old, new = (outputs.reshape(len(outputs), -1) for outputs in both)
     if len(old) != len(y) or (is_number and old.shape[1] > 1):
         return
     if is_number:
@@ -186,7 +183,7 @@ def _warn_of_harm(
     # What a constant guess would score is no loss, so an untrained network raises no alarm.
     if scores[0] - max(scores[1], untrained) > _MUCH * min(1, 2 * (1 - untrained)):
         warn(
-            f"Pruning {names} cuts the network's {'R squared' if is_number else 'accuracy'} on "
+            f"Pruning {list(masks)} cuts the network's {'R squared' if is_number else 'accuracy'} on "
             f"{len(y)} training rows from {scores[0]:.1%} to {scores[1]:.1%}. Train on until it "
             "recovers, or drop less with a larger kappa, a smaller sparsity or prune=False."
         )
