@@ -122,7 +122,7 @@ def show_progress(done: int, total: int, unit: str) -> None:
 
 @dataclass(frozen=True)
 class Progress:
-    """A stretch of one bar, which several stages share. It is silent unless `is_shown`."""
+    """A part of one bar, which several stages share. It is silent unless `is_shown`."""
 
     is_shown: bool
     start: float = 0.0

@@ -48,7 +48,7 @@ class Binned:
         n_jobs: int | None = 1,
     ) -> Binned:
         """A term for each of these `features` of the matrix that varies, and each text column."""
-        # Knots crowd towards the ends, where quantiles lie far apart.
+        # Knots are denser towards the ends, where quantiles lie far apart.
         even = np.linspace(0, 1, int(np.clip(len(matrix) ** power, *_KNOTS)))
         levels = _TAIL + (1 - 2 * _TAIL) * (even + np.sin(even * np.pi / 2) ** 2) / 2
         levels = np.concatenate([[0], levels, [1]])

@@ -80,7 +80,7 @@ class Terms:
     def standard_knots(self) -> NDArray[np.float64]:
         """The knots as a curve's straight line sees them, with mean 0 and variance 1 in each curve.
 
-        The two extremes count as at most half the others' range away, so no outlier tilts the line.
+        The two extremes count as at most half the others' range away, so no outlier sets the line.
         """
         n_curves = len(self.features)
         firsts, lasts = self.starts[:n_curves], self.starts[1 : n_curves + 1] - 1

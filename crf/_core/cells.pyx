@@ -69,6 +69,9 @@ cdef class CellTest:
         vector[double] sums  # by column, bin, and place in a row of `table`
 
     def __init__(self, const uint8_t[:, ::1] bins, scores, values, units, empty, kernel):
+        """`bins` is (left columns, rows), and `values` is (rows, sums). Each bin's rows are listed
+        once here, since every right column will read them.
+        """
         cdef int64_t chunk, a, i, s, stop
         cdef int64_t at[5]
         cdef int c
@@ -163,6 +166,7 @@ cdef class CellTest:
         self, int64_t a, int top, const double* totals, const double[:, ::1] scores,
         int64_t first, int64_t n_lanes, double[:, :, ::1] out,
     ) noexcept nogil:
+        """Test left column `a` against `n_lanes` right ones, from their cells' sums, into `out`."""
         cdef int64_t n_sums = self.n_sums, step = n_sums * LANES, width = top * step
         cdef int n_a = self.n_bins[a], n_b = min(top + 1, <int>BINS)
         cdef double* sums = &self.sums[a * ALL_BINS * width]

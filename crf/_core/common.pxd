@@ -13,7 +13,7 @@ cdef struct Entry:
 
 
 cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:
-    # SplitMix64 (Steele, Lea and Flood, 2014).
+    """64 random bits, by SplitMix64 (Steele, Lea and Flood, 2014)."""
     state[0] += 0x9E3779B97F4A7C15ULL
     cdef uint64_t z = state[0]
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
@@ -22,15 +22,17 @@ cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:
 
 
 cdef inline double random_fraction(uint64_t* state) noexcept nogil:
-    # 52 bits, so that the product with a bound never rounds up to the bound.
+    """Uniform on [0, 1). With 52 bits, its product with a bound never rounds up to that."""
     return <int64_t>(random_bits(state) >> 12) * (1.0 / 4503599627370496.0)
 
 
 cdef inline int64_t random_below(uint64_t* state, int64_t bound) noexcept nogil:
+    """Uniform on 0, ..., bound - 1."""
     return <int64_t>(random_fraction(state) * bound)
 
 
 cdef inline bytes as_bytes(const void* data, size_t size):
+    """A copy that outlives the C++ vector, and that NumPy can view."""
     return PyBytes_FromStringAndSize(<const char*>data, size)
 
 

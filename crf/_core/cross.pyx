@@ -44,4 +44,5 @@ def add_cross(
 
 
 cdef inline void add(double* cell, double first, double second) noexcept nogil:
+    """Add to a cell's two sums at once, which the compiler makes one vector step."""
     cell[0], cell[1] = cell[0] + first, cell[1] + second

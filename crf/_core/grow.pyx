@@ -127,6 +127,7 @@ cdef class Grower:
         )
 
     cdef int clear(self) except -1 nogil:
+        """Forget the last call's trees, but keep their memory."""
         self.nodes.clear()
         self.node_start.assign(<size_t>1, <int64_t>0)
         self.leaf_stops.clear()
@@ -172,6 +173,7 @@ cdef class Grower:
         return 0
 
     cdef int step(self) except -1 nogil:
+        """Take the last pending node, and either split it and queue its children, or close it."""
         cdef Pending job = self.pending.back()
         cdef size_t below = self.segments.size() - job.n_segments
         cdef Members node
@@ -238,6 +240,7 @@ cdef class Grower:
         return 0
 
     cdef int queue(self, const vector[Segment]& segments, Pending job) except -1 nogil:
+        """Push a child and its classes' segments. A stack makes the growth depth first."""
         cdef size_t i
         for i in range(segments.size()):
             self.segments.push_back(segments[i])

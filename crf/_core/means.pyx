@@ -20,6 +20,7 @@ cdef inline int64_t place_of(int32_t link, int64_t n_nodes) noexcept nogil:
 
 
 cdef void average_upwards(const Node* nodes, int64_t n, Mean* means) noexcept nogil:
+    """Set the `n` nodes' weights and means from those of the n + 1 leaves that follow them."""
     cdef int64_t at
     cdef Mean left, right
     cdef double part
@@ -34,6 +35,7 @@ cdef void average_upwards(const Node* nodes, int64_t n, Mean* means) noexcept no
 cdef void shrink_downwards(
     const Node* nodes, int64_t n, const Mean* means, double shrinkage, Mean* shrunk
 ) noexcept nogil:
+    """child = parent + (child's mean - parent's mean) / (1 + shrinkage / parent's weight)."""
     cdef int64_t at, side, child
     cdef double kept
     shrunk[0] = means[0]
@@ -85,16 +87,17 @@ def shrink_means(
 
 
 cdef void apply_link(float* values, int64_t n, const float* floors, int n_floors) noexcept nogil:
+    """In place: nothing, log(v + floor), or log-odds with a floor under either share."""
     cdef int64_t i
-    cdef float zero = 0, one = 1, first = floors[0] if n_floors else 0, second, tilt
+    cdef float zero = 0, one = 1, first = floors[0] if n_floors else 0, second, offset
     if n_floors == 1:
         for i in range(n):
             values[i] = log(max(values[i], zero) + first)
     elif n_floors == 2:
         second = floors[1]
-        tilt = log(first) - log(second)  # to log-odds against the whole table
+        offset = log(first) - log(second)  # to log-odds against the whole table
         for i in range(n):
-            values[i] = tilt + log(
+            values[i] = offset + log(
                 (max(values[i], zero) + second) / (max(one - values[i], zero) + first)
             )
 

@@ -6,6 +6,7 @@ from .vector cimport Members, Segment
 
 
 cdef inline double weight_of(const vector[Segment]& segments) noexcept nogil:
+    """The sum of the segments' weights."""
     cdef double out = 0
     cdef size_t c
     for c in range(segments.size()):
@@ -28,6 +29,7 @@ cdef inline double total(
 
 
 cdef inline double mean_of(const Members* node, const float* values) noexcept nogil:
+    """The weighted mean, over the node's rows, of `values`, which has one for every row."""
     return total(node, node.rows + node.start, node.stop - node.start, values) / node.weight
 
 
@@ -41,6 +43,7 @@ cdef inline bint is_mixed(const Members* node) noexcept nogil:
 cdef inline double weigh(
     const Members* node, const int32_t* first, const int32_t* last
 ) noexcept nogil:
+    """The weight of the rows that are listed from `first` up to `last`."""
     cdef double out = 0
     cdef int64_t i
     if node.unweighted:
@@ -85,6 +88,7 @@ cdef inline void relabel(Members* node, Segment* halves) noexcept nogil:
 
 
 cdef inline void shift(vector[Segment]& segments, int32_t by) noexcept nogil:
+    """Move the segments' places, once their rows are back in the tree's list."""
     cdef size_t i
     for i in range(segments.size()):
         segments[i].start += by

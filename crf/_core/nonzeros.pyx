@@ -45,10 +45,10 @@ cdef class Nonzeros:
     ) noexcept nogil:
         """Give 2 * LANES columns that tell one of the cloud's classes from the others.
 
-        The columns are dealt at random into as many lots. Each lot gives the one that has the
+        The columns are dealt at random into as many groups. Each group gives the one that has the
         largest squared correlation with that class.
         """
-        cdef int32_t chosen = random_below(random, cloud.n_clusters), c, lot
+        cdef int32_t chosen = random_below(random, cloud.n_clusters), c, group
         cdef const Cluster* cluster
         cdef Moments* sums
         cdef int64_t i, k
@@ -67,17 +67,17 @@ cdef class Nonzeros:
         cdef float best[2 * LANES]
         cdef float fit, variance
         cdef uint64_t dealer = random_bits(random) | 1
-        for lot in range(2 * LANES):
-            best[lot], columns[lot] = 0, 0
+        for group in range(2 * LANES):
+            best[group], columns[group] = 0, 0
         for i in range(cloud.clusters[cloud.n_clusters - 1].stop):
             for k in range(self.row_starts[rows[i]], self.row_starts[rows[i] + 1]):
                 sums = &self.moments[self.by_row[k].at]
                 # The floor keeps rounding from making a constant column look good.
                 variance = max(sums.squares - sums.total * sums.total, <float>1e-3 * sums.squares)
                 fit = sums.cross * sums.cross / (variance + <float>1e-30)
-                lot = ((self.by_row[k].at + 1) * dealer >> 32) * (2 * LANES) >> 32
-                if fit > best[lot]:
-                    best[lot], columns[lot] = fit, self.by_row[k].at
+                group = ((self.by_row[k].at + 1) * dealer >> 32) * (2 * LANES) >> 32
+                if fit > best[group]:
+                    best[group], columns[group] = fit, self.by_row[k].at
                 sums[0] = Moments(0, 0, 0)
 
     cdef void gather(

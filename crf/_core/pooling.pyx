@@ -10,7 +10,7 @@ cdef double SURPRISE_PER_WEIGHT = 4
 
 
 @cython.final
-cdef class Stretch:
+cdef class PairChunk:
     """The pairs from id `start` on, whose slots it walks without dividing.
 
     `sums` starts with each pair's weighted sums of 1, of a value and of its square, in `unit`s.
@@ -21,15 +21,18 @@ cdef class Stretch:
         double unit
 
     def __init__(self, space, start, sums, unit):
+        """`sums` is (pairs, 3 or more), and `space` numbers the pairs."""
         self.n_left, self.n_right = space.n_left, space.n_right
         self.right_start, self.skip = space.right_start, space.skip
         self.start, self.sums, self.unit = start, sums, unit
 
     cdef inline void rewind(self) noexcept nogil:
+        """Go to the two slots of the first pair."""
         self.diagonal, self.left = self.start // self.n_left, self.start % self.n_left
         self.right = (self.left + self.diagonal + self.skip) % self.n_right
 
     cdef inline void advance(self) noexcept nogil:
+        """Go to the slots of the next id, which lie one further along the diagonal."""
         self.left += 1
         self.right = 0 if self.right + 1 == self.n_right else self.right + 1
         if self.left == self.n_left:

@@ -27,6 +27,7 @@ cdef float SHARP_TRACE = 0.6  # times the Gini impurity, since a rare side can h
 @cython.final
 cdef class Rules:
     def __init__(self, Scorer scorer, quadrant, min_leaf, columns, exact_cuts, signs, steps):
+        """`columns` are the features of the last resort, and `signs` has one for each feature."""
         self.step_features, self.step_values = steps.features, steps.values
         self.scorer = scorer
         self.quadrant = quadrant
@@ -246,6 +247,7 @@ cdef class Rules:
 
 
 cdef inline void take_line(const Line& line, Split* split) noexcept nogil:
+    """Copy the kernel's line into a tree's node."""
     split.node.a, split.node.b = line.a, line.b
     split.node.point_a, split.node.point_b = line.point_a, line.point_b
     split.node.normal_a, split.node.normal_b = line.normal_a, line.normal_b

@@ -24,6 +24,9 @@ cdef int32_t FEWEST_TURNS = 3
 @cython.final
 cdef class Sampler:
     def __init__(self, space, n_candidates, features=(), screened=(), favoured=None):
+        """`features` lists each slot's, and `screened` those of each side of a screened pair.
+        `favoured` is (2, turns): the features that quick lines draw.
+        """
         self.favoured = favoured
         self.n_pairs = space.n_pairs
         self.n_left = space.n_left
@@ -53,6 +56,7 @@ cdef class Sampler:
             self.last_draw.resize(self.n_pairs)
 
     cdef int draw(self, uint64_t* random) except -1 nogil:
+        """Fill `runs` with `n_candidates` distinct pairs, each equally likely, as Eq. 12 needs."""
         self.width = self.drawn_width
         if self.listed.empty():
             self.draw_cells(random)
@@ -104,6 +108,7 @@ cdef class Sampler:
         return 0
 
     cdef int draw_cells(self, uint64_t* random) except -1 nogil:
+        """Draw among pairs that are too many to list."""
         # Cells of `width` ids are laid round the circle of ids from a random origin,
         # which makes every pair equally likely. Floyd's algorithm picks distinct cells.
         cdef int64_t n_cells = self.n_pairs // self.width
@@ -190,6 +195,7 @@ cdef class Sampler:
         return 0
 
     cdef int32_t feature(self, int32_t slot, uint64_t* random) noexcept nogil:
+        """One of the slot's encoded features, at random."""
         cdef int32_t start = self.feature_start[slot], count = self.feature_start[slot + 1] - start
         return self.features[start + <int32_t>((random_bits(random) >> 32) * <uint64_t>count >> 32)]
 

@@ -47,4 +47,5 @@ cdef class Scorer:
     cdef int poll(self) except -1
 
     cdef inline float separability(self, int64_t place) noexcept nogil:
+        """Eq. 10, for the candidate at this place."""
         return self.scores[place // LANES].separability[place % LANES]

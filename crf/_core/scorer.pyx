@@ -33,16 +33,19 @@ def kernel_names():
 
 
 def forced_kernel():
+    """The name of the kernel that the user asks for, if any."""
     return os.environ.get("CRF_KERNEL")
 
 
 cdef const Kernel* named_kernel(str name):
+    """That kernel's functions; NULL if this processor cannot run them."""
     if name == "avx512":
         return avx512_kernel()
     return avx2_kernel() if name == "avx2" else portable_kernel()
 
 
 cdef const Kernel* choose_kernel(name) except NULL:
+    """The named kernel, or else the fastest."""
     name = name or kernel_names().pop()
     if name not in kernel_names():
         raise ValueError(f"CRF_KERNEL must be one of {kernel_names()}; got {name!r}.")
@@ -52,6 +55,7 @@ cdef const Kernel* choose_kernel(name) except NULL:
 @cython.final
 cdef class Scorer:
     def __init__(self, Sampler sampler, patterns, plan, cancelled):
+        """`patterns` is (screened pairs, rows). Another thread may set `cancelled[0]`."""
         self.kernel = choose_kernel(plan.kernel)
         self.sampler = sampler
         self.patterns = patterns
@@ -175,6 +179,7 @@ cdef class Scorer:
         return 0
 
     cdef int score_runs(self) except -1 nogil:
+        """Score runs of neighbouring pairs where they lie in the matrix, which saves a copy."""
         cdef const Run* runs = self.sampler.runs.data()
         cdef int64_t n_runs = self.sampler.n_drawn
         cdef int64_t work = block_work(&self.cloud)
@@ -184,6 +189,7 @@ cdef class Scorer:
         cdef int64_t i, count
         self.blocks.resize(n_runs)
         for i in range(n_runs):
+            """What scoring one block costs: a visit to each row, and to each two classes."""
             self.blocks[i].a = runs[i].a
             self.blocks[i].b = runs[i].b
         if self.shapes.size() < <size_t>(step * self.cloud.n_clusters):
@@ -249,6 +255,7 @@ cdef class Scorer:
             out[i * 2 * LANES] = pattern[row_numbers[i]] * PER_PATTERN_STEP
 
     cdef Plane plane(self, int64_t place) noexcept nogil:
+        """A scored candidate's two features, its split point (Eq. 11) and its covariance."""
         cdef const BlockScores* scores = &self.scores[place // LANES]
         cdef int k = place % LANES
         cdef bint in_runs = self.sampler.width == LANES
@@ -273,6 +280,7 @@ cdef class Scorer:
         return 0
 
     cdef int poll(self) except -1:
+        """Raise if the user has asked to stop."""
         # Signals reach only the main thread, which sets the flag for the others.
         PyErr_CheckSignals()
         if self.cancelled[0]:

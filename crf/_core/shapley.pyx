@@ -62,6 +62,7 @@ cdef class Explainer:
         const float[:, ::1] background, weights
 
     def __init__(self, trees, leaves, players, n_players, outputs, background, kernel):
+        """`background` is (rows, features), and `players` has each feature's column."""
         self.kernel, self.n_players = choose_kernel(kernel), n_players
         self.nodes, self.node_start, self.players = trees.nodes, trees.node_start, players
         self.entries, self.entry_start = leaves.entries, leaves.starts
@@ -117,6 +118,7 @@ cdef class Explainer:
 
 
 cdef int poll(const uint8_t* cancelled) except -1 with gil:
+    """Raise if the user has asked to stop."""
     # Signals reach only the main thread, which sets the flag for the others.
     PyErr_CheckSignals()
     if cancelled[0]:

@@ -42,6 +42,7 @@ cdef class Shrinker:
         readonly size_t n_shrinkages, n_values
 
     def __init__(self, shrinkages, priors):
+        """`priors` has each class's share of the table."""
         self.shrinkages = shrinkages
         self.n_shrinkages = len(shrinkages)
         self.n_classes = self.n_values = len(priors)
@@ -87,6 +88,7 @@ cdef class Shrinker:
             self.visits.assign(<size_t>1, Visit(0, -1, 1))
 
     cdef inline int32_t child(self, int64_t place, int side) noexcept nogil:
+        """The place of a node's left or right child. The leaves follow the nodes."""
         cdef int32_t link = self.nodes[place].right if side else self.nodes[place].left
         return link if link >= 0 else self.nodes.shape[0] + ~link
 
@@ -184,5 +186,6 @@ cdef class Shrinker:
 
 
 cdef inline float ratio(double share, float per_floor) noexcept nogil:
+    """1 + share / floor, whose logarithm is a leaf's score but for a constant."""
     cdef float value = <float>share * per_floor
     return <float>1 + (value if value > 0 else <float>0)

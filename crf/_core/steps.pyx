@@ -57,6 +57,7 @@ cdef class StepFinder:
         vector[Step] steps
 
     def __init__(self, rows, folds):
+        """`rows` is (scores, rows, 4), from `scaled_derivatives`, and `folds` has each row's."""
         self.rows, self.folds, self.n_scores = rows, folds, len(rows)
         self.bar = BEYOND_CHANCE * sqrt(<double>self.n_scores)
 
@@ -229,6 +230,7 @@ cdef class StepFinder:
 
 
 cdef inline double of_fold(const double* by_fold, int32_t fold) noexcept nogil:
+    """One fold's value or, for the fold after the last, the mean of all four."""
     if fold < FOLDS:
         return by_fold[fold]
     return (by_fold[0] + by_fold[1] + by_fold[2] + by_fold[3]) / FOLDS

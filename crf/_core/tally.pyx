@@ -37,6 +37,7 @@ cdef class Sums:
     """
 
     def __init__(self, start, paper, pooled):
+        """`paper` is (pairs, 4), and `pooled` is (pairs, 3)."""
         self.paper = paper
         self.pooled = pooled
         self.start = start
@@ -46,6 +47,7 @@ cdef class Sums:
         self.tree = np.zeros(self.paper.shape[0], fields)
 
     cdef void add(self, const Draws& draws, const float* values) noexcept nogil:
+        """Add one run of draws. `values` has their ratios, and then any evidence."""
         cdef Open* tree = &self.tree[0]
         cdef int64_t* pooled = &self.pooled[0, 0]
         cdef int64_t i, first = draws.first - self.start
@@ -62,6 +64,7 @@ cdef class Sums:
             pooled[3 * i + 2] += <int64_t>(share * value * value)
 
     cdef void close(self, int64_t start, int64_t stop, double weight) noexcept nogil:
+        """End a tree for the ids from `start` to `stop`: add its Eq. 12 to their sums."""
         cdef int64_t i
         cdef double shortfall
         cdef Open* tree = &self.tree[0]
@@ -122,6 +125,7 @@ cdef class Recorder:
     """
 
     def __init__(self, Sums screened, max_bytes, alone, skips_used_up):
+        """`alone` is (features, 2)."""
         self.skips_used_up = skips_used_up
         self.screened = screened
         self.alone = alone
@@ -129,6 +133,9 @@ cdef class Recorder:
         self.max_bytes = max_bytes
 
     cdef int record(self, Scorer scorer, float best, double share) except -1 nogil:
+        """Note each drawn pair's ratio to the `best` (Eq. 12) and, in a node with a large `share`
+        of the rows, its evidence.
+        """
         cdef const Run* runs = scorer.sampler.runs.data()
         cdef const BlockScores* scores
         cdef size_t i, k, lane, ahead, n_values, n_runs = scorer.sampler.n_drawn
@@ -184,6 +191,7 @@ cdef class Recorder:
         cdef float values[2]
         cdef bint skips = is_used_up(&scorer.scores[place // LANES], place % LANES)
         if scorer.along_pattern > scorer.separability(place):
+            """Whether either column of lane `k` is constant in the node."""
             place += 1
         values[0] = NO_TRIAL if skips else <float>(scorer.separability(place) * per_best)
         if share:
@@ -192,6 +200,7 @@ cdef class Recorder:
         self.screened.add(Draws(scorer.sampler.screened, 1, share), values)
 
     cdef void record_alone(self, Scorer scorer, double share, double node_mean) noexcept nogil:
+        """Add each drawn feature's own evidence, which tells what a pair adds to its columns."""
         cdef const BlockScores* scores
         cdef const Run* run
         cdef size_t i, k, lane, width = scorer.sampler.width
@@ -208,6 +217,7 @@ cdef class Recorder:
                 self.alone[run.b + k, 1] += <int64_t>(gain * b - share * node_mean)
 
     cdef void close(self, double weight) noexcept nogil:
+        """End the tree, which has this weight in Eq. 13."""
         if not self.logging:
             self.sums.close(self.sums.start, self.sums.stop, weight)
         self.screened.close(self.screened.start, self.screened.stop, weight)
@@ -243,6 +253,7 @@ cdef inline double evidence(const BlockScores* scores, size_t k, double chance) 
 
 
 cdef double mean_evidence(Scorer scorer) noexcept nogil:
+    """The mean over the node's drawn pairs."""
     cdef size_t i, place, width = scorer.sampler.width
     cdef double total = 0
     for i in range(<size_t>scorer.sampler.n_drawn):

@@ -7,23 +7,23 @@ from libcpp.vector cimport vector
 from .common cimport Entry
 from .scorer cimport choose_kernel
 from .vector cimport (
-    LANES, MOST_WALKERS, SQUAD, Ground, Kernel, Node, Parted, Sides, Squad, Walkers, list_rows,
-    prefetch,
+    LANES, MOST_WALKERS, MASK_ROWS, Ground, Kernel, Node, Parted, Sides, RowMask, Walkers,
+    list_rows, prefetch,
 )
 
 cdef enum:
-    FEWEST_IN_A_SQUAD = 5  # on average; the rows of thinner squads pass a node sooner as a crowd
-    FEWEST_IN_A_CROWD = 12
-    DEEPEST_CROWD = 64  # bounds the recursion
-    WIDE = 256  # columns; too few such rows fit in the cache to form crowds
+    FEWEST_IN_A_MASK = 5  # on average; the rows of thinner masks pass a node sooner as a list
+    FEWEST_IN_A_LIST = 12
+    DEEPEST_LIST = 64  # bounds the recursion
+    WIDE = 256  # columns; too few such rows fit in the cache to be listed together
 
 
 @cython.final
 cdef class Walk:
     """Rows go down a tree together, a node at a time, in the quickest way for their number.
 
-    While a node has many of the rows, they march in squads of neighbours. Then they go as a crowd,
-    which is a list of rows. Once few are together, each walks alone.
+    While a node has many of the rows, they are held as bit masks over neighbouring rows. Then they
+    are held as a list. Once few are together, each walks alone.
     """
     cdef:
         const Kernel* kernel
@@ -34,29 +34,30 @@ cdef class Walk:
         Ground ground
         Walkers walkers
         int32_t* leaves
-        vector[int32_t] crowds
+        vector[int32_t] listed
         vector[float] by_column  # the matrix transposed, or empty
         int64_t column_step
-        vector[Squad] squads
+        vector[RowMask] masks
 
     def __init__(self, trees, matrix, rows, kernel):
+        """`matrix` is (rows, features), and `rows` lists those that are to go down."""
         self.kernel = choose_kernel(kernel)
         self.nodes = trees.nodes
         self.node_start = trees.node_start
         self.ground.quadrant = trees.quadrant
         self.matrix = matrix
         self.rows = rows
-        self.crowds.resize(2 * self.rows.shape[0] + LANES)
+        self.listed.resize(2 * self.rows.shape[0] + LANES)
 
     cdef int transpose(self) except -1 nogil:
-        """A crowd reads two columns of many rows, which this puts side by side."""
+        """A node reads two columns of many rows, which this puts side by side."""
         cdef int64_t n = self.matrix.shape[0], start, i, j
-        if (n + SQUAD) * self.matrix.shape[1] > INT32_MAX:
+        if (n + MASK_ROWS) * self.matrix.shape[1] > INT32_MAX:
             return 0
-        self.column_step = (n + SQUAD - 1) // SQUAD * SQUAD
+        self.column_step = (n + MASK_ROWS - 1) // MASK_ROWS * MASK_ROWS
         self.by_column.resize(self.column_step * self.matrix.shape[1])
         if n == self.rows.shape[0] and not self.ground.quadrant:
-            self.squads.resize((DEEPEST_CROWD + 2) * (self.column_step // SQUAD))
+            self.masks.resize((DEEPEST_LIST + 2) * (self.column_step // MASK_ROWS))
         for start in range(0, n, 16):
             for j in range(self.matrix.shape[1]):
                 for i in range(start, min(start + 16, n)):
@@ -72,39 +73,41 @@ cdef class Walk:
         self.leaves = leaves
         cdef int32_t root = 0 if self.node_start[tree + 1] > start else ~0
         cdef int64_t i
-        if self.squads.empty():
-            memcpy(self.crowds.data(), &self.rows[0], n * sizeof(int32_t))
-            self.lead(root, 0, self.crowds.data(), n)
+        if self.masks.empty():
+            memcpy(self.listed.data(), &self.rows[0], n * sizeof(int32_t))
+            self.descend_list(root, 0, self.listed.data(), n)
         else:
-            for i in range(self.column_step // SQUAD):
-                self.squads[i] = Squad(i * SQUAD, (1ULL << min(n - i * SQUAD, SQUAD)) - 1)
-            self.march(root, 0, self.squads.data(), self.column_step // SQUAD, n)
-        self.set_off()
+            for i in range(self.column_step // MASK_ROWS):
+                self.masks[i].first = i * MASK_ROWS
+                self.masks[i].members = (1ULL << min(n - i * MASK_ROWS, MASK_ROWS)) - 1
+            self.descend_masks(root, 0, self.masks.data(), self.column_step // MASK_ROWS, n)
+        self.walk_all()
 
-    cdef void march(
-        self, int32_t at, int depth, Squad* squads, int64_t n_squads, int64_t n_rows
+    cdef void descend_masks(
+        self, int32_t at, int depth, RowMask* masks, int64_t n_masks, int64_t n_rows
     ) noexcept nogil:
-        """Squads are overwritten, and so is the room after them."""
-        if at < 0 or n_rows < max(FEWEST_IN_A_SQUAD * n_squads, 1) or depth == DEEPEST_CROWD:
-            list_rows(squads, n_squads, self.crowds.data())
-            self.lead(at, depth, self.crowds.data(), n_rows)
+        """Send these rows from node `at` to their leaves. It overwrites the masks and beyond."""
+        if at < 0 or n_rows < max(FEWEST_IN_A_MASK * n_masks, 1) or depth == DEEPEST_LIST:
+            list_rows(masks, n_masks, self.listed.data())
+            self.descend_list(at, depth, self.listed.data(), n_rows)
             return
         cdef const Node* node = &self.ground.nodes[at]
-        cdef Squad* right = squads + n_squads
-        cdef Sides ends = self.kernel.part_squads(
+        cdef RowMask* right = masks + n_masks
+        cdef Sides ends = self.kernel.part_masks(
             node,
             &self.by_column[node.a * self.column_step],
             &self.by_column[node.b * self.column_step],
-            squads,
-            n_squads,
-            Sides(squads, right, 0),
+            masks,
+            n_masks,
+            Sides(masks, right, 0),
         )
         # The right side lies after the left, so it goes first and leaves its room free.
-        self.march(node.right, depth + 1, right, ends.right - right, ends.n_right)
-        self.march(node.left, depth + 1, squads, ends.left - squads, n_rows - ends.n_right)
+        self.descend_masks(node.right, depth + 1, right, ends.right - right, ends.n_right)
+        self.descend_masks(node.left, depth + 1, masks, ends.left - masks, n_rows - ends.n_right)
 
-    cdef void lead(self, int32_t at, int depth, int32_t* rows, int64_t n) noexcept nogil:
-        cdef int32_t* spare = self.crowds.data() + self.rows.shape[0]
+    cdef void descend_list(self, int32_t at, int depth, int32_t* rows, int64_t n) noexcept nogil:
+        """Send the `n` listed rows from node `at` to their leaves. It reorders the list."""
+        cdef int32_t* spare = self.listed.data() + self.rows.shape[0]
         cdef Node node
         cdef Ground ground = self.ground
         cdef Parted ends
@@ -112,9 +115,9 @@ cdef class Walk:
         if at < 0:
             for i in range(n):
                 self.leaves[rows[i]] = ~at
-        elif n < FEWEST_IN_A_CROWD or depth == DEEPEST_CROWD:
+        elif n < FEWEST_IN_A_LIST or depth == DEEPEST_LIST:
             for i in range(n):
-                self.enlist(rows[i], 0, at)
+                self.add_walker(rows[i], 0, at)
         else:
             node = ground.nodes[at]
             if not self.by_column.empty():
@@ -123,8 +126,8 @@ cdef class Walk:
                 node.b *= self.column_step
             ends = self.kernel.part(ground, &node, rows, n, Parted(rows, spare))
             memcpy(ends.left, spare, (ends.right - spare) * sizeof(int32_t))
-            self.lead(node.left, depth + 1, rows, ends.left - rows)
-            self.lead(node.right, depth + 1, ends.left, ends.right - spare)
+            self.descend_list(node.left, depth + 1, rows, ends.left - rows)
+            self.descend_list(node.right, depth + 1, ends.left, ends.right - spare)
 
     cdef void fan_out(self, int64_t row, int32_t* leaves) noexcept nogil:
         """Set `leaves[tree]` for one row, which walks many trees at once."""
@@ -139,17 +142,19 @@ cdef class Walk:
         for tree in range(self.node_start.shape[0] - 1):
             leaves[tree] = 0
             if start[tree + 1] > start[tree]:
-                self.enlist(tree, start[tree], start[tree])
-        self.set_off()
+                self.add_walker(tree, start[tree], start[tree])
+        self.walk_all()
 
-    cdef inline void enlist(self, int32_t who, int32_t root, int32_t at) noexcept nogil:
+    cdef inline void add_walker(self, int32_t who, int32_t root, int32_t at) noexcept nogil:
+        """Queue one walk from node `at`. Many walk together, so that their cache misses overlap."""
         cdef int32_t n = self.walkers.n
         self.walkers.who[n], self.walkers.root[n], self.walkers.at[n] = who, root, at
         self.walkers.n = n + 1
         if n + 1 == MOST_WALKERS:
-            self.set_off()
+            self.walk_all()
 
-    cdef inline void set_off(self) noexcept nogil:
+    cdef inline void walk_all(self) noexcept nogil:
+        """Finish the queued walks."""
         self.kernel.walk(self.ground, &self.walkers, self.leaves)
         self.walkers.n = 0
 
@@ -170,8 +175,8 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
     cdef const Entry[::1] entries = values.entries
     cdef int64_t n_trees = walk.node_start.shape[0] - 1
     cdef vector[int32_t] leaves = vector[int32_t](max(walk.matrix.shape[0], n_trees))
-    cdef bint by_row = n_trees >= FEWEST_IN_A_CROWD and walk.nodes.shape[0] <= INT32_MAX and (
-        walk.matrix.shape[1] >= WIDE or rows.shape[0] < FEWEST_IN_A_CROWD
+    cdef bint by_row = n_trees >= FEWEST_IN_A_LIST and walk.nodes.shape[0] <= INT32_MAX and (
+        walk.matrix.shape[1] >= WIDE or rows.shape[0] < FEWEST_IN_A_LIST
     )
     cdef const int64_t* starts
     cdef Entry entry
@@ -188,7 +193,7 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
                         &entries[0], &out[row, 0],
                     )
         else:
-            if n_trees >= FEWEST_IN_A_CROWD:
+            if n_trees >= FEWEST_IN_A_LIST:
                 walk.transpose()
             for tree in range(n_trees):
                 walk.descend(tree, leaves.data())
@@ -205,6 +210,7 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
 
 
 cdef inline void vote(const int64_t* leaf, const Entry* entries, double* out) noexcept nogil:
+    """Add one leaf's values to a row's outputs. Its entries lie from `leaf[0]` to `leaf[1]`."""
     cdef int64_t i
     for i in range(leaf[0], leaf[1]):
         out[entries[i].output] += entries[i].value

@@ -6,7 +6,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
     enum:
         LANES
         MOST_WALKERS
-        SQUAD
+        MASK_ROWS
         WORDS_PER_LEVEL
 
     ctypedef struct Node:
@@ -24,13 +24,13 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         int32_t* left
         int32_t* right
 
-    ctypedef struct Squad:
+    ctypedef struct RowMask:
         int32_t first
         uint32_t members
 
     ctypedef struct Sides:
-        Squad* left
-        Squad* right
+        RowMask* left
+        RowMask* right
         int32_t n_right
 
     ctypedef struct Walkers:
@@ -128,14 +128,14 @@ cdef extern from "kernel.h" namespace "crf" nogil:
             const Cloud*, const float*, const int32_t*, const float*, int32_t, float
         ) noexcept nogil
         Parted part(Ground, const Node*, const int32_t*, int32_t, Parted) noexcept nogil
-        Sides part_squads(
-            const Node*, const float*, const float*, const Squad*, int32_t, Sides
+        Sides part_masks(
+            const Node*, const float*, const float*, const RowMask*, int32_t, Sides
         ) noexcept nogil
         void walk(Ground, Walkers*, int32_t*) noexcept nogil
         void sum_rows(const float*, int32_t, const uint16_t*, int32_t, double*) noexcept nogil
         int64_t share(const Game*, const Play*, int64_t) except + nogil
 
-    void list_rows(const Squad*, int32_t, int32_t*) noexcept
+    void list_rows(const RowMask*, int32_t, int32_t*) noexcept
     void prefetch(const void* address) noexcept
     const Kernel* portable_kernel()
     const Kernel* avx2_kernel()

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.pooling import Stretch
+from .._core.pooling import PairChunk
 from .._core.tally import PAPER_UNIT, POOLED_UNIT
 from .._encoding.pairs import PairSpace
 from .pooling import TwoWayFit
@@ -34,7 +34,7 @@ _PRIOR_ROOTS = 12  # for the pooled importance, in draws at a root
 
 
 class Importances:
-    """Gives each measure a stretch of consecutive pairs at a time, so no array need hold all.
+    """Gives each measure a chunk of consecutive pairs at a time, so no array need hold all.
 
     The measures are the methods "expected", "literal", "pooled" and "draws".
 
@@ -59,9 +59,9 @@ class Importances:
     def expected(self, reader: TallyReader, start: int) -> NDArray[np.float64]:
         """Eq. 13, with the luck of the draw averaged out."""
         sums = self._with_screened(reader.paper(start), start, slice(0, 4))
-        stretch = Stretch(self.space, start, sums, self._tree_unit)
+        chunk = PairChunk(self.space, start, sums, self._tree_unit)
         prior = _PRIOR_TREES * np.sqrt(self.space.n_pairs)
-        shortfalls = self._shortfalls.estimate(stretch, len(sums), prior).clip(0, 1)
+        shortfalls = self._shortfalls.estimate(chunk, len(sums), prior).clip(0, 1)
         chance_of_a_draw = self._shortfalls.weight / (self.space.n_pairs * len(self.tree_weights))
         full_marks = self.tree_weights.sum() / self.tree_weights.max()
         return full_marks * (1 - min(chance_of_a_draw, 1) * shortfalls)
@@ -78,8 +78,8 @@ class Importances:
     def pooled(self, reader: TallyReader, start: int) -> NDArray[np.float64]:
         """The share of the pair's variance that the classes explain, over the larger nodes."""
         sums = self._with_screened(reader.pooled(start), start, slice(4, 7))
-        stretch = Stretch(self.space, start, sums, POOLED_UNIT)
-        beyond_nodes = self.evidence.estimate(stretch, len(sums), _PRIOR_ROOTS)
+        chunk = PairChunk(self.space, start, sums, POOLED_UNIT)
+        beyond_nodes = self.evidence.estimate(chunk, len(sums), _PRIOR_ROOTS)
         return np.minimum(self.node_mean + beyond_nodes, self.most)
 
     @cached_property
@@ -98,11 +98,11 @@ class Importances:
     def _fit(self, sums: str, unit: float) -> TwoWayFit:
         reader = TallyReader(self.tally)
 
-        def stretches() -> Iterator[Stretch]:
+        def chunks() -> Iterator[PairChunk]:
             for start in reader.starts:
-                yield Stretch(self.space, start, getattr(reader, sums)(start), unit)
+                yield PairChunk(self.space, start, getattr(reader, sums)(start), unit)
 
-        return TwoWayFit.of(stretches, len(self.space.places))
+        return TwoWayFit.of(chunks, len(self.space.places))
 
     def _with_screened(self, sums: NDArray[np.int64], start: int, part: slice) -> NDArray[np.int64]:
         for pair, own in self.screened.items():
@@ -110,7 +110,7 @@ class Importances:
                 sums[pair - start] = own[part]
         return sums
 
-    def stretches(self, measure: str) -> Iterator[tuple[NDArray[np.int64], NDArray[Any]]]:
+    def chunks(self, measure: str) -> Iterator[tuple[NDArray[np.int64], NDArray[Any]]]:
         """The ids and the values of all pairs, some at a time."""
         reader = TallyReader(self.tally)
         for start in reader.starts:
@@ -130,7 +130,7 @@ class Importances:
     def strongest(self, top: int, beyond: NDArray[np.float64] | None = None) -> NDArray[np.int64]:
         """The ids of the highest pooled importances, less the larger of their slots' `beyond`."""
         best_ids, best, least = np.zeros(0, np.int64), np.zeros(0), -np.inf
-        for ids, values in self.stretches("pooled"):
+        for ids, values in self.chunks("pooled"):
             if beyond is not None:
                 left, right = self.space.slots(ids)
                 values -= np.maximum(beyond[left], beyond[right])
@@ -152,7 +152,7 @@ class Importances:
                 f"{MAX_MATRIX_CELLS:,} cells. Use crf.inspection.rank_pairs, which builds none."
             )
         out = np.zeros((space.n_left, space.n_right), np.int64 if measure == "draws" else float)
-        for ids, values in self.stretches(measure):
+        for ids, values in self.chunks(measure):
             rows, columns = (space.places[side] for side in space.slots(ids))
             out[rows, columns] = values
             if space.one_group:

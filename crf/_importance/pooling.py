@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.pooling import Stretch
+from .._core.pooling import PairChunk
 
 
 @dataclass
@@ -31,13 +31,13 @@ class TwoWayFit:
     variance: float
 
     @classmethod
-    def of(cls, stretches: Callable[[], Iterable[Stretch]], n_slots: int) -> TwoWayFit:
-        """Fit by two passes over the sums of all pairs, which `stretches()` gives."""
+    def of(cls, chunks: Callable[[], Iterable[PairChunk]], n_slots: int) -> TwoWayFit:
+        """Fit by two passes over the sums of all pairs, which `chunks()` gives."""
 
         def sums_by_slot(effects: NDArray[np.float64]) -> NDArray[np.float64]:
             out = np.zeros((n_slots, 4))
-            for stretch in stretches():
-                stretch.add_to_slots(effects, out)
+            for chunk in chunks():
+                chunk.add_to_slots(effects, out)
             return out.T
 
         weights, totals, squares, _ = sums_by_slot(np.zeros(n_slots))
@@ -50,8 +50,8 @@ class TwoWayFit:
         effects -= sums_by_slot(effects)[3] / (weights + 1)
         return cls(weights.sum() / 2, mean, effects, max(variance, 0.0))  # two slots to a value
 
-    def estimate(self, stretch: Stretch, n_pairs: int, prior: float) -> NDArray[np.float64]:
-        """The estimate for each pair of a stretch. The two-way model has the weight `prior`."""
+    def estimate(self, chunk: PairChunk, n_pairs: int, prior: float) -> NDArray[np.float64]:
+        """The estimate for each pair of a chunk. The two-way model has the weight `prior`."""
         out = np.empty(n_pairs)
-        stretch.estimate(self.effects, self.mean, self.variance, prior, out)
+        chunk.estimate(self.effects, self.mean, self.variance, prior, out)
         return out

@@ -78,7 +78,7 @@ class Tally:
 
 
 class TallyReader:
-    """Gives a tally's sums a stretch of pairs at a time, so that no array holds all pairs."""
+    """Gives a tally's sums a chunk of pairs at a time, so that no array holds all pairs."""
 
     def __init__(self, tally: Tally) -> None:
         if tally.is_dropped:
@@ -94,7 +94,7 @@ class TallyReader:
             )
         self._tally = tally
         self.starts = range(0, tally.n_pairs, _CHUNK_PAIRS)
-        # Each log in the order of its ids, and the runs of it that touch each stretch.
+        # Each log in the order of its ids, and the runs of it that touch each chunk.
         self._logs = []
         edges = np.array([*self.starts, tally.n_pairs])
         for draws, values, weight in tally.logs:

@@ -1,4 +1,4 @@
-"""Tell the pairs that stand on their own from those that echo a stronger one, or the scale."""
+"""Tell the pairs that stand on their own from those that repeat a stronger one, or the scale."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .scales import better_scales
 
 _MOST_STANDING = 100  # each holds a value for every row
 _MOST_GIVEN = 3  # stronger pairs at once; more cost time as the cube of their cells
-_LEAST_ECHO = 0.2  # of a pair's signal; a stronger pair that lends less is not tried
+_LEAST_OVERLAP = 0.2  # of a pair's signal; a stronger pair that lends less is not tried
 
 
 Pair = tuple[int, int]
@@ -36,9 +36,9 @@ def find_explanations(
             continue
         needed = min(bar, result.score / 2)
         signal = (test.fitted(patterns, result) * np.sqrt(result.score)).astype(np.float32)
-        echoes = {other: abs(each @ signal) / result.score for other, each in standing.items()}
-        likely = sorted(echoes, key=echoes.__getitem__, reverse=True)[:_MOST_GIVEN]
-        likely = [other for other in likely if echoes[other] > _LEAST_ECHO]
+        overlaps = {other: abs(each @ signal) / result.score for other, each in standing.items()}
+        likely = sorted(overlaps, key=overlaps.__getitem__, reverse=True)[:_MOST_GIVEN]
+        likely = [other for other in likely if overlaps[other] > _LEAST_OVERLAP]
         if likely and test.run(patterns, [null.patterns(*each) for each in likely]).score < needed:
             found[pair] = likely[0]
         elif len(standing) < _MOST_STANDING:

@@ -32,7 +32,7 @@ from .regression import Contrast, Regression
 from .series import find_runs
 
 # Beside a number. With more, the splines overfit labels, and pure noise raises over 5% of alarms.
-_WORTH_OF_A_LABEL = 0.4
+_ROWS_PER_LABEL = 0.4
 
 
 def fit_nulls(study: Study) -> list[Null]:
@@ -64,24 +64,24 @@ class Null:
         fitter = fit_offsets(self.columns, study, sizes.astype(np.float32))
         self.scores, self.strengths, self._effect = fitter.scores, fitter.strengths(), fitter.effect
         self.proxies = fitter.proxies
-        # `worth` is how many rows of a number would tell as much. It decides the splines' number.
-        self.n_rows = self.informative_rows = worth = study.frequency.sum()
+        # The effective rows are those of a number that would tell as much. They limit the splines.
+        self.n_rows = self.informative_rows = effective_rows = study.frequency.sum()
         if target.n_classes:
             doubt = np.average(1 - np.sum(self.chances**2, axis=0), weights=sizes)
             priors = target.priors(sizes)
             self.informative_rows = self.n_rows * min(doubt / (1 - priors @ priors), 1)
-            worth *= (
-                2 * doubt / (1 if study.is_ordinal else target.n_classes - 1) * _WORTH_OF_A_LABEL
+            effective_rows *= (
+                2 * doubt / (1 if study.is_ordinal else target.n_classes - 1) * _ROWS_PER_LABEL
             )
         elif not target.loss.is_linear:
-            worth = min(worth, 4 * study.frequency @ study.values)
-        worths, self.clustering = np.full(len(self.strengths), worth), None
+            effective_rows = min(effective_rows, 4 * study.frequency @ study.values)
+        by_column, self.clustering = np.full(len(self.strengths), effective_rows), None
         if study.groups is not None:
             residuals = target.loss.derivatives(target.values, self.scores)[0] * sizes
             self.clustering = Clustering.of(study.groups, residuals, self.columns.bins.codes)
-            worths /= self.clustering.design_effect(np.arange(len(worths)))
-        self.factors, self._worths = Factors(study, self.columns), worths
-        self.design, self.in_design, _ = main_design(self.factors, self.strengths, worths)
+            by_column /= self.clustering.design_effect(np.arange(len(by_column)))
+        self.factors, self._effective_rows = Factors(study, self.columns), by_column
+        self.design, self.in_design, _ = main_design(self.factors, self.strengths, by_column)
 
     def without(self, a: int, b: int) -> tuple[Design, list[Contrast]]:
         """The design of all other columns and of b's curve, and each class against the first.
@@ -98,7 +98,7 @@ class Null:
             is_other[part] &= study.table.cycle(part) != study.table.cycle(a)
         strengths = np.where(is_other, self.strengths, -1)
         strengths[b] = -1 if self.factors[b].scores is None else np.inf
-        design, _, used = main_design(self.factors, strengths, self._worths)
+        design, _, used = main_design(self.factors, strengths, self._effective_rows)
         rest = np.zeros(self.scores.shape)
         for column in set(np.flatnonzero(strengths > 0).tolist()) - used:
             rest += self._effect(column)

@@ -22,7 +22,7 @@ _N_STEPS = 40 * _STEPS_PER_SCORE
 
 
 @dataclass
-class Strip:
+class PairBatch:
     """Some left columns against some right ones. A pair that both sides hold counts once."""
 
     left: Positions
@@ -42,20 +42,23 @@ class Strip:
                 yield right, wanted
 
 
-def strips_of_groups(left: Positions, right: Positions, n_columns: int, n_rows: int) -> list[Strip]:
+def batches_of_groups(
+    left: Positions, right: Positions, n_columns: int, n_rows: int
+) -> list[PairBatch]:
     in_both = np.zeros(n_columns, bool)
     in_both[np.intersect1d(left, right)] = True
     step = _width(n_rows)
-    return [Strip(left[at : at + step], right, in_both) for at in range(0, len(left), step)]
+    return [PairBatch(left[at : at + step], right, in_both) for at in range(0, len(left), step)]
 
 
-def strips_of_pairs(pairs: list[tuple[int, int]], n_columns: int) -> list[Strip]:
+def batches_of_pairs(pairs: list[tuple[int, int]], n_columns: int) -> list[PairBatch]:
     partners: dict[int, list[int]] = {}
     for a, b in pairs:
         partners.setdefault(a, []).append(b)
     nowhere = np.zeros(n_columns, bool)
     return [
-        Strip(np.array([a], np.int32), np.array(b, np.int32), nowhere) for a, b in partners.items()
+        PairBatch(np.array([a], np.int32), np.array(b, np.int32), nowhere)
+        for a, b in partners.items()
     ]
 
 
@@ -131,25 +134,25 @@ def _steps(scores: NDArray[np.float64]) -> NDArray[np.intp]:
 
 def scan(
     test: Screen,
-    strips: list[Strip],
+    batches: list[PairBatch],
     top: int | None,
     n_jobs: int | None,
     progress: Progress | None = None,
     always: NDArray[np.int64] | None = None,
 ) -> Findings:
-    """Test the strips' pairs. Keep the `top` strongest, and those whose keys are `always`."""
+    """Test the batches' pairs. Keep the `top` strongest, and those whose keys are `always`."""
 
     def work(
-        strip: Strip, cancelled: NDArray[np.uint8]
+        batch: PairBatch, cancelled: NDArray[np.uint8]
     ) -> tuple[Scores, Scores, NDArray[np.int64]]:
-        prepared, counts = test.prepare(strip.left), np.zeros(_N_STEPS, np.int64)
+        prepared, counts = test.prepare(batch.left), np.zeros(_N_STEPS, np.int64)
         best: list[Scores] = []
         asked: list[Scores] = []
         least = floor
-        for right, wanted in strip.blocks(_width(test.n_rows)):
+        for right, wanted in batch.blocks(_width(test.n_rows)):
             if cancelled[0]:
                 break
-            found = test.block(prepared, strip.left, right, wanted)
+            found = test.block(prepared, batch.left, right, wanted)
             counts += np.bincount(_steps(found.scores), minlength=_N_STEPS)
             if always is not None:
                 asked.append(found.take(np.isin(pair_keys(found.a, found.b), always)))
@@ -161,14 +164,16 @@ def scan(
     listed: list[Scores] = []
     total, floor = np.zeros(_N_STEPS, np.int64), -1.0
     step = count_threads(n_jobs)
-    for start in range(0, len(strips), step):
-        for strongest, named, counted in run_in_threads(work, strips[start : start + step], n_jobs):
+    for start in range(0, len(batches), step):
+        for strongest, named, counted in run_in_threads(
+            work, batches[start : start + step], n_jobs
+        ):
             kept.append(strongest)
             listed.append(named)
             total += counted
         floor = _trim(kept, top, floor)
         if progress:
-            progress.show(min((start + step) / len(strips), 1))
+            progress.show(min((start + step) / len(batches), 1))
 
     found = Scores.join(kept).strongest(top)
     if always is not None:

@@ -23,8 +23,8 @@ _MOST_MISSED = 0.1  # of the variance; less needs longer runs, and costs power
 _FEWEST_PERIODS = 4  # of a panel
 _FEWEST_RUNS = 20  # fewer would leave the test no power
 _MOST_KEYS = 20  # columns that the table may be sorted by; each costs a sort
-_STRETCHES = 8  # in a cell. More hide a trend that an interaction made, and also slow noise.
-_FEWEST_IN_A_STRETCH = 10
+_WINDOWS = 8  # in a cell. More hide a trend that an interaction made, and also slow noise.
+_FEWEST_IN_A_WINDOW = 10
 
 Numbers = NDArray[np.intp]
 
@@ -97,14 +97,14 @@ def _sorted_cells(columns: list[NDArray[np.number]]) -> Numbers:
 
 
 def _clear_correlation(residuals: NDArray[np.floating], cells: Numbers) -> float:
-    """Between neighbours, beyond that within their stretch of a cell; 0 unless it is clear."""
+    """Between neighbours, beyond that within their window of a cell; 0 unless it is clear."""
     sizes = np.bincount(cells)
     places = np.arange(len(cells)) - (np.cumsum(sizes) - sizes)[cells]
-    lengths = np.maximum(sizes // _STRETCHES, _FEWEST_IN_A_STRETCH)[cells]
-    stretches = np.cumsum(places % lengths == 0) - 1
-    counts = np.bincount(stretches)[stretches]
-    centred = residuals - [np.bincount(stretches, each)[stretches] / counts for each in residuals]
-    at = np.flatnonzero(np.diff(stretches) == 0)
+    lengths = np.maximum(sizes // _WINDOWS, _FEWEST_IN_A_WINDOW)[cells]
+    windows = np.cumsum(places % lengths == 0) - 1
+    counts = np.bincount(windows)[windows]
+    centred = residuals - [np.bincount(windows, each)[windows] / counts for each in residuals]
+    at = np.flatnonzero(np.diff(windows) == 0)
     one, following = centred[:, at], centred[:, at + 1]
     # Centring sets two rows against each other by 1 / (rows - 1), which the squares make up for.
     products = np.sum(one * following + (one**2 + following**2) / 2 / (counts[at] - 1), axis=0)

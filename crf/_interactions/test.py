@@ -17,7 +17,7 @@ from .explaining import find_explanations
 from .full import FullTest
 from .null import Null, fit_nulls
 from .regression import Regression
-from .scan import SIGNIFICANT, Findings, Strip, scan
+from .scan import SIGNIFICANT, Findings, PairBatch, scan
 from .scores import Scores
 from .screen import Screen
 from .variance import ScoreVariance, blend
@@ -29,7 +29,7 @@ MOST_FULL_TESTS = 1000  # each costs about as much as a thousand pairs of the sc
 _EXPECTED_BY_CHANCE = 20
 _TOPPED_UP = (100_000, 300)  # pairs in all, and on the shortlist
 _FEWEST_COMPLETE = 100  # rows; with fewer, a further cause's gaps are left in
-_MOST_STRETCHED = 100  # each costs a few passes over the rows
+_MOST_REFITTED = 100  # each costs a few passes over the rows
 _CELL_PRIOR = 4.0  # the standard deviation of a cell's log-odds, which keeps a pure cell finite
 
 
@@ -71,14 +71,14 @@ class InteractionTest:
 
     def run(
         self,
-        strips: list[Strip],
+        batches: list[PairBatch],
         top: int | None,
         n_jobs: int | None,
         progress: Progress,
         is_listed: bool,
         always: NDArray[np.int64] | None = None,
     ) -> Findings:
-        """Test the pairs of the `strips`, and keep the `top` best and those that are `always` kept.
+        """Test the `batches`, and keep the `top` best pairs and those that are `always` kept.
 
         With `is_listed`, all get the full test. Bonferroni's bound counts every screened pair, so
         it holds after the selection too.
@@ -88,10 +88,10 @@ class InteractionTest:
         parts, units = zip(*map(_screen_residuals, variances), strict=True)
         screen = Screen(self.columns.bins, list(parts), self.columns, null.clustering)
         # A full test costs about a thousand pairs of the screen.
-        n_pairs = sum(map(len, strips))
+        n_pairs = sum(map(len, batches))
         screened = n_pairs / (n_pairs + 1000 * min(n_pairs, _TOPPED_UP[1]) + 1)
         n_kept = max(top, MOST_FULL_TESTS) if top and not is_listed else None
-        found = scan(screen, strips, n_kept, n_jobs, progress.part(0, 0.9 * screened), always)
+        found = scan(screen, batches, n_kept, n_jobs, progress.part(0, 0.9 * screened), always)
         kept = found.kept
         kept.effects *= units[0]
 
@@ -107,8 +107,8 @@ class InteractionTest:
         pairs = list(zip(clear.a.tolist(), clear.b.tolist(), strict=True))
         found.explained_by = find_explanations(null, self.full, pairs, bar)
         if scale is None:  # classes: one Newton step understates large log-odds
-            for at in range(min(len(clear), _MOST_STRETCHED)):
-                kept.effects[at] *= self._stretch(*pairs[at])
+            for at in range(min(len(clear), _MOST_REFITTED)):
+                kept.effects[at] *= self._refit_ratio(*pairs[at])
         elif scale.loss.is_linear:
             kept.effects *= scale.spread
         return found
@@ -124,7 +124,7 @@ class InteractionTest:
             likely = max(likely, _TOPPED_UP[1])
         return min(int(likely), len(kept))
 
-    def _stretch(self, a: int, b: int) -> float:
+    def _refit_ratio(self, a: int, b: int) -> float:
         """How much larger a pair's log-odds are when fitted in full than after one step."""
         codes = self.columns.bins.codes
         numbers = codes[a].astype(np.intp) * (LEFT_OUT + 1) + codes[b]

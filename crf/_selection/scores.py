@@ -19,7 +19,7 @@ def column_scores(model: Model) -> NDArray[np.float64]:
     """
     alone = model.slot_importances()
     in_a_pair = np.full(len(alone), -np.inf)
-    for ids, values in model.importances.stretches("pooled"):
+    for ids, values in model.importances.chunks("pooled"):
         left, right = model.space.slots(ids)
         added = values - np.maximum(alone[left], alone[right])
         np.maximum.at(in_a_pair, left, added)

@@ -32,7 +32,7 @@ from .rows import TrainingSet
 from .stacking import (
     ADDITIVE,
     BASELINE,
-    TILT,
+    PRIOR,
     TREES,
     USUAL_WEIGHTS,
     StackingRegression,
@@ -162,11 +162,11 @@ class _Judge:
     def stack_each(self, shrinkages: NDArray[np.float64]) -> list[Candidate]:
         """The best stacking at each shrinkage, from the least up to one that is clearly worse."""
         n_scores, alone = self.target.loss.n_scores, self.trees_alone
-        tilt = np.ones(1)
+        prior = np.ones(1)
         if n_scores > 1:
-            tilt = np.where(alone.priors > 0, alone.bias - alone.bias.max(), 0)
+            prior = np.where(alone.priors > 0, alone.bias - alone.bias.max(), 0)
         predictors = np.zeros((len(USUAL_WEIGHTS), 3, n_scores, len(self.target)), np.float32)
-        predictors[TILT] = tilt[:, None]
+        predictors[PRIOR] = prior[:, None]
         if self.additive is not None:
             predictors[ADDITIVE] = self.additive
         offsets = alone.bias[-n_scores:].astype(np.float32)
@@ -181,7 +181,7 @@ class _Judge:
             predictors[:, 0] = (predictors[:, 1] + predictors[:, 2]) / 2
             loss, weights = regression.fit(weights)  # from where the last shrinkage ended
             bias = alone.bias.copy()
-            bias[-n_scores:] += weights[TILT] * tilt
+            bias[-n_scores:] += weights[PRIOR] * prior
             stacking = replace(
                 alone,
                 shrinkage=shrinkage,

@@ -18,7 +18,7 @@ from .._additive.model import PairTable
 from .._core.cells import N_BINS
 from .._data.targets import Target
 from .._interactions.cells import Bins, Residuals, class_residuals
-from .._interactions.scan import SIGNIFICANT, scan, strips_of_groups
+from .._interactions.scan import SIGNIFICANT, batches_of_groups, scan
 from .._interactions.screen import Screen
 from .._model.screened import ScreenedPairs
 from .._parallel import map_in_threads
@@ -77,10 +77,10 @@ def screen_pairs(
 
     sources = terms.sources(data.encoding)
     left, right = (np.flatnonzero(np.isin(sources[chosen], sides[at])) for at in (0, -1))
-    strips = strips_of_groups(left.astype("i4"), right.astype("i4"), len(chosen), len(rows))
-    # The threads share the strips or, on a table so narrow that it has only one, the classes.
-    screen = Screen(Bins.of(bins, trends), residuals, n_jobs=1 if strips[1:] else data.n_jobs)
-    found = scan(screen, strips, 2 * _MOST_PAIRS, data.n_jobs)
+    batches = batches_of_groups(left.astype("i4"), right.astype("i4"), len(chosen), len(rows))
+    # The threads share the batches or, on a table so narrow that it has only one, the classes.
+    screen = Screen(Bins.of(bins, trends), residuals, n_jobs=1 if batches[1:] else data.n_jobs)
+    found = scan(screen, batches, 2 * _MOST_PAIRS, data.n_jobs)
     kept = found.kept.take(found.kept.scores > np.log10(max(found.n_tests, 1) / SIGNIFICANT))
 
     pairs, features = {}, terms.choices(data.encoding)

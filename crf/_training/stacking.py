@@ -2,10 +2,10 @@
 
 This is a regression of the target on four predictors, under the target's own likelihood:
 
-    score = offset + a * trees + b * additive model + c * baseline + d * tilt
+    score = offset + a * trees + b * additive model + c * baseline + d * prior
 
 The baseline is the trees' shrunk mean of the additive model. A negative c takes out what both
-would count. The tilt moves a single score, or sharpens the class priors of several. The weights
+would count. The prior is 1 for a single score, and else the classes' log priors. The weights
 a and b are never negative, and a ridge pulls all four towards their usual values.
 
 A few validation trees are noisier than a forest, and would ask for too much shrinkage. So the
@@ -31,11 +31,11 @@ from .._data.targets import Target
 _EXTRAPOLATION = 0.9
 _ENOUGH_LOSS = 100  # of a constant, in heaviest rows. More would also spare small tables the rule.
 _RIDGE = 2.0  # less lets few held-out rows mislead, and more ignores them
-_WORTH_A_WEIGHT = 4.0  # in log-likelihood; less gives more classes their own weight by luck
+_PENALTY_OF_A_WEIGHT = 4.0  # in log-likelihood; less gives more classes their own weight by luck
 _CLOSE_ENOUGH = 0.05  # in log-likelihood; less costs more steps
 
 # The places of the predictors and of their weights.
-TREES, ADDITIVE, BASELINE, TILT = range(4)
+TREES, ADDITIVE, BASELINE, PRIOR = range(4)
 USUAL_WEIGHTS = np.array([0.8, 0.3, 0.0, 0.0])
 
 
@@ -123,7 +123,7 @@ def weights_by_class(
     extras = np.linspace(0, 1 - weight, 5)
     against = (signs * (log_odds + extra * additive) for extra in extras)
     losses = np.array([np.sum(np.logaddexp(0, each) * row_weights, axis=1) for each in against])
-    losses[0] -= _WORTH_A_WEIGHT
+    losses[0] -= _PENALTY_OF_A_WEIGHT
     return weight + extras[losses.argmin(axis=0)]
 
 

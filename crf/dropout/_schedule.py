@@ -183,7 +183,7 @@ def _warn_of_harm(network: Network, probes: list[Batch], masks: Masks, is_number
     # What a constant guess would score is no loss, so an untrained network raises no alarm.
     if scores[0] - max(scores[1], untrained) > _MUCH * min(1, 2 * (1 - untrained)):
         warn(
-            f"Pruning {list(masks)} cuts the network's {'R squared' if is_number else 'accuracy'} on "
+            f"Pruning {[*masks]} cuts the network's {'R squared' if is_number else 'accuracy'} on "
             f"{len(y)} training rows from {scores[0]:.1%} to {scores[1]:.1%}. Train on until it "
             "recovers, or drop less with a larger kappa, a smaller sparsity or prune=False."
         )

@@ -42,9 +42,9 @@ def settle_pairs(
     """
     table = study.table
     sides = list(map(table.with_their_parts, model.sides()))
-    test, strips, copies = prepare_test(study, sides, listed)
+    test, batches, copies = prepare_test(study, sides, listed)
     if listed is None:
-        columns, n_pairs = np.unique(np.concatenate(sides)), sum(map(len, strips))
+        columns, n_pairs = np.unique(np.concatenate(sides)), sum(map(len, batches))
         additions = AdditionTest(test.null, columns.tolist(), max(n_pairs, 1), n_jobs)
         shortlist = _shortlist(model, table, sides, top, additions.matters, test.null.strengths)
         pairs = shortlist if top else _with_parts(model, table, np.arange(model.space.n_pairs))
@@ -58,7 +58,7 @@ def settle_pairs(
         own[list(each)] = list(each.values())
     always = pair_keys(*originals[[0, 1], pairs].T) if top else None
     most = _MOST_SIGNIFICANT if top else None
-    found = test.run(strips, most, n_jobs, progress.part(0.05, 0.7), listed is not None, always)
+    found = test.run(batches, most, n_jobs, progress.part(0.05, 0.7), listed is not None, always)
     tests = found.columns(table.names)
     if listed is None:
         passed = found.kept.take(tests["p_adjusted"] < SIGNIFICANT)

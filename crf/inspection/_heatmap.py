@@ -87,7 +87,7 @@ class PairHeatmapDisplay:
         check(rules, {"importance": importance, "max_features": max_features})
         space, best = model.space, np.full(len(model.space.places), -np.inf)
         measure = "pooled" if importance == "pooled" else view.settings.paper_measure
-        for ids, values in model.importances.stretches(measure):
+        for ids, values in model.importances.chunks(measure):
             for slots in space.slots(ids):
                 np.maximum.at(best, slots, values)
         rows = np.argsort(-best[: space.n_left], kind="stable")[:max_features]
@@ -97,7 +97,7 @@ class PairHeatmapDisplay:
         place = np.full(len(best), -1)
         place[rows], place[columns] = np.arange(len(rows)), np.arange(len(columns))
         grid = np.full((len(rows), len(columns)), np.nan)
-        for ids, values in model.importances.stretches(measure):
+        for ids, values in model.importances.chunks(measure):
             i, j = (place[slots] for slots in space.slots(ids))
             shown = (i >= 0) & (j >= 0)
             grid[i[shown], j[shown]] = values[shown]

@@ -13,7 +13,7 @@ from .._data.reading import check_index, read_table
 from .._data.selection import read_pair, read_sides
 from .._data.study import Study
 from .._data.table import Table
-from .._interactions.scan import Strip, strips_of_groups, strips_of_pairs
+from .._interactions.scan import PairBatch, batches_of_groups, batches_of_pairs
 from .._interactions.test import InteractionTest
 from .._parallel import Progress
 from .._training.settings import RULES
@@ -108,9 +108,9 @@ def interaction_scores(
         X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure, frequency=frequency
     )
     study = Study.read(table, y, task, sample_weight, groups, exposure, frequency, clip_targets)
-    test, strips, _ = prepare_test(study, sides, listed)
+    test, batches, _ = prepare_test(study, sides, listed)
     progress = Progress(bool(verbose))
-    found = test.run(strips, top, n_jobs, progress, listed is not None)
+    found = test.run(batches, top, n_jobs, progress, listed is not None)
     progress.show(1)
     result = pair_frame(table.names, found.kept.a, found.kept.b, found.columns(table.names))
     result.attrs = test.notes() | {"task": study.task}
@@ -138,7 +138,7 @@ def read_pair_list(pair_list: Any, table: Table) -> list[tuple[int, int]] | None
 
 def prepare_test(
     study: Study, sides: list[NDArray[np.int32]], listed: list[tuple[int, int]] | None
-) -> tuple[InteractionTest, list[Strip], list[dict[int, int]]]:
+) -> tuple[InteractionTest, list[PairBatch], list[dict[int, int]]]:
     """Fit the main effects, and warn of what limits the test. Also gives each side's copies."""
     test, table = InteractionTest(study), study.table
     if test.informative_rows < _LITTLE_INFORMATION * test.n_rows:
@@ -152,7 +152,7 @@ def prepare_test(
             "many independent rows, give the site as a text column of X instead."
         )
     if listed is not None:
-        return test, strips_of_pairs(listed, table.shape[1]), [{}]
+        return test, batches_of_pairs(listed, table.shape[1]), [{}]
     found = [test.columns.copies(side) for side in sides]
     copies = {copy: first for each in found for copy, first in each.items()}
     given = [pair for pair in copies.items() if pair[0] not in table.parts]
@@ -160,4 +160,4 @@ def prepare_test(
         more = f", and {len(named) - 5:,} more" if len(named) > 5 else ""
         warn(f"Identical columns are tested once: {', '.join(named[:5])}{more}.")
     kept = [side[~np.isin(side, list(each))] for side, each in zip(sides, found, strict=True)]
-    return test, strips_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0]), found
+    return test, batches_of_groups(kept[0], kept[-1], table.shape[1], table.shape[0]), found

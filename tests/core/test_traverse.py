@@ -1,4 +1,4 @@
-"""Prediction against a plain walk. Rows go in squads, in crowds or alone, by their number."""
+"""Prediction against a plain walk. Rows go in masks, in lists or alone, by their number."""
 
 import numpy as np
 import pytest

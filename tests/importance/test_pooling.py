@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from crf._core.pooling import Stretch
+from crf._core.pooling import PairChunk
 from crf._encoding.pairs import PairSpace
 from crf._importance.pooling import TwoWayFit
 from crf.dropout import dropout_mask
@@ -89,7 +89,7 @@ def test_a_columns_effect_is_cleared_of_its_luck_in_partners(rng):
     weights = rng.uniform(5, 15, 2000)
     sums = np.zeros((space.n_pairs, 3), np.int64)
     sums[drawn] = weights[:, None] * values[:, None] ** np.arange(3) / unit
-    fit = TwoWayFit.of(lambda: [Stretch(space, 0, sums, unit)], n_columns)
+    fit = TwoWayFit.of(lambda: [PairChunk(space, 0, sums, unit)], n_columns)
 
     roots = np.sqrt(weights)
     exact = np.linalg.lstsq(design * roots[:, None], values * roots)[0]

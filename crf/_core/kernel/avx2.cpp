@@ -71,10 +71,10 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "quick.h"
 #include "rows.h"
 #include "shapley.h"
-#include "squads.h"
+#include "masks.h"
 #include "walk_avx2.h"
 
-const Kernel KERNEL = {gather, score, best_line, quick_line, best_step, part, part_squads, walk, sum_rows, share};
+const Kernel KERNEL = {gather, score, best_line, quick_line, best_step, part, part_masks, walk, sum_rows, share};
 
 }  // namespace
 }  // namespace crf

@@ -71,6 +71,7 @@ void shuffle(const float* const* rows, int32_t n_rows, __m512i columns, int32_t 
     }
 }
 
+// Copy 16 columns of each row side by side. A narrow row is read whole and shuffled.
 void gather(const float* const* rows, int32_t n_rows, const int32_t* columns, float* out) {
     static const auto one_by_one = avx2_kernel()->gather;
     const __m512i all = _mm512_loadu_si512(columns);

@@ -69,6 +69,7 @@ class Backfitter {
     // Float32 sums restart this often, to bound their rounding.
     static constexpr int64_t CHUNK = 1 << 15;
 
+    // Sum the rows' gradients and Hessians by code, and share them between the two nearest knots.
     void gather(const Term& term) {
         const int steps = term.knots ? STEPS : 1, n_codes = (term.size - 1) * steps + 1;
         for (auto* each : {&descent, &diagonal, &beside, &step}) each->assign(term.size + 1, D());
@@ -98,6 +99,7 @@ class Backfitter {
         }
     }
 
+    // A Newton step for each category's value, under a normal prior about their mean.
     void solve_categories(const Term& term) {
         D* remainder = reinterpret_cast<D*>(term.remainder);
         const double precision = 1 / term.variances[1];
@@ -121,8 +123,10 @@ class Backfitter {
         return diagonal[k] * x[k] + (k ? beside[k - 1] * x[k - 1] : D()) +
                (k + 1 < term.size ? beside[k] * x[k + 1] : D());
     }
+    // The sum of row k of the tridiagonal Hessian.
     D row_sum(int k) const { return diagonal[k] + beside[k] + (k ? beside[k - 1] : D()); }
 
+    // A Newton step for the curve's straight line, under its normal prior.
     void solve_line(const Term& term) {
         D total(1e-30), centre, g, h;
         for (int k = 0; k < term.size; k++) total += row_sum(k), centre += times_knots(term, k);

@@ -53,27 +53,32 @@ class Cutter {
     Sum in_bin[WAYS][BINS], below[WAYS][BINS];  // each bin's rows; and those up to and including it
     std::vector<Item> items;
 
+    // A row's signed distance from a line.
     static float along(const Line& way, const float* row) {
         return way.normal_a * (row[way.a] - way.point_a) + way.normal_b * (row[way.b] - way.point_b);
     }
     static double second_share(const Members& node) { return node.segments[1].weight / node.weight; }
+    // One row's weight, and its weighted distance from the node's mean.
     static Sum sum_of(const Members& node, int32_t index) {
         const int32_t row = node.rows[index];
         const double weight = node.unweighted ? 1 : node.weights[row];
         if (node.targets) return {weight, weight * (node.targets[row] - node.mean)};
         return {weight, weight * ((index >= node.segments[1].start) - second_share(node))};
     }
+    // The bin of a position along one direction. The outer bins take all that lies beyond.
     int bin(int way, float at) const {
         const float place = (at - origin[way]) * per_bin[way];
         return int(std::min(last_bin, std::max(first_bin, place)));
     }
 
+    // Lay one direction's bins about its centre.
     void aim(int way, const Line& line, float centre, float variance) {
         const float reach = REACH * std::sqrt(std::max(variance, 0.f));
         ways[way] = line, origin[way] = centre - reach;
         per_bin[way] = reach > 0 ? BINS / 2 / reach : 0;
     }
 
+    // Set the five directions: the axes of both planes, and across the line.
     void aim(const Plane* planes, const Line& line) {
         for (int k = 0; k < 2; k++) {
             const Plane& p = planes[k];

@@ -70,6 +70,7 @@ struct Trail {
     const uint8_t* cancelled = nullptr;
     int stopped = 0;
 
+    // Size this scratch for one row's game, and hand it to `play`.
     void lend_to(Play* play, int64_t n_players, int64_t most_settled, int64_t n_outputs) {
         origins.resize(n_players), settled.resize(most_settled + 1, {-1, 0, 0, 1.0});
         forks.resize(4 * settled.size());  // each of a node's ways, at most 4, settles a player

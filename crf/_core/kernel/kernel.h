@@ -97,8 +97,8 @@ struct Kernel {
                       int32_t n_cuts, float min_rows);
     // Sort rows to the two sides of one node.
     Parted (*part)(Ground, const Node*, const int32_t* rows, int32_t n_rows, Parted to);
-    // The same for squads and a line, where `a` and `b` are the node's two columns.
-    Sides (*part_squads)(const Node*, const float* a, const float* b, const Squad*, int32_t, Sides to);
+    // The same for masks and a line, where `a` and `b` are the node's two columns.
+    Sides (*part_masks)(const Node*, const float* a, const float* b, const RowMask*, int32_t, Sides to);
     // Take each walker to its leaf, and set `leaves[who]`.
     void (*walk)(Ground, Walkers*, int32_t* leaves);
     // Add some rows of a table, `width` vectors wide, to `out`.

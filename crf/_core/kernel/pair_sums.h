@@ -9,6 +9,7 @@ namespace crf {
 class PairSums {
     std::vector<int32_t> places = std::vector<int32_t>(256, -1);
 
+    // The key's entry in the hash table, by linear probing; -1 if it is new.
     int32_t& place(int64_t key) {
         size_t at = uint64_t(key) * 0x9E3779B97F4A7C15 >> 32;
         while (places[at &= places.size() - 1] >= 0 && keys[places[at]] != key) at++;
@@ -22,6 +23,7 @@ class PairSums {
 
     void clear() { std::fill(places.begin(), places.end(), -1), keys.clear(), values.clear(); }
 
+    // The pair's sum for each output, which starts at 0 on first use.
     static double* at(void* sums, int32_t a, int32_t b) {
         PairSums& self = *static_cast<PairSums*>(sums);
         const int64_t key = std::min(a, b) * self.n_players + std::max(a, b);

@@ -56,10 +56,10 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "quick.h"
 #include "rows.h"
 #include "shapley.h"
-#include "squads.h"
+#include "masks.h"
 
 const Kernel KERNEL = {gather, score, best_line, quick_line, best_step,
-                       part_one_by_one, part_squads, walk_one_by_one, sum_rows, share};
+                       part_one_by_one, part_masks, walk_one_by_one, sum_rows, share};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 // Summing chosen rows of a table of whole numbers, over a type `V` of 8 floats. The caller keeps
 // every sum under 2^24, so that they are exact.
 
+// Add the listed rows, of WIDTH vectors each, to `out`.
 template <int WIDTH>
 void sum_rows_of(const float* table, const uint16_t* rows, int32_t n_rows, double* out) {
     struct Sum {

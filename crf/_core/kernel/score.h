@@ -9,6 +9,7 @@ constexpr float NO_VARIANCE = 1e-30f;  // squares of smaller spreads are lost to
 constexpr int CHUNK = 512;             // sums restart this often, to bound float32 rounding
 constexpr int AHEAD = 2 * BLOCKS;      // blocks between those scored and those fetched
 
+// 1 / sqrt(variance), or 0 for a constant column.
 inline V inverse_root(V variance) {
     return where_at_most(V(NO_VARIANCE), variance, V(1.f) / root(larger(variance, V(NO_VARIANCE))));
 }

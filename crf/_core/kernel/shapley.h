@@ -63,6 +63,7 @@ struct Tables {
         return sides;
     }
 
+    // List the fewest choices of origins that decide the side, for the case that `key` codes.
     constexpr void settle(int key, int new_a, int new_b) {
         const int a = (key >> 4 & 3) | new_a, b = (key >> 6 & 3) | new_b, sides = reach(key, a, b);
         Move& move = moves[key];
@@ -77,6 +78,7 @@ struct Tables {
 };
 constexpr Tables TABLES;
 
+// One column's part of a row's distance from the split.
 template <bool QUADRANT>
 float push(float value, float point, float normal) {
     return QUADRANT ? float(value - point > 0) : (value - point) * normal;
@@ -101,10 +103,12 @@ class Follower {
     const int n_kinds = Trail::FOR_PLAYERS + (play.pairs ? Trail::FOR_PAIRS : 0);
     int32_t n_settled = 0;
 
+    // The running sum, for each output, of one kind at a place on the trail.
     double* sums(int64_t place, int kind) const {
         return play.trail->sums.data() + (place * n_kinds + kind) * game.n_outputs;
     }
 
+    // Add the leaf's values, times their Shapley weights, to the sums of the last settled player.
     void add_leaf(int32_t leaf) {
         const double p = settled[n_settled].p, q = settled[n_settled].q;
         // The weight with one player fewer follows from the weight itself, and so on for two.
@@ -149,6 +153,7 @@ class Follower {
     Follower(const Game& played, const Play& by, const Node* tree, const int64_t* starts)
         : game(played), play(by), nodes(tree), leaves(starts) {}
 
+    // Take a player's value from the row or the background, and update the Shapley weight.
     void settle(int32_t player, int origin) {
         if (origin == OPEN) return;
         const Trail::Settled last = settled[n_settled];
@@ -245,6 +250,7 @@ class Sharer {
         }
     }
 
+    // Pay the seated players their shares of a leaf, for the `n` walkers that reached it.
     void share(int32_t leaf, int n_seats, const Walker* list, int n) {
         const Value *first = game.entries + leaves[leaf], *last = game.entries + leaves[leaf + 1];
         // The weights of a count less some players from the row, and some from the background.
@@ -282,6 +288,7 @@ class Sharer {
         }
     }
 
+    // Seat the node's two players, and send each walker to every side that it can reach.
     void split(const Node& node, int level, int n_seats, const Walker* list, int n, Walker* room) {
         const int before = n_seats;
         uint32_t seats[2];
@@ -317,6 +324,7 @@ class Sharer {
         for (int seat = before; seat < n_seats; seat++) play.seat_of[seated[seat]] = -1;
     }
 
+    // Take `n` walkers through the subtree at `at`.
     void visit(int32_t at, int level, int n_seats, const Walker* list, int n, Walker* room) {
         if (at >= 0 && (n_seats + 2 > SEATS || level == SEATS)) return follow(at, n_seats, list, n);
         for (; n > 0; list += Walker::MOST, n -= Walker::MOST) {
@@ -328,6 +336,7 @@ class Sharer {
         }
     }
 
+    // With no seat left, each walker goes on alone.
     void follow(int32_t at, int n_seats, const Walker* list, int n) {
         Follower<QUADRANT> follower(game, play, nodes, leaves);
         for (int i = 0; i < n && !play.trail->stopped; i++) {
@@ -344,6 +353,7 @@ class Sharer {
           nodes(game.nodes + game.node_start[tree]),
           leaves(game.entry_start + game.node_start[tree] + tree) {}
 
+    // Share one tree's output against all background rows. Gives the number of steps.
     int64_t run() {
         auto* list = reinterpret_cast<Walker*>(play.lists);
         for (int64_t first = 0; first < game.n_rows; first += TOGETHER) {
@@ -356,6 +366,7 @@ class Sharer {
     }
 };
 
+// Add one tree's Shapley values for one row to `play`.
 int64_t share(const Game* game, const Play* play, int64_t tree) {
     if (game->node_start[tree] == game->node_start[tree + 1]) return 0;
     return game->quadrant ? Sharer<true>(game, play, tree).run()

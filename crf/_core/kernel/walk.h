@@ -31,16 +31,16 @@ struct Walkers {
     int32_t n, who[MOST_WALKERS + LANES], root[MOST_WALKERS + LANES], at[MOST_WALKERS + LANES];
 };
 
-// Some of SQUAD neighbouring rows: bit k of `members` stands for row `first + k`.
-constexpr int SQUAD = 32;
-struct Squad {
+// Some of MASK_ROWS neighbouring rows: bit k of `members` stands for row `first + k`.
+constexpr int MASK_ROWS = 32;
+struct RowMask {
     int32_t first;
     uint32_t members;
 };
 
-// As `Parted`, for squads. `n_right` counts rows.
+// As `Parted`, for masks. `n_right` counts rows.
 struct Sides {
-    Squad *left, *right;
+    RowMask *left, *right;
     int32_t n_right;
 };
 
@@ -56,21 +56,23 @@ struct LaneSets {
 };
 alignas(32) inline constexpr LaneSets MEMBERS;
 
-// List the squads' rows. Up to LANES places past the last are overwritten too.
-inline void list_rows(const Squad* squads, int32_t n, int32_t* __restrict rows) {
+// List the masks' rows. Up to LANES places past the last are overwritten too.
+inline void list_rows(const RowMask* masks, int32_t n, int32_t* __restrict rows) {
     for (int32_t i = 0; i < n; i++)
-        for (int part = 0; part < SQUAD; part += LANES) {
-            const int32_t set = squads[i].members >> part & 255, first = squads[i].first + part;
+        for (int part = 0; part < MASK_ROWS; part += LANES) {
+            const int32_t set = masks[i].members >> part & 255, first = masks[i].first + part;
             for (int k = 0; k < LANES; k++) rows[k] = first + MEMBERS.of[set][k];
             rows += MEMBERS.count[set];
         }
 }
 
+// The side of one row: of the line or, as in the paper, of the point's lower left quadrant.
 inline bool goes_right(const Node* node, const float* row, bool quadrant) {
     const float a = row[node->a] - node->point_a, b = row[node->b] - node->point_b;
     return quadrant ? (a > 0) | (b > 0) : node->normal_a * a + node->normal_b * b > 0;
 }
 
+// Deal `n` listed rows to the two sides of a node, in their order.
 inline Parted part_one_by_one(Ground ground, const Node* node, const int32_t* rows, int32_t n,
                               Parted to) {
     const Node split = *node;
@@ -83,6 +85,7 @@ inline Parted part_one_by_one(Ground ground, const Node* node, const int32_t* ro
     return to;
 }
 
+// Move every walker down to its leaf, a level at a time, and set `leaves[who]`.
 inline void walk_one_by_one(Ground ground, Walkers* walkers, int32_t* leaves) {
     int32_t *who = walkers->who, *root = walkers->root, *at = walkers->at;
     for (int32_t n = walkers->n, kept; n; n = kept) {

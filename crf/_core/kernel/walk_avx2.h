@@ -28,6 +28,7 @@ inline __m256 go_right(V value_a, V value_b, const __m256* fields, bool quadrant
     return _mm256_cmp_ps(side.x, _mm256_setzero_ps(), _CMP_GT_OQ);
 }
 
+// `part_one_by_one`, 8 rows at a time. BY_COLUMN is for a transposed matrix.
 template <bool BY_COLUMN>
 Parted part_rows(Ground ground, const Node* node, const int32_t* rows, int32_t n, Parted to) {
     const float *a = ground.data + node->a, *b = ground.data + node->b;
@@ -53,6 +54,7 @@ Parted part(Ground ground, const Node* node, const int32_t* rows, int32_t n, Par
     return part_rows<false>(ground, node, rows, n, to);
 }
 
+// `walk_one_by_one`, 8 walkers at a time.
 void walk(Ground ground, Walkers* walkers, int32_t* leaves) {
     int32_t *who = walkers->who, *root = walkers->root, *at = walkers->at;
     int32_t arrived[MOST_WALKERS + LANES], children[MOST_WALKERS + LANES], n_arrived = 0;
