@@ -30,7 +30,7 @@ from ._warnings import warn
 _BUILT_ON_USE = {"pair_importances_", "pooled_pair_importances_", "pair_draws_"}
 # scikit-learn keeps requests for metadata here, in an object that holds the estimator itself. So it
 # is neither stored nor shared with a smaller copy.
-_REQUESTS = "_metadata_request"
+REQUESTS = "_metadata_request"
 # What a fit leaves.
 _FITTED = {"_model", "classes_", "n_classes_", "n_outputs_", "n_features_in_", "feature_names_in_"}
 _FITTED |= {"oob_score_", "oob_decision_function_", "oob_prediction_"}
@@ -110,8 +110,8 @@ class BaseCompositeForest(BaseEstimator):
         """
         twin = copy.copy(self)
         twin._model = self._fitted().without_importances()
-        if twin.__dict__.pop(_REQUESTS, None):
-            twin._ask_for(self._requests())
+        if twin.__dict__.pop(REQUESTS, None):
+            ask_for(twin, requests_of(self))
         return twin
 
     @property
@@ -172,8 +172,8 @@ class BaseCompositeForest(BaseEstimator):
         """Whether they can be built. Unlike `hasattr`, this builds none."""
         if not self.__sklearn_is_fitted__():
             return False
-        space, tally = self._model.space, self._model.forest.tally
-        is_small = space.n_left * space.n_right <= MAX_MATRIX_CELLS
+        (n_rows, n_columns), tally = self._model.pair_shape, self._model.forest.tally
+        is_small = n_rows * n_columns <= MAX_MATRIX_CELLS
         return is_small and tally.is_complete and not tally.is_dropped
 
     def _fitted(self) -> Model:
@@ -216,8 +216,8 @@ class BaseCompositeForest(BaseEstimator):
             state
         ):
             state[name] = _plain(by_label(state[name]))
-        if state.pop(_REQUESTS, None):
-            state["_requests"] = self._requests()
+        if state.pop(REQUESTS, None):
+            state["_requests"] = requests_of(self)
         if "_model" in state:
             state["_model"] = MODEL.write(self._model)
         # Parameters that are lists, dicts or objects matter only to the next fit, and may not come
@@ -234,18 +234,20 @@ class BaseCompositeForest(BaseEstimator):
             )
         requests = state.pop("_requests", {})
         self.__dict__.update(state)
-        self._ask_for(requests)
+        ask_for(self, requests)
 
-    def _requests(self) -> dict[str, dict[str, Any]]:
-        """What ``set_fit_request`` and its kin were told, as plain values."""
-        routing = self.get_metadata_routing()
-        found = {name: getattr(routing, name).requests for name in ("fit", "score")}
-        return {name: dict(each) for name, each in found.items()}
 
-    def _ask_for(self, requests: dict[str, dict[str, Any]]) -> None:
-        with config_context(enable_metadata_routing=True):
-            for name, each in requests.items():
-                getattr(self, f"set_{name}_request")(**each)
+def requests_of(estimator: Any) -> dict[str, dict[str, Any]]:
+    """What ``set_fit_request`` and its kin were told, as plain values."""
+    routing = estimator.get_metadata_routing()
+    names = [name for name in ("fit", "score") if hasattr(estimator, name)]
+    return {name: dict(getattr(routing, name).requests) for name in names}
+
+
+def ask_for(estimator: Any, requests: dict[str, dict[str, Any]]) -> None:
+    with config_context(enable_metadata_routing=True):
+        for name, each in requests.items():
+            getattr(estimator, f"set_{name}_request")(**each)
 
 
 def check_columns(estimator: Any, opened: Opened, n_columns: int, labels: Labels) -> None:

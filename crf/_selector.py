@@ -11,7 +11,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import check_columns
+from ._base import REQUESTS, ask_for, check_columns, requests_of
 from ._checks import check, check_version
 from ._data.reading import Opened, check_index
 from ._selection.rows import Rows
@@ -144,8 +144,13 @@ class PairSelector(SelectorMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_format_version": FORMAT_VERSION}
+        state = vars(self) | {"_format_version": FORMAT_VERSION}
+        if state.pop(REQUESTS, None):
+            state["_requests"] = requests_of(self)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state.pop("_format_version", None), FORMAT_VERSION, "selector")
+        requests = state.pop("_requests", {})
         self.__dict__.update(state)
+        ask_for(self, requests)

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.kernel_ridge import KernelRidge
@@ -40,6 +42,19 @@ def test_a_pair_that_matters_only_jointly_is_kept_and_noise_is_not(rng, is_numbe
     signal = 2 * np.sign(X[:, 5] * X[:, 40]) + 1.5 * X[:, 20]
     found = kept(X, signal + rng.normal(size=1000) if is_number else coin(rng, signal))
     assert {5, 20, 40} <= set(found) and len(found) <= 8
+
+
+def test_the_one_cause_of_a_rare_class_and_a_lesser_cause_of_a_skewed_target_are_kept():
+    for rng in map(np.random.default_rng, range(3)):
+        X = rng.normal(size=(2000, 32))
+        y = np.where(X[:, 4] > 2.4, 2, X[:, :4].sum(axis=1) + rng.normal(size=2000) > 0)
+        assert (
+            kept(X, y)[:5] == kept(X, np.exp(X[:, :5] @ [1, 0.7, 0.5, 0.4, 0.4]))[:5] == [*range(5)]
+        )
+
+
+def test_where_nothing_is_predicted_nothing_is_dropped(rng):
+    assert len(kept(rng.normal(size=(600, 12)), np.arange(600) == 0)) == 12
 
 
 def test_many_faint_columns_are_all_kept(rng):
@@ -139,6 +154,13 @@ def test_a_class_of_one_row_two_groups_and_a_constant_target(rng):
     y = np.r_[2, X[1:, 4] > 0]
     assert 4 in kept(X, y) and 4 in kept(X, y, groups=np.arange(200) % 2)
     assert len(kept(X, np.zeros(200))) == len(kept(X[:10], y[:10])) == 8
+
+
+def test_requests_for_metadata_survive_skops():
+    with sklearn.config_context(enable_metadata_routing=True):
+        stored = skops.io.dumps(PairSelector().set_fit_request(groups=True))
+    selector = skops.io.loads(stored, trusted=["crf.PairSelector"])
+    assert selector.get_metadata_routing().fit.requests["groups"]
 
 
 def test_stored_selectors_open():

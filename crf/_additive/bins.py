@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from .._core import curves
 from .._data.table import Table
+from .._encoding.dense import dense_columns
 from .._encoding.matrix import Encoding
 from .._parallel import map_in_threads
 from .terms import Terms
@@ -49,24 +50,24 @@ class Binned:
     ) -> Binned:
         """A term for each of these `features` of the matrix that varies, and each text column."""
         # Knots are denser towards the ends, where quantiles lie far apart.
-        even = np.linspace(0, 1, int(np.clip(len(matrix) ** power, *_KNOTS)))
+        even = np.linspace(0, 1, int(np.clip(matrix.shape[0] ** power, *_KNOTS)))
         levels = _TAIL + (1 - 2 * _TAIL) * (even + np.sin(even * np.pi / 2) ** 2) / 2
         levels = np.concatenate([[0], levels, [1]])
         indicators, times = encoding.missing_indicators(), encoding.time_slots()
 
         def place_knots(some: NDArray[np.intp]) -> list[tuple[NDArray[np.float32], int]]:
-            block = np.ascontiguousarray(matrix.take(some, axis=1).T)
+            block = np.ascontiguousarray(dense_columns(matrix, some).T)
             found = []
             for feature, values in zip(some.tolist(), block, strict=True):
                 if feature in indicators:  # the median that stands for a missing value is no data
-                    values = values[matrix[:, indicators[feature]] == 0]
+                    values = values[dense_columns(matrix, [indicators[feature]])[:, 0] == 0]
                 # Later rows keep a date's last level, which its very last rows must not set alone.
                 found.append(_knots(values, levels[:-1] if feature in times else levels))
             return found
 
-        step = max(1, BLOCK_CELLS // len(matrix))
+        step = max(1, BLOCK_CELLS // matrix.shape[0])
         blocks = [features[start : start + step] for start in range(0, len(features), step)]
-        by_block = map_in_threads(place_knots, blocks, len(matrix) * step, n_jobs)
+        by_block = map_in_threads(place_knots, blocks, matrix.shape[0] * step, n_jobs)
         found = [each for block in by_block for each in block]
         varies = np.array([n_values > 1 for _, n_values in found], bool)
         found = [each for each in found if each[1] > 1]
@@ -78,7 +79,7 @@ class Binned:
         )
         n_values = np.array([n_values for _, n_values in found] + sizes, np.intp)
         codes = terms.codes(encoding, table, matrix, n_jobs)
-        counts = map_in_threads(np.bincount, list(codes), len(matrix), n_jobs)
+        counts = map_in_threads(np.bincount, list(codes), matrix.shape[0], n_jobs)
         return cls(terms, codes, n_values, counts, matrix)
 
     def only(self, wanted: NDArray[np.bool_]) -> tuple[Binned, NDArray[np.intp]]:
@@ -115,13 +116,13 @@ class Binned:
         def of_term(at: int) -> NDArray[np.uint16]:
             return merges[at].take(self.codes[terms[at], rows])
 
-        return np.array(map_in_threads(of_term, range(len(terms)), len(self.matrix), n_jobs))
+        return np.array(map_in_threads(of_term, range(len(terms)), self.matrix.shape[0], n_jobs))
 
     def edges(self, term: int, merged: NDArray[np.uint16]) -> NDArray[np.float32]:
         """The values that part those bins: midway between the rows on either side."""
         if self.terms.is_text(term):
             return np.arange(merged[-1], dtype=np.float32)
-        ordered = np.sort(self.matrix[:, self.terms.features[term]])
+        ordered = np.sort(dense_columns(self.matrix, self.terms.features[[term]]), axis=None)
         n_below = np.cumsum(np.bincount(merged, self.counts[term]))[:-1].astype(np.intp)
         below, above = ordered[n_below - 1], ordered[n_below]
         middles = (below + above) / 2

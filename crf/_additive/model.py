@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .._core import curves
 from .._data.table import Table
 from .._encoding.categories import Categories
+from .._encoding.dense import dense_blocks
 from .._encoding.matrix import Encoding
 from .terms import Terms
 
@@ -51,9 +52,10 @@ class AdditiveModel:
         self, categories: list[Categories], table: Table, matrix: NDArray[np.float32]
     ) -> NDArray[np.float64]:
         terms = self.terms
-        out = np.empty((len(matrix), len(self.intercepts)))
+        out = np.empty((matrix.shape[0], len(self.intercepts)))
         out[:] = self.intercepts
-        curves.add_curves(matrix, terms.features, terms.starts, terms.knots, self.values, out)
+        for rows, block, places in dense_blocks(matrix, terms.features):
+            curves.add_curves(block, places, terms.starts, terms.knots, self.values, out[rows])
         for term, codes in terms.text_codes(categories, table):
             out += self.values[terms.starts[term] + codes]
         for each in self.tables:
@@ -72,7 +74,7 @@ class AdditiveModel:
         """Each term's column in the user's table, and its part of the rows' scores."""
         terms = self.terms
         for term, column in enumerate(terms.features):
-            out = np.zeros((len(matrix), len(self.intercepts)))
+            out = np.zeros((matrix.shape[0], len(self.intercepts)))
             curves.add_curves(
                 matrix,
                 terms.features[term : term + 1],

@@ -6,16 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._data.table import as_floats
 from .._data.targets import Target
+from .._encoding.dense import Matrix
 from .._parallel import map_in_threads
 from .backfit import N_FOLDS, design_effect
-from .bins import BLOCK_CELLS
+
+_BLOCK_CELLS = 2**17  # of a sparse matrix, stored ones. Their powers then stay in the cache.
 
 Sums = NDArray[np.float64]  # (folds, outputs, contrasts)
 
 
 def marginal_strengths(
-    matrix: NDArray[np.float32],
+    matrix: Matrix,
     features: NDArray[np.intp],
     categories: list[NDArray[np.intp]],
     target: Target,
@@ -36,7 +39,7 @@ def marginal_strengths(
         values = weights * (target.values - np.average(target.values, weights=weights))
     # Its product with a column sums that over the rows of each fold and output.
     cells = folds * n_outputs + outputs
-    by_row = values.astype(np.float32), cells, np.arange(n_rows + 1)
+    by_row = values.astype(np.float64), cells, np.arange(n_rows + 1)
     summer = sparse.csc_array(by_row, shape=(N_FOLDS * n_outputs, n_rows))
     squares = np.bincount(cells, values**2, N_FOLDS * n_outputs).reshape(N_FOLDS, -1, 1)
 
@@ -53,15 +56,25 @@ def marginal_strengths(
         """For contrasts whose mean is 0 and whose variance is 1."""
         return np.sum(sums**2 / variances, axis=1) - df
 
+    of_one, shares = summer.sum(axis=1)[:, None], weights / weights.sum(dtype=np.float64)
+
     def of_curves(some: NDArray[np.intp]) -> NDArray[np.float64]:
-        line = matrix.take(some, axis=1)
-        line.clip(-3, 3, out=line)  # in scales, so that no outlier hides a trend
-        has_line = _standardise(line, weights) > 0
-        parabola = line * line
-        parabola -= line * _mean(parabola * line, weights)
-        has_parabola = _standardise(parabola, weights) > 1e-3  # two values leave only rounding
-        found = chi_squares(without_folds(summer @ parabola)) * has_parabola
-        return found + chi_squares(without_folds(summer @ line)) * has_line
+        """From sums of powers, to which the zeros of a sparse matrix add nothing."""
+        x = _tamed(matrix[:, some])
+        squared = x * x
+        m1, m2, m3, m4 = (shares @ each for each in (x, squared, squared * x, squared * squared))
+        of_x, of_squared = (as_floats(summer @ each) for each in (x, squared))
+        # The line is x less its mean. The parabola is x**2 less its regression on that line.
+        variance, covariance = m2 - m1**2, m3 - m1 * m2
+        slope = covariance / (variance + 1e-30)
+        left = m4 - m2**2 - slope * covariance
+        line = of_x - m1 * of_one
+        parabola = of_squared - m2 * of_one - slope * line
+        # A constant leaves only rounding for a line, and two values for a parabola.
+        has_line, has_parabola = variance > 1e-12 * m2, left > 1e-9 * m4
+        found = chi_squares(without_folds(line / np.sqrt(np.where(has_line, variance, 1))))
+        curved = chi_squares(without_folds(parabola / np.sqrt(np.where(has_parabola, left, 1))))
+        return found * has_line + curved * has_parabola
 
     def of_text(codes: NDArray[np.intp]) -> NDArray[np.float64]:
         shares = np.bincount(codes, weights) / weights.sum()
@@ -70,22 +83,16 @@ def marginal_strengths(
         excess = (sums - shares * sums.sum(axis=2, keepdims=True))[..., shares > 0]
         return chi_squares(excess / np.sqrt(shares[shares > 0])).sum(axis=1, keepdims=True) + df
 
-    step = max(BLOCK_CELLS // n_rows, 1)
+    step = max(_BLOCK_CELLS * matrix.shape[1] // max(matrix.size, 1), 1)
     blocks = [features[at : at + step] for at in range(0, len(features), step)]
     found = map_in_threads(of_curves, blocks, n_rows * step, n_jobs)
     found += map_in_threads(of_text, categories, n_rows, n_jobs)
     return np.hstack(found)
 
 
-def _mean(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Summed in float64. In float32 the rounding of many rows would pass for a flag's parabola."""
-    totals = np.einsum("ij,i->j", columns, weights, dtype=np.float64)
-    return (totals / weights.sum(dtype=np.float64)).astype(np.float32)
-
-
-def _standardise(columns: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Give each column a mean of 0 and a variance of 1. Returns their standard deviations."""
-    columns -= _mean(columns, weights)
-    deviations = np.sqrt(_mean(columns * columns, weights))
-    columns /= deviations + np.float32(1e-15)
-    return deviations
+def _tamed(columns: Matrix) -> Matrix:
+    """In float64, and within 3 scales of the median, so that no outlier hides a trend."""
+    columns = columns.astype(np.float64)
+    values = columns.data if sparse.issparse(columns) else columns
+    values.clip(-3, 3, out=values)
+    return columns

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .._core import curves
 from .._data.table import Table
 from .._encoding.categories import Categories
+from .._encoding.dense import dense_blocks, dense_columns
 from .._encoding.matrix import Encoding
 from .._parallel import for_row_blocks
 
@@ -44,7 +45,7 @@ class Terms:
     ) -> NDArray[np.float32]:
         """Each row's value in a curve's column, or the number of its category."""
         if not self.is_text(term):
-            return matrix[:, self.features[term]].copy()
+            return dense_columns(matrix, self.features[[term]]).ravel()
         each = categories[term - len(self.features)]
         return each.levels.codes(table.text[each.column]).astype(np.float32)
 
@@ -67,12 +68,13 @@ class Terms:
         self, encoding: Encoding, table: Table, matrix: NDArray[np.float32], n_jobs: int | None = 1
     ) -> NDArray[np.uint16]:
         """Of shape (terms, rows): a row's category, or its place among the knots."""
-        out = np.empty((len(self), len(matrix)), np.uint16)
+        out = np.empty((len(self), matrix.shape[0]), np.uint16)
 
         def code(rows: slice) -> None:
-            curves.code_rows(matrix[rows], self.features, self.starts, self.knots, out[:, rows])
+            for some, block, places in dense_blocks(matrix[rows], self.features):
+                curves.code_rows(block, places, self.starts, self.knots, out[:, rows][:, some])
 
-        for_row_blocks(code, len(matrix), len(matrix), n_jobs)
+        for_row_blocks(code, matrix.shape[0], matrix.shape[0], n_jobs)
         for term, codes in self.text_codes(encoding.categories, table):
             out[term] = codes
         return out

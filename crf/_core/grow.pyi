@@ -3,7 +3,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .nonzeros import Nonzeros
 from .rules import Rules
 from .tally import Recorder
 
@@ -11,7 +10,6 @@ class Grower:
     def __init__(
         self,
         matrix: NDArray[np.float32],
-        nonzeros: Nonzeros | None,
         rules: Rules,
         recorder: Recorder | None,
         strata: NDArray[np.int64],

@@ -6,7 +6,7 @@ from libcpp.vector cimport vector
 
 from .common cimport Entry, Members, Segment, as_bytes, purity, random_below, rising_side
 from .members cimport extend, is_mixed, mean_of, relabel, shift, total, weight_of
-from .nonzeros cimport Nonzeros
+from .nonzeros cimport PLANE_COLUMNS, Nonzeros
 from .rules cimport Rules, Split
 from .scorer cimport Scorer
 from .tally cimport Recorder
@@ -33,7 +33,9 @@ cdef struct Pending:
 @cython.final
 cdef class Grower:
     cdef:
-        const float[:, ::1] matrix
+        const float[:, ::1] matrix  # if it is dense
+        const float* data
+        int64_t stride, n_features
         Rules rules
         Scorer scorer
         Recorder recorder
@@ -59,22 +61,26 @@ cdef class Grower:
         const float* baselines
         vector[double] gains
 
-    def __init__(self, matrix, Nonzeros nonzeros, Rules rules, Recorder recorder, strata, plan):
+    def __init__(self, matrix, Rules rules, Recorder recorder, strata, plan):
         """`strata` has a row for each class, or one for a number: where its rows stop in their
         order, and of how many neighbours there a tree takes one.
         """
         self.strata = strata
         self.quick_share = plan.quick_share
         self.discounts_chance = plan.stacking is not None
-        self.matrix = matrix
-        self.nonzeros = nonzeros
+        self.nonzeros, self.n_features = rules.scorer.nonzeros, matrix.shape[1]
+        if self.nonzeros is None:
+            self.matrix = matrix
+            self.data, self.stride = &self.matrix[0, 0], self.n_features
+        else:
+            self.data, self.stride = self.nonzeros.laid_out.data(), PLANE_COLUMNS
         self.rules = rules
         self.scorer = rules.scorer
         self.recorder = recorder
         self.max_depth = plan.max_depth
         segments = plan.favoured.segments
         # On a sparse matrix every split parts off a few rows, and the segments need no head start.
-        for feature, value in zip(segments.features, segments.values) if nonzeros is None else ():
+        for feature, value in zip(segments.features, segments.values) if not plan.nominates else ():
             self.first_splits.push_back(Node(feature, feature, value, value, 1, 0, 0, 0))
         # The floor is for the many nodes of the whole table, and would leave a segment unsplit.
         self.min_split_in_segments = max(plan.min_split, 2 * rules.min_leaf)
@@ -147,7 +153,7 @@ cdef class Grower:
         cdef double root_total = 0
         cdef Segment segment
         self.first_node, self.first_leaf = self.nodes.size(), self.leaf_stops.size()
-        self.gains.resize(self.gains.size() + self.matrix.shape[1])
+        self.gains.resize(self.gains.size() + self.n_features)
         self.rows.resize(n)
         self.left_rows.resize(n + LANES)
         self.right_rows.resize(n + LANES)
@@ -181,8 +187,7 @@ cdef class Grower:
         cdef Pending left, right
         cdef int32_t c, link
         self.pending.pop_back()
-        node.data = &self.matrix[0, 0]
-        node.stride = self.matrix.shape[1]
+        node.data, node.stride = self.data, self.stride
         node.rows = self.rows.data()
         node.weights, node.unweighted = self.weights, self.unweighted
         node.segments = &self.segments[below]
@@ -265,10 +270,10 @@ cdef class Grower:
         cdef Segment halves[2]
         if node.targets:
             relabel(&scored, halves)
-        cdef bint draws = self.nonzeros is None or (
+        cdef bint draws = not self.scorer.nominates or (
             depth < DRAWN_LEVELS and self.recorder is not None
         )
-        self.scorer.score(&scored, self.nonzeros, draws, &self.random)
+        self.scorer.score(&scored, draws, &self.random)
         self.rules.rank()
         # A small segment is parted off first. The node was scored all the same, for Eq. 12.
         cdef bint is_split = False
@@ -291,7 +296,7 @@ cdef class Grower:
         candidates, one with fewer rows than the square root of their number would choose by luck.
         """
         cdef int64_t n_rows = node.stop - node.start
-        if not self.quick_share or self.nonzeros is not None or n_rows > MOST_QUICK_ROWS:
+        if not self.quick_share or self.scorer.nominates or n_rows > MOST_QUICK_ROWS:
             return False
         if node.weight < self.quick_share * self.root_weight:
             return True
@@ -309,10 +314,11 @@ cdef class Grower:
         self.left_segments.clear()
         self.right_segments.clear()
         cdef Node asked = split
-        if self.nonzeros is not None:  # in the matrix, each row's zero would be a cache miss
-            self.nonzeros.lay_out(split.a, 0, 2)
-            self.nonzeros.lay_out(split.b, 1, 2)
-            ground.data, ground.stride, asked.a, asked.b = self.nonzeros.laid_out.data(), 2, 0, 1
+        cdef const int32_t* rows = node.rows + node.start
+        if self.nonzeros is not None:
+            self.nonzeros.lay_out(split.a, 0, 2, rows, node.stop - node.start)
+            self.nonzeros.lay_out(split.b, 1, 2, rows, node.stop - node.start)
+            ground.stride, asked.a, asked.b = 2, 0, 1
         for c in range(node.n_segments):
             segment, starts = &node.segments[c], ends
             ends = self.scorer.kernel.part(
@@ -321,8 +327,8 @@ cdef class Grower:
             extend(self.left_segments, node, segment.label, starts.left, ends.left)
             extend(self.right_segments, node, segment.label, starts.right, ends.right)
         if self.nonzeros is not None:
-            self.nonzeros.wipe(split.a, 0, 2)
-            self.nonzeros.wipe(split.b, 1, 2)
+            self.nonzeros.wipe(split.a, 0, 2, rows, node.stop - node.start)
+            self.nonzeros.wipe(split.b, 1, 2, rows, node.stop - node.start)
         cdef int32_t n_left = ends.left - left, n_right = ends.right - right
         if min(n_left, n_right) < self.rules.min_leaf:
             return 0
@@ -352,7 +358,7 @@ cdef class Grower:
     cdef void credit(self, const Members* node, const Split* split, double variance) noexcept nogil:
         """Share the split's fall in impurity between its features. `variance` is a number's."""
         cdef double gain, left, per_row, beyond
-        cdef double* gains = &self.gains[self.gains.size() - self.matrix.shape[1]]
+        cdef double* gains = &self.gains[self.gains.size() - self.n_features]
         if node.targets:
             left, gain = weight_of(self.left_segments), self.left_excess(node)
             gain *= gain * node.weight / (left * max(node.weight - left, 1e-9 * left))

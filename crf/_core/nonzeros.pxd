@@ -5,6 +5,10 @@ from libcpp.vector cimport vector
 from .vector cimport Cloud
 
 
+cdef enum:
+    PLANE_COLUMNS = 4  # those of a node's two best candidates
+
+
 cdef struct Cell:
     int32_t at  # its column in a row's list, or its row in a column's
     float value
@@ -18,7 +22,6 @@ cdef struct Moments:
 @cython.final
 cdef class Nonzeros:
     cdef:
-        const float[:, ::1] matrix
         vector[Cell] by_row, by_column
         vector[int64_t] row_starts, column_starts
         vector[Moments] moments
@@ -30,6 +33,11 @@ cdef class Nonzeros:
     cdef void gather(
         self, const int32_t* rows, int64_t n_rows, const int32_t* columns, float* out
     ) noexcept nogil
-    cdef int64_t count(self, int32_t column) noexcept nogil
-    cdef void lay_out(self, int32_t column, int64_t lane, int64_t width) noexcept nogil
-    cdef void wipe(self, int32_t column, int64_t lane, int64_t width) noexcept nogil
+    cdef void lay_out(
+        self, int32_t column, int64_t lane, int64_t width, const int32_t* rows, int64_t n_rows
+    ) noexcept nogil
+    cdef void wipe(
+        self, int32_t column, int64_t lane, int64_t width, const int32_t* rows, int64_t n_rows
+    ) noexcept nogil
+    cdef bint is_full(self, int32_t column, int64_t n_rows) noexcept nogil
+    cdef float value(self, int32_t row, int32_t column) noexcept nogil

@@ -1,5 +1,4 @@
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 class Nonzeros:
-    def __init__(self, matrix: NDArray[np.float32], cells: NDArray[np.int64]) -> None: ...
+    def __init__(self, matrix: Any) -> None: ...

@@ -1,7 +1,8 @@
-"""The cells of a sparse matrix that are not 0, from which a node finds its candidates.
+"""The cells of a sparse matrix that are not 0. A node copies out the few columns that it needs.
 
 A split on a rare column parts few rows from the others, so such trees are long chains of large
-nodes. Scoring thousands of random pairs in each would mostly read zeros.
+nodes. Scoring thousands of random pairs in each would mostly read zeros, so the cells can also
+nominate a node's candidates.
 """
 cimport cython
 from libc.string cimport memcpy
@@ -12,28 +13,27 @@ from .vector cimport LANES, Cluster
 
 @cython.final
 cdef class Nonzeros:
-    """`cells` has their places in the flattened matrix, in order."""
+    """The same cells twice: row by row, and column by column."""
 
-    def __init__(self, const float[:, ::1] matrix, const int64_t[::1] cells):
+    def __init__(self, matrix):
+        """`matrix` is SciPy's CSR, of float32, with each row's columns in order."""
         cdef int64_t i, row, column, n_rows = matrix.shape[0], width = matrix.shape[1]
+        cdef const int64_t[::1] starts = matrix.indptr.astype("i8")
+        cdef const int32_t[::1] columns = matrix.indices.astype("i4")
+        cdef const float[::1] values = matrix.data.astype("f4")
         cdef vector[int64_t] filled
-        self.matrix = matrix
         with nogil:
             self.moments.resize(width)
             self.laid_out.resize(2 * LANES * n_rows)
-            self.row_starts.resize(n_rows + 1)
+            self.row_starts.assign(&starts[0], &starts[0] + n_rows + 1)
             self.column_starts.resize(width + 1)
-            for i in range(cells.shape[0]):
-                row, column = cells[i] // width, cells[i] % width
-                self.by_row.push_back(Cell(column, matrix[row, column]))
-                self.row_starts[row + 1] += 1
-                self.column_starts[column + 1] += 1
-            for row in range(n_rows):
-                self.row_starts[row + 1] += self.row_starts[row]
+            for i in range(starts[n_rows]):
+                self.by_row.push_back(Cell(columns[i], values[i]))
+                self.column_starts[columns[i] + 1] += 1
             for column in range(width):
                 self.column_starts[column + 1] += self.column_starts[column]
             filled = self.column_starts
-            self.by_column.resize(cells.shape[0])
+            self.by_column.resize(starts[n_rows])
             for row in range(n_rows):
                 for i in range(self.row_starts[row], self.row_starts[row + 1]):
                     column = self.by_row[i].at
@@ -83,35 +83,52 @@ cdef class Nonzeros:
     cdef void gather(
         self, const int32_t* rows, int64_t n_rows, const int32_t* columns, float* out
     ) noexcept nogil:
-        """Copy 2 * LANES columns of these rows side by side, as the kernel's `gather` does.
-
-        In the matrix, each zero would be a cache miss. So only a column that has more cells than
-        there are rows to copy is read there.
-        """
+        """Copy 2 * LANES columns of these rows side by side, as the kernel's `gather` does."""
         cdef int64_t i, lane, width = 2 * LANES
         for lane in range(width):
-            if self.count(columns[lane]) <= n_rows:
-                self.lay_out(columns[lane], lane, width)
+            self.lay_out(columns[lane], lane, width, rows, n_rows)
         for i in range(n_rows):
             memcpy(out + i * width, &self.laid_out[rows[i] * width], width * sizeof(float))
         for lane in range(width):
-            if self.count(columns[lane]) <= n_rows:
-                self.wipe(columns[lane], lane, width)
-            else:
-                for i in range(n_rows):
-                    out[i * width + lane] = self.matrix[rows[i], columns[lane]]
+            self.wipe(columns[lane], lane, width, rows, n_rows)
 
-    cdef int64_t count(self, int32_t column) noexcept nogil:
-        return self.column_starts[column + 1] - self.column_starts[column]
-
-    cdef void lay_out(self, int32_t column, int64_t lane, int64_t width) noexcept nogil:
-        """Copy a column into one lane of `laid_out`, which is seen as `width` values a row."""
+    cdef void lay_out(
+        self, int32_t column, int64_t lane, int64_t width, const int32_t* rows, int64_t n_rows
+    ) noexcept nogil:
+        """Set `laid_out[row * width + lane]` to the column's value, for at least these rows."""
         cdef int64_t k
-        for k in range(self.column_starts[column], self.column_starts[column + 1]):
-            self.laid_out[self.by_column[k].at * width + lane] = self.by_column[k].value
+        if self.is_full(column, n_rows):
+            for k in range(n_rows):
+                self.laid_out[rows[k] * width + lane] = self.value(rows[k], column)
+        else:
+            for k in range(self.column_starts[column], self.column_starts[column + 1]):
+                self.laid_out[self.by_column[k].at * width + lane] = self.by_column[k].value
 
-    cdef void wipe(self, int32_t column, int64_t lane, int64_t width) noexcept nogil:
+    cdef void wipe(
+        self, int32_t column, int64_t lane, int64_t width, const int32_t* rows, int64_t n_rows
+    ) noexcept nogil:
         """Undo `lay_out`."""
         cdef int64_t k
-        for k in range(self.column_starts[column], self.column_starts[column + 1]):
-            self.laid_out[self.by_column[k].at * width + lane] = 0
+        if self.is_full(column, n_rows):
+            for k in range(n_rows):
+                self.laid_out[rows[k] * width + lane] = 0
+        else:
+            for k in range(self.column_starts[column], self.column_starts[column + 1]):
+                self.laid_out[self.by_column[k].at * width + lane] = 0
+
+    cdef bint is_full(self, int32_t column, int64_t n_rows) noexcept nogil:
+        """Whether it is quicker to search so many rows for the column, at some 8 steps each."""
+        return self.column_starts[column + 1] - self.column_starts[column] > 8 * n_rows
+
+    cdef float value(self, int32_t row, int32_t column) noexcept nogil:
+        """One cell, by bisection among its row's."""
+        cdef int64_t low = self.row_starts[row], high = self.row_starts[row + 1], middle
+        while low < high:
+            middle = (low + high) // 2
+            if self.by_row[middle].at == column:
+                return self.by_row[middle].value
+            if self.by_row[middle].at < column:
+                low = middle + 1
+            else:
+                high = middle
+        return 0

@@ -32,6 +32,7 @@ cdef class Rules:
         vector[int64_t] tried
         vector[float] values, packed
         vector[int32_t] columns
+        int32_t laid_out[4]  # of a sparse matrix: the column in each lane
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
     cdef const float* pack(self, const int32_t* columns) except NULL nogil
@@ -43,5 +44,9 @@ cdef class Rules:
     cdef int by_line(
         self, const Members* node, int64_t place, int64_t other, uint64_t* random, Split* split
     ) except -1 nogil
+    cdef void lay_out(self, const Members* node, Plane* planes) noexcept nogil
+    cdef void wipe(self, const Members* node) noexcept nogil
+    cdef int32_t lane_of(self, int32_t column) noexcept nogil
+    cdef int32_t column_in(self, int32_t lane) noexcept nogil
     cdef void tidy(self, Line* line) noexcept nogil
     cdef int halve(self, const Members* node, int32_t column, Split* split) except -1 nogil

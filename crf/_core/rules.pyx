@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 from libcpp.algorithm cimport find, nth_element
 
 from .common cimport purity, random_below, random_bits, random_fraction
+from .nonzeros cimport PLANE_COLUMNS
 from .sampler cimport Run
 from .vector cimport LANES, BlockScores, Cloud
 
@@ -63,7 +64,7 @@ cdef class Rules:
         cdef int64_t n_rows = self.scorer.clusters.back().stop
         if self.packed.size() < <size_t>(2 * LANES * n_rows):
             self.packed.resize(2 * LANES * n_rows)
-        self.scorer.kernel.gather(self.scorer.cloud.rows, n_rows, columns, self.packed.data())
+        self.scorer.gather(columns, self.packed.data())
         return self.packed.data()
 
     cdef int try_steps(self, Line* line, uint64_t* random) except -1 nogil:
@@ -184,25 +185,63 @@ cdef class Rules:
         if is_pattern:
             # Purity cannot guide the first cut of a pattern, and one far out wastes the node.
             offsets = (offsets & NEAR_BITS) + NEAR_START
+        self.lay_out(node, planes)
         cdef Line line = self.scorer.kernel.best_line(
             &self.scorer.cloud, planes, offsets, random_fraction(random), self.min_leaf
         )
+        line.a, line.b = self.column_in(line.a), self.column_in(line.b)
+        self.tidy(&line)
         cdef Line found
         cdef int64_t n_rows = node.stop - node.start
-        self.tidy(&line)
+        found.purity = -1
         if self.searches and n_rows >= FEWEST_SEARCHED_ROWS and node.n_segments == 2 and (
             self.best_trace >= SHARP_TRACE * (1 - purity(node.segments, 2) / node.weight)
         ):
             self.searches = False  # should the cut be refused, drawn lines follow
             self.scorer.spend(n_rows)
-            found = self.cutter.search(node[0], planes, line)
-            if found.purity >= 0:
-                take_line(found, split)
-                return 1
+            found = line
+            found.a, found.b = self.lane_of(line.a), self.lane_of(line.b)
+            found = self.cutter.search(node[0], planes, found)
+        self.wipe(node)
+        if found.purity >= 0:
+            found.a, found.b = self.column_in(found.a), self.column_in(found.b)
+            take_line(found, split)
+            return 1
         if self.tries_steps and self.n_proposals == 1 and not is_pattern:
             self.try_steps(&line, random)
         take_line(line, split)
         return line.purity >= 0
+
+    cdef void lay_out(self, const Members* node, Plane* planes) noexcept nogil:
+        """On a sparse matrix, copy two planes' columns to `node.data`, and rename them as lanes."""
+        cdef int32_t k, n_rows = node.stop - node.start
+        if self.scorer.nonzeros is None:
+            return
+        self.laid_out[:] = [planes[0].a, planes[0].b, planes[1].a, planes[1].b]
+        for k in range(PLANE_COLUMNS):
+            self.scorer.nonzeros.lay_out(
+                self.laid_out[k], k, PLANE_COLUMNS, node.rows + node.start, n_rows
+            )
+        for k in range(2):
+            planes[k].a, planes[k].b = self.lane_of(planes[k].a), self.lane_of(planes[k].b)
+
+    cdef void wipe(self, const Members* node) noexcept nogil:
+        """Undo `lay_out`."""
+        cdef int32_t k, n_rows = node.stop - node.start
+        for k in range(0 if self.scorer.nonzeros is None else PLANE_COLUMNS):
+            self.scorer.nonzeros.wipe(
+                self.laid_out[k], k, PLANE_COLUMNS, node.rows + node.start, n_rows
+            )
+
+    cdef int32_t lane_of(self, int32_t column) noexcept nogil:
+        """Where a column lies in a row of `node.data`. In a dense matrix, that is its number."""
+        if self.scorer.nonzeros is None:
+            return column
+        return find(&self.laid_out[0], &self.laid_out[0] + PLANE_COLUMNS, column) - self.laid_out
+
+    cdef int32_t column_in(self, int32_t lane) noexcept nogil:
+        """The inverse of `lane_of`."""
+        return lane if self.scorer.nonzeros is None else self.laid_out[lane]
 
     cdef void tidy(self, Line* line) noexcept nogil:
         """Round a line's normal, and turn it onto the nearer axis if its constraints conflict."""
@@ -223,7 +262,10 @@ cdef class Rules:
         self.scorer.spend(n)
         self.values.resize(n)
         for i in range(n):
-            self.values[i] = node.data[node.rows[node.start + i] * node.stride + column]
+            if self.scorer.nonzeros is None:
+                self.values[i] = node.data[node.rows[node.start + i] * node.stride + column]
+            else:
+                self.values[i] = self.scorer.nonzeros.value(node.rows[node.start + i], column)
         nth_element(self.values.begin(), self.values.begin() + n // 2, self.values.end())
         median = self.values[n // 2]
         for i in range(n):

@@ -17,6 +17,8 @@ cdef class Scorer:
     cdef:
         const Kernel* kernel
         Sampler sampler
+        Nonzeros nonzeros  # None unless the matrix is sparse
+        bint nominates  # its later nodes' candidates
         int64_t max_rows, work
         const uint8_t[::1] cancelled
         const int8_t[:, ::1] patterns  # (screened pairs, rows)
@@ -34,12 +36,11 @@ cdef class Scorer:
         vector[BlockScores] scores
         int64_t screened_place  # of the screened pair's own plane, or -1; its pattern's is the next
 
-    cdef int score(
-        self, const Members* node, Nonzeros nonzeros, bint draws, uint64_t* random
-    ) except -1 nogil
+    cdef int score(self, const Members* node, bint draws, uint64_t* random) except -1 nogil
+    cdef void gather(self, const int32_t* columns, float* out) noexcept nogil
     cdef int sample(self, const Members* node, int64_t max_rows, uint64_t* random) except -1 nogil
     cdef int score_runs(self) except -1 nogil
-    cdef int score_packed(self, int64_t first_block, Nonzeros nonzeros) except -1 nogil
+    cdef int score_packed(self, int64_t first_block) except -1 nogil
     cdef void judge_pattern(self) noexcept nogil
     cdef void gather_pattern(self, int64_t lane) noexcept nogil
     cdef Plane plane(self, int64_t place) noexcept nogil

@@ -15,6 +15,7 @@ class Scorer:
     def __init__(
         self,
         sampler: Sampler,
+        nonzeros: Any,
         patterns: NDArray[np.int8],
         plan: Any,
         cancelled: NDArray[np.uint8],

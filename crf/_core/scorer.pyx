@@ -54,27 +54,27 @@ cdef const Kernel* choose_kernel(name) except NULL:
 
 @cython.final
 cdef class Scorer:
-    def __init__(self, Sampler sampler, patterns, plan, cancelled):
+    def __init__(self, Sampler sampler, Nonzeros nonzeros, patterns, plan, cancelled):
         """`patterns` is (screened pairs, rows). Another thread may set `cancelled[0]`."""
         self.kernel = choose_kernel(plan.kernel)
         self.sampler = sampler
+        self.nonzeros = nonzeros
+        self.nominates = plan.nominates
         self.patterns = patterns
         self.cloud.radius_prior = plan.radius_prior
         self.cloud.tames_spikes = not plan.quadrant
         self.max_rows = plan.max_node_samples or 0
         self.cancelled = cancelled
 
-    cdef int score(
-        self, const Members* node, Nonzeros nonzeros, bint draws, uint64_t* random
-    ) except -1 nogil:
+    cdef int score(self, const Members* node, bint draws, uint64_t* random) except -1 nogil:
         """Score a draw of candidates, or else those that a sparse matrix's `nonzeros` nominate."""
         cdef int32_t columns[2 * LANES]
         if draws:
             self.sampler.draw(random)
-            self.sample(node, self.max_rows * (1 if nonzeros is None else SPARSE_FACTOR), random)
+            self.sample(node, self.max_rows * (SPARSE_FACTOR if self.nominates else 1), random)
         else:
             self.sample(node, self.max_rows, random)
-            nonzeros.nominate(&self.cloud, self.row_numbers.data(), random, columns)
+            self.nonzeros.nominate(&self.cloud, self.row_numbers.data(), random, columns)
             self.sampler.adopt(columns, random)
         cdef int64_t n_places = self.sampler.n_tried * self.sampler.width
         self.screened_place = -1
@@ -82,12 +82,12 @@ cdef class Scorer:
             self.screened_place = n_places
             n_places += 2
         self.scores.resize((n_places + LANES - 1) // LANES)
-        if self.sampler.width == LANES and nonzeros is None:
+        if self.sampler.width == LANES and self.nonzeros is None:
             self.score_runs()
             if self.screened_place >= 0:
-                self.score_packed(self.sampler.n_drawn, None)
+                self.score_packed(self.sampler.n_drawn)
         else:
-            self.score_packed(0, nonzeros)
+            self.score_packed(0)
         self.judge_pattern()
         return 0
 
@@ -204,7 +204,7 @@ cdef class Scorer:
             i += count
         return 0
 
-    cdef int score_packed(self, int64_t first_block, Nonzeros nonzeros) except -1 nogil:
+    cdef int score_packed(self, int64_t first_block) except -1 nogil:
         """Score the blocks from `first_block` on, each in a copy of its columns.
 
         A block is one run of neighbouring pairs, or else LANES runs of one pair each.
@@ -235,15 +235,20 @@ cdef class Scorer:
                 else:
                     run = min(n_long + (i - n_long) * LANES + k, last_run)
                     columns[k], columns[LANES + k] = runs[run].a, runs[run].b
-            if nonzeros is None:
-                self.kernel.gather(self.cloud.rows, n_rows, columns, self.packed.data())
-            else:
-                nonzeros.gather(self.row_numbers.data(), n_rows, columns, self.packed.data())
+            self.gather(columns, self.packed.data())
             if self.screened_place >= 0 and i == n_blocks - 1:
                 self.gather_pattern((last_run - n_long) % LANES)
             self.kernel.score(&packed, &block, 1, self.shapes.data(), &self.scores[i])
             self.spend(block_work(&packed))
         return 0
+
+    cdef void gather(self, const int32_t* columns, float* out) noexcept nogil:
+        """Copy 2 * LANES columns of the sampled rows side by side."""
+        cdef int64_t n_rows = self.clusters.back().stop
+        if self.nonzeros is None:
+            self.kernel.gather(self.cloud.rows, n_rows, columns, out)
+        else:
+            self.nonzeros.gather(self.row_numbers.data(), n_rows, columns, out)
 
     cdef void gather_pattern(self, int64_t lane) noexcept nogil:
         """Put the screened pair's pattern on the first axis of this lane."""

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 def find_leaves(
     trees: Any,
-    matrix: NDArray[np.float32],
+    matrix: Any,
     rows: NDArray[np.int32],
     out: NDArray[np.int32],
     kernel: str | None,
@@ -13,7 +13,7 @@ def find_leaves(
 def add_votes(
     trees: Any,
     values: Any,
-    matrix: NDArray[np.float32],
+    matrix: Any,
     rows: NDArray[np.int32],
     out: NDArray[np.float64],
     kernel: str | None,

@@ -4,6 +4,8 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
+import numpy as np
+
 from .common cimport Entry
 from .scorer cimport choose_kernel
 from .vector cimport (
@@ -30,6 +32,11 @@ cdef class Walk:
         const Node[::1] nodes
         const int64_t[::1] node_start
         const float[:, ::1] matrix
+        bint is_sparse  # then `matrix` is `spread_row`, which holds one row at a time
+        float[:, ::1] spread_row
+        const int64_t[::1] cell_starts
+        const int32_t[::1] cell_columns
+        const float[::1] cell_values
         const int32_t[::1] rows
         Ground ground
         Walkers walkers
@@ -45,6 +52,12 @@ cdef class Walk:
         self.nodes = trees.nodes
         self.node_start = trees.node_start
         self.ground.quadrant = trees.quadrant
+        self.is_sparse = not isinstance(matrix, np.ndarray)
+        if self.is_sparse:
+            self.cell_starts = matrix.indptr.astype("i8")
+            self.cell_columns = matrix.indices.astype("i4")
+            self.cell_values = matrix.data.astype("f4")
+            matrix = self.spread_row = np.zeros((1, matrix.shape[1]), "f4")
         self.matrix = matrix
         self.rows = rows
         self.listed.resize(2 * self.rows.shape[0] + LANES)
@@ -134,16 +147,28 @@ cdef class Walk:
         cdef const int64_t* start = &self.node_start[0]
         cdef int64_t tree, line
         self.ground.nodes = &self.nodes[0]
-        self.ground.data = &self.matrix[row, 0]
         self.ground.stride = 0
         self.leaves = leaves
-        for line in range(min(self.matrix.shape[1] // 16, 2 * self.node_start.shape[0])):
-            prefetch(self.ground.data + 16 * line)
+        if self.is_sparse:
+            self.ground.data = &self.matrix[0, 0]
+            self.spread(row, 1)
+        else:
+            self.ground.data = &self.matrix[row, 0]
+            for line in range(min(self.matrix.shape[1] // 16, 2 * self.node_start.shape[0])):
+                prefetch(self.ground.data + 16 * line)
         for tree in range(self.node_start.shape[0] - 1):
             leaves[tree] = 0
             if start[tree + 1] > start[tree]:
                 self.add_walker(tree, start[tree], start[tree])
         self.walk_all()
+        if self.is_sparse:
+            self.spread(row, 0)
+
+    cdef void spread(self, int64_t row, float factor) noexcept nogil:
+        """Write a sparse row's cells, times 1 or 0, in their places."""
+        cdef int64_t k
+        for k in range(self.cell_starts[row], self.cell_starts[row + 1]):
+            self.spread_row[0, self.cell_columns[k]] = factor * self.cell_values[k]
 
     cdef inline void add_walker(self, int32_t who, int32_t root, int32_t at) noexcept nogil:
         """Queue one walk from node `at`. Many walk together, so that their cache misses overlap."""
@@ -162,10 +187,17 @@ cdef class Walk:
 def find_leaves(trees, matrix, rows, int32_t[:, ::1] out, kernel):
     """Write the leaf number of each of the rows into `out[tree, row]`."""
     cdef Walk walk = Walk(trees, matrix, rows, kernel)
-    cdef int64_t tree
+    cdef int64_t tree, i, n_trees = walk.node_start.shape[0] - 1
+    cdef vector[int32_t] leaves = vector[int32_t](n_trees)
     with nogil:
-        for tree in range(walk.node_start.shape[0] - 1):
-            walk.descend(tree, &out[tree, 0])
+        if walk.is_sparse:
+            for i in range(walk.rows.shape[0]):
+                walk.fan_out(walk.rows[i], leaves.data())
+                for tree in range(n_trees):
+                    out[tree, walk.rows[i]] = leaves[tree]
+        else:
+            for tree in range(n_trees):
+                walk.descend(tree, &out[tree, 0])
 
 
 def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out, kernel):
@@ -183,7 +215,7 @@ def add_votes(trees, values, matrix, const int32_t[::1] rows, double[:, ::1] out
     cdef int64_t tree, i, row, n_leaves
     # Each earlier tree has one more leaf than it has nodes. Both orders give the same sums.
     with nogil:
-        if by_row:
+        if by_row or walk.is_sparse:
             for i in range(rows.shape[0]):
                 row = rows[i]
                 walk.fan_out(row, leaves.data())

@@ -30,15 +30,17 @@ def find_outlier(values: NDArray[np.float64], weights: NDArray[np.float64]) -> i
 
 
 def clip_outlier(
-    values: NDArray[np.float64], weights: NDArray[np.float64], name: str
+    values: NDArray[np.float64], weights: NDArray[np.float64], name: str | None = None
 ) -> NDArray[np.float64]:
-    """Move the outlier into the range of the other values, and say so."""
+    """Move the outlier into the range of the other values, and say so if they have a `name`."""
     row = find_outlier(values, weights)
     if row is None:
         return values
     others = np.delete(values, row)[np.delete(weights, row) > 0]
     clipped = values.copy()
     clipped[row] = np.clip(values[row], others.min(), others.max())
+    if name is None:
+        return clipped
     warn(
         f"{name} has 1 value that outweighs all the others together: {values[row]:g} in row {row}. "
         f"It is taken for an error, and clipped to {clipped[row]:g}. To keep it, set "

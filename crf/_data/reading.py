@@ -62,7 +62,6 @@ class Opened:
         """Read a training table, whose cells and dtypes decide the kind of each column."""
         listed = read_categorical(categorical_features, self.labels, self.shape[1])
         if not listed and (numbers := self._all_numbers()) is not None:
-            check_dense_size(numbers)
             return Table(numbers, self.labels)
         table = self._blank_table()
         for column, source in enumerate(self._sources()):

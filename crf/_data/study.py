@@ -13,7 +13,7 @@ from .._warnings import warn
 from .cells import meaning
 from .equal_rows import row_hashes
 from .outliers import clip_outlier
-from .table import Table
+from .table import Table, check_dense_size
 from .targets import Outcome, Target, TargetScale, read_groups
 from .weights import read_sample_weight
 
@@ -56,6 +56,7 @@ class Study:
         frequency: Any = None,
         clip_targets: bool = True,
     ) -> Study:
+        check_dense_size(table.numbers)
         n_rows = table.shape[0]
         outcome, is_duration = _read_outcome(y, n_rows)
         task = _choose_task(outcome, task, exposure is not None, is_duration)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +12,11 @@ from scipy import sparse
 
 from . import times
 
-# A sparse table is made dense to fit. That may take this many cells, or 20 for each stored value.
+# Some jobs make a sparse table dense. That may take this many cells, or 20 for each stored value.
 _DENSE_CELLS = 2**27
 _CELLS_PER_STORED_VALUE = 20
 _CHUNK_CELLS = 2**20
+_FIRST_ROWS = 256  # show of most columns that they are not empty
 
 Labels = list[str | int] | None
 
@@ -60,6 +62,8 @@ class Table:
 
     def select(self, columns: NDArray[np.integer]) -> Table:
         """Some columns, under their own names."""
+        if np.array_equal(columns, np.arange(self.shape[1])):
+            return self
         places = dict(enumerate(columns.tolist()))
         return Table(
             self.numbers[:, columns],
@@ -67,6 +71,19 @@ class Table:
             {new: self.text[old] for new, old in places.items() if old in self.text},
             {new: self.clocks[old] for new, old in places.items() if old in self.clocks},
         )
+
+    def filled_columns(self) -> NDArray[np.int32]:
+        """All columns but the empty ones, which are numbers that are 0 in every row."""
+        numbers = self.numbers
+        if sparse.issparse(numbers):
+            return np.unique(numbers.indices[numbers.data != 0]).astype(np.int32)
+        is_filled = numbers[:_FIRST_ROWS].any(axis=0)
+        is_filled[[*self.text, *self.clocks]] = True
+        in_doubt = np.flatnonzero(~is_filled)
+        step = max(1, _CHUNK_CELLS // max(len(in_doubt), 1))
+        for start in range(_FIRST_ROWS, len(numbers), step):
+            is_filled[in_doubt] |= numbers[start : start + step, in_doubt].any(axis=0)
+        return np.flatnonzero(is_filled).astype(np.int32)
 
     def varies(self) -> NDArray[np.bool_]:
         """Whether each column has two different cells, of which one may be missing."""
@@ -197,13 +214,16 @@ def as_floats(block: Any) -> NDArray[np.floating]:
     return np.require(block, np.float32 if block.dtype == np.float32 else np.float64, "A")
 
 
+def is_vast(numbers: Any) -> bool:
+    """Whether it is a sparse matrix that a dense copy would dwarf."""
+    if not sparse.issparse(numbers):
+        return False
+    return math.prod(numbers.shape) > max(_DENSE_CELLS, _CELLS_PER_STORED_VALUE * numbers.nnz)
+
+
 def check_dense_size(numbers: Any) -> None:
-    """Refuse a sparse matrix whose dense form would dwarf it."""
-    if sparse.issparse(numbers):
-        n_rows, n_columns = numbers.shape
-        limit = max(_DENSE_CELLS, _CELLS_PER_STORED_VALUE * numbers.nnz)
-        if n_rows * n_columns > limit:
-            raise ValueError(
-                f"A sparse X is made dense, and {n_rows:,} x {n_columns:,} is past the limit of "
-                f"{limit:,} cells. Select or combine columns first, as TruncatedSVD does."
-            )
+    if is_vast(numbers):
+        raise ValueError(
+            "This job makes a sparse X dense, and {:,} x {:,} is past the limit of {:,} cells. "
+            "Select or combine columns first.".format(*numbers.shape, _DENSE_CELLS)
+        )

@@ -20,11 +20,12 @@ from scipy import sparse
 from .._core.scale import scale_rows
 from .._core.scorer import KERNEL_LANES
 from .._data.levels import Levels
-from .._data.table import Table, as_floats
+from .._data.table import Table, as_floats, is_vast
 from .._data.targets import Target
 from .._parallel import for_row_blocks, map_in_threads
 from .calendars import Calendar
 from .categories import Categories, TargetEncoder
+from .dense import Matrix, is_mostly_zeros
 from .scales import column_scales
 
 _CHUNK_CELLS = 2**20
@@ -164,6 +165,8 @@ class Encoding:
         return replace(table, text=table.text | text) if text else table
 
     def matrix(self, table: Table, padding: int = 0, n_jobs: int | None = 1) -> NDArray[np.float32]:
+        if sparse.issparse(table.numbers):
+            return self.sparse_matrix(table, padding).toarray()
         out = np.zeros((table.shape[0], len(self.sources) + padding), np.float32)
         step = max(1, _CHUNK_CELLS // max(table.shape[1], out.shape[1]))
         for_row_blocks(lambda rows: self._fill(table.take(rows), out[rows]), len(out), step, n_jobs)
@@ -176,11 +179,7 @@ class Encoding:
             if (is_later := calendar.span.is_later(values[:, calendar.column])).any():
                 values = values.copy()
                 values[is_later, calendar.column] = calendar.span.end
-        if sparse.issparse(values):
-            infinite = self._scale_sparse(values, out)
-        else:
-            infinite = scale_rows(as_floats(values), self.order, self.scales, out)
-        if infinite >= 0:
+        if (infinite := scale_rows(as_floats(values), self.order, self.scales, out)) >= 0:
             raise table.infinite(infinite)
         if len(self.missing_slots):
             missing = np.isnan(as_floats(values[:, self.order[self.missing_slots]]))
@@ -190,16 +189,28 @@ class Encoding:
         for calendar, parts in self.calendar_features():
             out[:, parts.start : parts.stop] = calendar.encode(table)
 
-    def _scale_sparse(self, values: Any, out: NDArray[np.float32]) -> int:
-        """`scale_rows`, for one row of zeros and then for the stored cells alone."""
-        scale_rows(np.zeros((1, values.shape[1])), self.order, self.scales, out)
-        shifted = np.flatnonzero(out[0])  # the columns whose median is not 0
-        out[1:, shifted] = out[0, shifted]
-        cells = sparse.coo_array(values[:, self.order])
-        scaled, each = np.empty((1, cells.nnz), np.float32), np.arange(cells.nnz, dtype=np.int32)
-        infinite = scale_rows(as_floats(cells.data[None]), each, self.scales[cells.col], scaled)
-        out[cells.row, cells.col] = scaled[0]
-        return -1 if infinite < 0 else int(self.order[cells.col[infinite]])
+    def sparse_matrix(self, table: Table, padding: int = 0) -> Any:
+        """The same as CSR, for a sparse table. Those have only numbers."""
+        n_rows, n_slots, numbers = table.shape[0], len(self.order), table.numbers[:, self.order]
+        of_zero = np.empty((1, n_slots), np.float32)
+        scale_rows(np.zeros((1, n_slots)), np.arange(n_slots, dtype="i4"), self.scales, of_zero)
+        # Where the median is not 0, a zero needs a cell too. Such a column is half full already.
+        cells, full = sparse.coo_array(numbers), np.flatnonzero(of_zero[0])
+        is_rare = of_zero[0, cells.col] == 0
+        rows = np.append(cells.row[is_rare], np.arange(n_rows).repeat(len(full)))
+        slots = np.append(cells.col[is_rare], np.tile(full, n_rows))
+        values = as_floats(np.append(cells.data[is_rare], numbers[:, full].toarray())[None])
+
+        scaled, each = np.empty(values.shape, np.float32), np.arange(len(slots), dtype="i4")
+        if (infinite := scale_rows(values, each, self.scales[slots], scaled)) >= 0:
+            raise table.infinite(int(self.order[slots[infinite]]))
+        gaps = np.flatnonzero(np.isnan(values[0]) & np.isin(slots, self.missing_slots))
+        indicators = np.searchsorted(self.missing_slots, slots[gaps])
+        data = np.append(scaled, self.missing_factors[indicators].astype(np.float32))
+        places = np.append(rows, rows[gaps]), np.append(slots, n_slots + indicators)
+        out = sparse.csr_array((data, places), (n_rows, len(self.sources) + padding))
+        out.eliminate_zeros()
+        return out
 
     def training_matrix(
         self,
@@ -208,10 +219,16 @@ class Encoding:
         weights: NDArray[np.float32],
         folds: NDArray[np.int32],
         n_jobs: int | None = 1,
-    ) -> NDArray[np.float32]:
-        """Like `matrix`, but a row's target encodings come from other folds, so nothing leaks."""
+    ) -> Matrix:
+        """Like `matrix`, but a row's target encodings come from other folds, so nothing leaks.
+
+        A sparse table stays sparse, unless it is so narrow or full that a dense copy is quicker.
+        """
         text = {each.column: each.levels.coded(table.text[each.column]) for each in self.categories}
         padding = _PADDING if len(self.order) >= _FEWEST_PADDED_SLOTS else 0
+        if sparse.issparse(table.numbers):
+            cells = self.sparse_matrix(table, padding)
+            return cells if is_mostly_zeros(cells) or is_vast(cells) else cells.toarray()
         out = self.matrix(replace(table, text=table.text | text), padding, n_jobs)
 
         def cross_fit(task: tuple[Categories, int]) -> None:

@@ -40,7 +40,8 @@ class Importances:
 
     `screened` has, by id, the sums of the pairs that nodes tried beside their draws. Such a pair
     is judged by those, which saw its pattern. They take no part in its columns' effects, since the
-    pattern is the pair's alone. `most` is the highest that a pair's evidence can be.
+    pattern is the pair's alone. `most` is the highest that a pair's evidence can be, and `shape` is
+    that of the user's matrix.
     """
 
     def __init__(
@@ -50,9 +51,10 @@ class Importances:
         screened: dict[int, NDArray[np.int64]],
         tree_weights: NDArray[np.float64],
         most: float,
+        shape: tuple[int, int],
     ) -> None:
         self.space, self.tally, self.screened = space, tally, screened
-        self.tree_weights, self.most = tree_weights, most
+        self.tree_weights, self.most, self.shape = tree_weights, most, shape
         self._tree_unit = PAPER_UNIT / tree_weights.mean()  # in which an average tree weighs 1
         self._matrices: dict[str, NDArray[Any]] = {}
 
@@ -62,6 +64,9 @@ class Importances:
         chunk = PairChunk(self.space, start, sums, self._tree_unit)
         prior = _PRIOR_TREES * np.sqrt(self.space.n_pairs)
         shortfalls = self._shortfalls.estimate(chunk, len(sums), prior).clip(0, 1)
+        return self._of_shortfalls(shortfalls)
+
+    def _of_shortfalls(self, shortfalls: Any) -> Any:
         chance_of_a_draw = self._shortfalls.weight / (self.space.n_pairs * len(self.tree_weights))
         full_marks = self.tree_weights.sum() / self.tree_weights.max()
         return full_marks * (1 - min(chance_of_a_draw, 1) * shortfalls)
@@ -145,13 +150,15 @@ class Importances:
         """Every pair's value, in the user's order of columns. It is kept once built."""
         if measure in self._matrices:
             return self._matrices[measure]
-        space = self.space
-        if space.n_left * space.n_right > MAX_MATRIX_CELLS:
+        space, (n_rows, n_columns) = self.space, self.shape
+        if n_rows * n_columns > MAX_MATRIX_CELLS:
             raise ValueError(
-                f"A {space.n_left:,} x {space.n_right:,} matrix of pairs is past the limit of "
+                f"A {n_rows:,} x {n_columns:,} matrix of pairs is past the limit of "
                 f"{MAX_MATRIX_CELLS:,} cells. Use crf.inspection.rank_pairs, which builds none."
             )
-        out = np.zeros((space.n_left, space.n_right), np.int64 if measure == "draws" else float)
+        out = np.zeros(self.shape, np.int64 if measure == "draws" else float)
+        if n_rows > space.n_left and measure in ("expected", "literal"):
+            out[:] = self._of_shortfalls(1.0)  # an empty column would have lost every node
         for ids, values in self.chunks(measure):
             rows, columns = (space.places[side] for side in space.slots(ids))
             out[rows, columns] = values

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.interpolate import RegularGridInterpolator
 from scipy.special import expit, logit
 
@@ -88,4 +89,7 @@ def with_predictions(
     matrix: NDArray[np.float32], scores: NDArray[np.floating], exposures: NDArray[np.floating]
 ) -> NDArray[np.float32]:
     """`exposures` are in multiples of their mean in training."""
-    return np.column_stack([matrix, scores, np.log(exposures + 1e-30)]).astype(np.float32)
+    added = np.column_stack([scores, np.log(exposures + 1e-30)]).astype(np.float32)
+    if sparse.issparse(matrix):
+        return sparse.hstack([matrix, sparse.csr_array(added)], format="csr")
+    return np.hstack([matrix, added])

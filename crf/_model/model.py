@@ -63,7 +63,16 @@ class Model:
             for ids in self.pair_ids(a, b), self.pair_ids(b, a):
                 for pair, sums in zip(ids[a != b].tolist(), forest.screened[a != b], strict=True):
                     screened.setdefault(pair, sums)
-        return Importances(self.space, forest.tally, screened, forest.weights, most)
+        return Importances(
+            self.space, forest.tally, screened, forest.weights, most, self.pair_shape
+        )
+
+    @property
+    def pair_shape(self) -> tuple[int, int]:
+        """That of the user's matrices of pairs, which have empty columns too."""
+        if self.space.one_group:
+            return self.layout.n_columns, self.layout.n_columns
+        return self.space.n_left, self.space.n_right
 
     def without_importances(self) -> Model:
         """Without the record of the draws, and without what only further trees would need."""

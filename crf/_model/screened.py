@@ -35,14 +35,14 @@ class ScreenedPairs:
         n_jobs: int | None,
     ) -> NDArray[np.int8]:
         """Of shape (pairs, rows). A row's value comes from the other folds, so chance adds none."""
-        out = np.empty((len(self.tables), len(matrix)), np.int8)
+        out = np.empty((len(self.tables), matrix.shape[0]), np.int8)
 
         def fill(at: int) -> None:
             each = self.tables[at]
             steps = np.round(each.values / PATTERN_UNIT).clip(-127, 127).astype(np.int8)
             out[at] = steps[*each.bins(self.terms, encoding.categories, table, matrix), folds]
 
-        map_in_threads(fill, range(len(out)), len(matrix), n_jobs)
+        map_in_threads(fill, range(len(out)), matrix.shape[0], n_jobs)
         return out
 
     def features(self, encoding: Encoding) -> list[tuple[list[int], list[int]]]:

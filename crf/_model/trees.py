@@ -67,7 +67,7 @@ class Trees:
 
     def find_leaves(self, matrix: NDArray[np.float32], rows: Rows = None) -> NDArray[np.int32]:
         """Leaf numbers, of shape (trees, rows)."""
-        out = np.empty((len(self), len(matrix)), np.int32)
+        out = np.empty((len(self), matrix.shape[0]), np.int32)
         traverse.find_leaves(self, matrix, all_rows(matrix, rows), out, forced_kernel())
         return out if rows is None else out[:, rows]
 
@@ -78,7 +78,7 @@ class Trees:
 
 
 def all_rows(matrix: NDArray[np.float32], rows: Rows) -> NDArray[np.int32]:
-    return np.arange(len(matrix), dtype=np.int32) if rows is None else rows
+    return np.arange(matrix.shape[0], dtype=np.int32) if rows is None else rows
 
 
 def join_records(parts: list[NDArray[np.void]]) -> NDArray[np.void]:

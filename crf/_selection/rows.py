@@ -15,7 +15,7 @@ from .._additive.backfit import N_FOLDS
 from .._classifier import CompositeRandomForestClassifier
 from .._data.equal_rows import find_copies
 from .._data.outliers import clip_outlier
-from .._data.table import Table
+from .._data.table import Table, as_floats
 from .._data.targets import Outcome, Target, TargetScale, read_groups
 from .._data.weights import read_sample_weight
 from .._encoding.matrix import Encoding
@@ -49,7 +49,7 @@ class Rows:
         outcome, scale = Outcome(y, table.shape[0]), None
         weights = read_sample_weight(sample_weight, table.shape[0])
         if outcome.is_number(task):
-            values: NDArray[Any] = clip_outlier(outcome.numbers(), weights, outcome.name)
+            values: NDArray[Any] = clip_outlier(outcome.numbers(), weights)
             scale = TargetScale.of(values, weights)
             target = scale.target(values)
         else:
@@ -119,7 +119,7 @@ class Ridges:
         self.sources, self.weights = encoding.sources, seen.weights / seen.weights.mean()
         folds = seen.target.folds(N_FOLDS, np.random.default_rng(0))
         own = encoding.training_matrix(seen.table, seen.target, self.weights.astype("f4"), folds)
-        own = own[:, : len(self.sources)]
+        own = as_floats(own[:, : len(self.sources)])
         centre, spread = own.mean(axis=0), own.std(axis=0) + 1e-6
         self.seen, self.new = (
             np.clip((each - centre) / spread, -_FARTHEST, _FARTHEST)

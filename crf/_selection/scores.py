@@ -8,8 +8,9 @@ from scipy.stats import median_abs_deviation
 
 from .._model.model import Model
 
-# The forest that ranks. The pooled importances take no evidence from smaller nodes.
-SHALLOW = {"min_samples_split": 1 / 64, "smoothing": 0.0, "max_node_samples": 256}
+# The forest that ranks. The pooled importances take no evidence from smaller nodes, and the
+# depth ends the long chains of large nodes that sparse columns make.
+SHALLOW = {"min_samples_split": 1 / 64, "max_depth": 12, "smoothing": 0.0, "max_node_samples": 256}
 
 
 def column_scores(model: Model) -> NDArray[np.float64]:
@@ -24,8 +25,9 @@ def column_scores(model: Model) -> NDArray[np.float64]:
         added = values - np.maximum(alone[left], alone[right])
         np.maximum.at(in_a_pair, left, added)
         np.maximum.at(in_a_pair, right, added)
-    scores = np.empty(len(alone))
-    scores[model.encoding.order] = np.maximum(_robust_z(alone), _robust_z(in_a_pair))
+    by_slot = np.maximum(_robust_z(alone), _robust_z(in_a_pair))
+    scores = np.full(model.layout.n_columns, by_slot.min())  # an empty column may have no slot
+    scores[model.encoding.order] = by_slot
     return scores
 
 

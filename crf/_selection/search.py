@@ -6,6 +6,9 @@
 3. The candidate with the least loss is taken, unless a forest does clearly worse with so few
    columns than with all. Then the best larger one is tried. With none left, all are kept.
 4. The mean of the three folds' scores says which columns those are.
+
+A column whose score is far above the others' is never dropped. A squared error would hardly miss
+the one cause of a rare class, or a lesser cause of a skewed target.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.table import check_dense_size
 from .rows import Ridges, Rows, Values
 from .scores import SHALLOW, column_scores
 
@@ -28,6 +32,7 @@ _GIVE_UP = 1.1  # times the least loss so far. A lower bar would stop at a bump.
 # Standard errors of a paired difference in loss. A lower first bar gains a little among noise, and
 # oftener drops faint columns. A lower second one keeps more noise.
 _BETTER, _CLEARLY_WORSE = 1.0, 2.0
+_OBVIOUS = 10.0  # a score. A lower bar keeps more columns that only repeat others.
 _CHECKING_TREES = 20  # more judge more steadily, and cost time for each candidate
 
 
@@ -61,6 +66,7 @@ class _Fold:
         self.ridges = Ridges(some, self.judged.table, model.encoding)
 
     def best(self, size: int) -> NDArray[np.intp]:
+        size = max(size, int(np.sum(self.scores > _OBVIOUS)))
         return np.sort(np.argsort(-self.scores, kind="stable")[:size])
 
     def ridge_errors(self, size: int) -> Values:
@@ -85,7 +91,8 @@ def select_columns(
     if rows.n_distinct < _FEWEST_ROWS or not (varies.any() and np.ptp(rows.y) and np.ptp(places)):
         return Selection(scores, np.arange(n_columns), n_columns, "too few rows differ to judge")
 
-    rows = rows if varies.all() else rows.select(np.flatnonzero(varies))
+    rows = rows.select(np.flatnonzero(varies))
+    check_dense_size(rows.table.numbers[: sum(_RIDGE_ROWS)])
     folds = []
     for fold in np.unique(places):
         settings = dict(forest, random_state=int(rng.integers(2**31)), n_jobs=n_jobs)
@@ -96,7 +103,10 @@ def select_columns(
     if only_ranks:
         return Selection(scores, ranks, n_columns, "the inputs share the connections by score")
     checking = {"n_estimators": _CHECKING_TREES, "random_state": seed, "n_jobs": n_jobs}
-    return Selection(scores, ranks, *_choose_size(folds, int(varies.sum()), checking))
+    size, reason, with_all, without = _choose_size(folds, int(varies.sum()), checking)
+    return Selection(
+        scores, ranks, max(size, int(np.sum(scores > _OBVIOUS))), reason, with_all, without
+    )
 
 
 def _choose_size(
@@ -106,8 +116,15 @@ def _choose_size(
     errors = _ridge_errors_by_size(folds, n_all)
     by_a_constant = sum(fold.judged.errors(fold.ridges.mean).sum() for fold in folds) + 1e-300
     losses = {size: float(each.sum() / by_a_constant) for size, each in errors.items()}
-    fewer = sorted(set(errors) - {n_all}, key=losses.__getitem__)
-    candidates = [size for size in fewer if _z(errors[size] - errors[n_all]) < -_BETTER]
+    fewer = sorted(list(errors)[1:], key=losses.__getitem__)
+    # Rows of one group say less than so many others would.
+    groups: Any = [fold.judged.target.groups for fold in folds]
+    units = None if groups[0] is None else np.unique(np.concatenate(groups), return_inverse=True)[1]
+    candidates = [
+        size
+        for size in fewer
+        if losses[size] < 1 and _z(errors[size] - errors[n_all], units) < -_BETTER
+    ]
     reason = "held-out rows were predicted no better with fewer"
 
     def by_forest(size: int) -> Values:
@@ -131,10 +148,14 @@ def _ridge_errors_by_size(folds: list[_Fold], size: int) -> dict[int, Values]:
         errors[size] = np.concatenate([fold.ridge_errors(size) for fold in folds])
         if errors[size].sum() > _GIVE_UP * min(each.sum() for each in errors.values()):
             break
+        if all(len(fold.best(size)) > size for fold in folds):  # only obvious ones are left
+            break
         size = (size + 1) // 2
     return errors
 
 
-def _z(differences: Values) -> float:
-    """Their mean, in standard errors."""
+def _z(differences: Values, units: NDArray[np.intp] | None = None) -> float:
+    """Their mean, in standard errors. Only different `units` are independent."""
+    if units is not None:
+        differences = np.bincount(units, differences).astype(np.float64)
     return float(differences.mean() / (differences.std() / np.sqrt(len(differences)) + 1e-300))

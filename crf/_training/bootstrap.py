@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.weights import balance
+from .._encoding.dense import Matrix, dense_columns
 from .._warnings import warn
 from .settings import Settings
 
@@ -45,10 +46,11 @@ class Bootstrap:
             drawn = needed or settings.class_weight is not None or bool(np.ptp(weights))
         return cls(_n_draws(settings.max_samples, weights) if drawn else 0, settings.balances_trees)
 
-    def fingerprint(self, matrix: NDArray[np.float32], *by_row: NDArray[Any]) -> int:
+    def fingerprint(self, matrix: Matrix, *by_row: NDArray[Any]) -> int:
         """Equal for two fits that have the same rows, and in which a tree's number draws alike."""
         check = zlib.crc32(repr(self).encode())
-        for array in *by_row, matrix[:, :: -(-matrix.shape[1] // 8)]:
+        some = np.arange(0, matrix.shape[1], -(-matrix.shape[1] // 8))
+        for array in *by_row, dense_columns(matrix, some):
             check = zlib.crc32(np.ascontiguousarray(array).data, check)
         return check + 1
 

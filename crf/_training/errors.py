@@ -87,7 +87,7 @@ def _fit_model(
     rows: _Rows, scores: NDArray[np.float32], scale: TargetScale, mean_exposure: float
 ) -> ErrorModel:
     data, target = rows.data, rows.data.target.take(rows.numbers)
-    y, matrix = target.values, data.matrix[rows.numbers, : len(data.encoding.sources)]
+    y, matrix = target.values, data.matrix[rows.numbers][:, : len(data.encoding.sources)]
     exposures = data.weights[rows.numbers] if mean_exposure else np.ones(len(y))
     # Predictions that hardly vary are noise, and the whole forest's noise will be another.
     is_flat = np.var(target.loss.means(scores)) < _FLAT * np.var(y)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .._core.alignment import aligned
 from .._core.grow import Grower
@@ -15,6 +16,7 @@ from .._core.rules import Rules
 from .._core.sampler import Sampler
 from .._core.scorer import Scorer
 from .._core.tally import Recorder
+from .._encoding.dense import Matrix
 from .._encoding.pairs import PairSpace
 from .._importance.tally import BYTES_PER_PAIR, HEAVIEST_TREE, MAX_BYTES, Tally
 from .._model.favoured import Favoured
@@ -32,13 +34,12 @@ _BATCH_ROWS = 2**20  # times trees, in one compiled call. More take memory, and 
 class Sample(NamedTuple):
     """The rows that trees grow on."""
 
-    matrix: NDArray[np.float32]
+    matrix: Matrix
     y: NDArray[Any]  # int32 classes, or float32 numbers
     weights: NDArray[np.float32]
     order: NDArray[np.int32]  # of the rows, by `y`
     copies: NDArray[np.int32]  # a number that only a row's copies share; empty if there are none
     patterns: NDArray[np.int8]  # (screened pairs, rows)
-    nonzeros: NDArray[np.int64]  # their places in the flattened matrix, if it is sparse; else empty
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,18 @@ class TreePlan:
     bag: int  # the fingerprint of the rows and the bootstrap
     seed: int
     kernel: str | None
+    is_sparse: bool = False
     stacking: Stacking | None = None
     split_floor: int = 0  # in rows; no smaller node is worth its split
     quick_share: float = 0.0  # of the rows; a smaller node is split by a quick line
     quick_features: NDArray[np.int32] | None = None  # for each side, those that such lines draw
     favoured: Favoured = field(default_factory=Favoured)
     thinning: int = 1  # a tree grows on one row in so many
+
+    @property
+    def nominates(self) -> bool:
+        """Whether the stored cells give the later nodes' candidates, in place of quick lines."""
+        return self.is_sparse and self.quick_share > 0
 
 
 def tree_seeds(seed: int, number: int) -> list[int]:
@@ -101,7 +108,8 @@ class Planter:
         sampler = Sampler(
             plan.space, plan.n_candidates, plan.features, plan.screened, plan.quick_features
         )
-        scorer = Scorer(sampler, sample.patterns, plan, cancelled)
+        nonzeros = Nonzeros(sample.matrix) if sparse.issparse(sample.matrix) else None
+        scorer = Scorer(sampler, nonzeros, sample.patterns, plan, cancelled)
         columns = sorted({each for slot in plan.features for each in slot})
         rules = Rules(
             scorer,
@@ -116,10 +124,7 @@ class Planter:
         self._stand_for = None  # relative to a row that is thinned in full
         if np.any(strata[:, 1] < plan.thinning):
             self._stand_for = (strata[:, 1] / plan.thinning).astype(np.float32)[sample.y]
-        nonzeros = None
-        if plan.quick_share and len(sample.nonzeros):
-            nonzeros = Nonzeros(sample.matrix, sample.nonzeros)
-        self._grower = Grower(sample.matrix, nonzeros, rules, recorder, strata, plan)
+        self._grower = Grower(sample.matrix, rules, recorder, strata, plan)
 
     def grow(self, row_weights: NDArray[np.float32], numbers: range) -> PlainTrees:
         """The trees with these numbers, all with the same weights."""
@@ -143,20 +148,19 @@ class Planter:
 
 
 def grow_block(
-    matrix: NDArray[np.float32],
+    matrix: Matrix,
     y: NDArray[Any],
     weights: NDArray[np.float32],
     order: NDArray[np.int32],
     copies: NDArray[np.int32],
     patterns: NDArray[np.int8],
-    nonzeros: NDArray[np.int64],
     baselines: NDArray[np.float32] | None,
     cancelled: NDArray[np.uint8],
     plan: TreePlan,
     numbers: range,
 ) -> Forest:
     """Grow the trees with these numbers. Arrays are bare arguments, which Dask sends once."""
-    sample = Sample(*aligned((matrix, y, weights, order, copies, patterns, nonzeros)))
+    sample = Sample(*aligned((matrix, y, weights, order, copies, patterns)))
     tally = Tally(plan.space.n_pairs)
     alone = np.zeros((matrix.shape[1], 2), np.int64)
     screened = Tally(len(plan.screened))

@@ -95,9 +95,8 @@ class LeafShrinker:
             out = by_row.transpose(1, 2, 0)
         else:
             out = np.zeros((len(self.shrinkages), 2, len(rows)), np.float32)
-        blocks = np.array_split(
-            rows, min(1 + len(rows) * matrix.shape[1] // _CACHED_CELLS, len(rows))
-        )
+        n_cells = len(rows) * matrix.size // matrix.shape[0]  # of a sparse matrix, the stored ones
+        blocks = np.array_split(rows, min(1 + n_cells // _CACHED_CELLS, len(rows)))
         for trees in batches:
             reached = np.hstack([trees.shape.find_leaves(matrix[block]) for block in blocks])
             n_trees += len(trees.shape)

@@ -13,7 +13,6 @@ from .._additive.backfit import N_FOLDS
 from .._data.selection import read_sides
 from .._data.table import Layout, Table
 from .._data.targets import Target, TargetScale
-from .._encoding.pairs import shuffle_sides
 from .._model.favoured import Favoured
 from .._model.model import Model
 from .additive import MainEffects, add_pair_tables, fit_main_effects
@@ -26,7 +25,7 @@ from .growth import TreePlan
 from .later import prepare_for_later_rows, relied_on
 from .out_of_bag import out_of_bag_outputs
 from .plan import for_shrunk_trees, plan_trees, with_favoured
-from .rows import SEED, TrainingSet, column_keys, deal_rows, encode, encode_first
+from .rows import TrainingSet, deal_rows, encode, encode_first, order_columns
 from .screen import screen_pairs, screen_size
 from .settings import Settings, check_constraints
 from .totals import match_total
@@ -77,7 +76,7 @@ def _fit(
 
     # 2. Encode the columns.
     is_shrunk = settings.smoothing != 0
-    space, order = shuffle_sides(sides, SEED, column_keys(rows.table) if is_shrunk else None)
+    space, order = order_columns(settings, rows, sides)
     raw = data = encode_first(settings, rows, order, asked["monotonic_cst"])
 
     # 3. Fit the main effects without each fold. Later stages need them even if the model does not.

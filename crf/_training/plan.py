@@ -7,13 +7,14 @@ from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from .._core.scorer import forced_kernel
 from .._core.tally import SMALLEST_POOLED_SHARE
 from .._data.reading import MAX_ROWS
 from .._data.targets import stable_order
 from .._data.weights import effective_rows
+from .._encoding.dense import is_mostly_zeros
 from .._encoding.pairs import PairSpace
 from .._model.favoured import Cuts, Favoured
 from .._model.screened import ScreenedPairs
@@ -31,8 +32,6 @@ _SMALLEST_FOR_A_NUMBER = 8  # rows; 2 takes twice as long, for 0.05 points on th
 # grows faster, but misses rare categories and the fine detail of a clean table.
 _FEWEST_IN_A_TREE, _FEWEST_IN_A_NODE = 2**17, 16
 _QUICK_SHARE = 1 / 16  # of the rows; a larger one is faster, and costs accuracy on small tables
-# A narrower or fuller matrix gains less from a list of its cells, which each worker must hold.
-_SPARSE_COLUMNS, _SPARSE_SHARE = 256, 1 / 32
 
 
 def plan_trees(
@@ -51,11 +50,10 @@ def plan_trees(
         )
         screened_features = screened.features(data.encoding)
     order = stable_order(y)
-    nonzeros = np.zeros(0, np.int64)
-    if settings.smoothing != 0 and space.one_group and _is_sparse(data.matrix):
-        nonzeros = np.flatnonzero(data.matrix != 0)
+    is_sparse = settings.smoothing != 0 and space.one_group and is_mostly_zeros(data.matrix)
+    matrix = sparse.csr_array(data.matrix) if is_sparse else data.matrix
     groups = [data.copies] if data.has_users_groups else []
-    sample = Sample(data.matrix, y, data.tree_weights, order, data.copies, patterns, nonzeros)
+    sample = Sample(matrix, y, data.tree_weights, order, data.copies, patterns)
     return sample, TreePlan(
         space=space,
         features=data.encoding.features(),
@@ -74,13 +72,8 @@ def plan_trees(
         bag=data.bootstrap.fingerprint(data.matrix, y, data.tree_weights, *groups),
         seed=seed,
         kernel=forced_kernel(),
+        is_sparse=is_sparse,
     )
-
-
-def _is_sparse(matrix: NDArray[np.float32]) -> bool:
-    """Whether nearly all cells are 0, which stands for their column's median, in some 100 rows."""
-    some = matrix[:: -(-len(matrix) // 100)]
-    return some.shape[1] >= _SPARSE_COLUMNS and np.mean(some != 0) < _SPARSE_SHARE
 
 
 def _count_rows(value: float, n_rows: int) -> int:

@@ -14,7 +14,9 @@ from .._data.levels import Levels
 from .._data.table import Table, as_floats
 from .._data.targets import Target
 from .._data.weights import balance
+from .._encoding.dense import Matrix
 from .._encoding.matrix import Encoding
+from .._encoding.pairs import PairSpace, shuffle_sides
 from .bootstrap import Bootstrap, relative
 from .settings import Settings
 
@@ -35,6 +37,7 @@ class Rows:
     folds: NDArray[np.int32]
     bootstrap: Bootstrap
     has_users_groups: bool
+    filled: NDArray[np.int32]  # the columns that are not empty; all, if every one is
 
 
 @dataclass
@@ -42,7 +45,7 @@ class TrainingSet(Rows):
     """The rows with their encoded features."""
 
     encoding: Encoding
-    matrix: NDArray[np.float32]
+    matrix: Matrix
     signs: NDArray[np.int8]  # of the constraint on each feature; empty if there is none
     n_jobs: int | None
 
@@ -70,13 +73,15 @@ def deal_rows(
     """The user's groups stay together in a fold. Without any, the copies of a row do."""
     if not (kept := weights > 0).all():
         table, target, weights = table.take(kept), target.take(kept), weights[kept]
+    filled = table.filled_columns()
+    filled = filled if len(filled) else np.arange(table.shape[1], dtype=np.int32)
     bootstrap, tree_weights = Bootstrap.choose(settings, weights), relative(weights)
     copies, has_users_groups = np.zeros(0, np.int32), target.groups is not None
     uses_folds = settings.smoothing != 0 or settings.interactions or table.text
     if target.groups is not None and settings.oob_score:  # a group is out of bag as a whole
         copies = target.groups.astype(np.int32)
     elif uses_folds and target.groups is None:
-        target = replace(target, groups=find_copies(table, target.values))
+        target = replace(target, groups=find_copies(table.select(filled), target.values))
         # Plain trees keep Breiman's bootstrap of single rows, as the paper has it.
         if target.groups is not None and settings.smoothing != 0:
             copies = target.groups.astype(np.int32)
@@ -84,7 +89,22 @@ def deal_rows(
     if bootstrap.balanced:
         balanced = balance(target.values, tree_weights).astype(np.float32)
     folds = target.folds(N_FOLDS, np.random.default_rng([SEED, 1]))
-    return Rows(table, target, balanced, tree_weights, copies, folds, bootstrap, has_users_groups)
+    by_row = balanced, tree_weights, copies, folds
+    return Rows(table, target, *by_row, bootstrap, has_users_groups, filled)
+
+
+def order_columns(
+    settings: Settings, rows: Rows, sides: list[NDArray[np.int32]]
+) -> tuple[PairSpace, NDArray[np.int32]]:
+    """The pairs, and the user's column in each slot. With smoothing, empty ones get none."""
+    if settings.smoothing == 0:
+        return shuffle_sides(sides, SEED)
+    keys = np.zeros(rows.table.shape[1], np.uint64)
+    keys[rows.filled] = column_keys(rows.table.select(rows.filled))
+    if len(sides) == 2:  # the user has asked for every one of these pairs
+        return shuffle_sides(sides, SEED, keys)
+    space, order = shuffle_sides([rows.filled], SEED, keys)
+    return replace(space, places=order), order
 
 
 def column_keys(table: Table) -> NDArray[np.uint64]:

@@ -59,7 +59,9 @@ def check_warm_start(
 
 def _has_sides(model: Model, sides: list[NDArray[np.int32]]) -> bool:
     space = model.space
-    sizes = [space.n_left] if space.one_group else [space.n_left, space.n_right]
+    if space.one_group:
+        return len(sides) == 1
+    sizes = [space.n_left, space.n_right]
     if list(map(len, sides)) != sizes:
         return False
     places = np.split(space.places, np.cumsum(sizes[:-1]).astype(int))

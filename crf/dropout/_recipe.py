@@ -32,7 +32,7 @@ class Recipe:
         if not (names := list(dense[1:]) if self.masks_later_layers else first):
             raise ValueError(
                 f"The recipe finds no layer to mask among the dense layers {list(dense)}, which "
-                "may be frozen or get several vectors a row. Choose some with layers=."
+                "may be frozen or get several vectors a row. Give DeterministicDropout layers=."
             )
         return names
 

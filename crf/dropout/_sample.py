@@ -32,7 +32,7 @@ def map_inputs(function: Callable[[Any], Any], x: Any) -> Any:
         return {key: map_inputs(function, value) for key, value in x.items()}
     if isinstance(x, tuple | list):
         return getattr(x, "_make", type(x))(map_inputs(function, value) for value in x)
-    return function(x)
+    return None if x is None else function(x)
 
 
 def first_array(x: Any) -> Any:
@@ -85,15 +85,11 @@ def split_batch(batch: Any, most_items: int = 3) -> tuple[Any, Any]:
     return batch[0], batch[1]
 
 
-def peek(batches: Iterator[Batch], n_rows: int) -> tuple[list[Batch], Iterator[Batch]]:
-    """The first batches that hold so many rows, and all of the batches again."""
-    first, n_seen = [], 0
-    while n_seen < n_rows and (batch := next(batches, None)):
-        first.append(batch)
-        n_seen += len(batch[1])
-    if n_rows and not first:
-        raise ValueError("The data holds no rows.")
-    return first, chain(first, batches)
+def peek(batches: Iterator[Batch]) -> tuple[Any, Iterator[Batch]]:
+    """The inputs of the first few rows, and all of the batches again."""
+    for x, y in batches:
+        return take_rows(x, np.arange(len(y))[:2]), chain([(x, y)], batches)
+    raise ValueError("The data holds no rows.")
 
 
 def collect(

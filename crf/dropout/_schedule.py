@@ -20,7 +20,7 @@ from ._capture import Activations
 from ._importances import Verdict, estimate
 from ._mask import dropout_mask, sparse_mask
 from ._recipe import Recipe
-from ._sample import Batch, Seen, collect, peek
+from ._sample import Batch, Seen, collect
 
 Masks = dict[str, NDArray[np.bool_]]
 Scores = dict[str, NDArray[np.float64]]
@@ -36,7 +36,7 @@ class Network:
     """What an update needs of a model, in any framework."""
 
     masks: Masks
-    first_trained: str | None  # the first layer to run that learns; later ones' inputs are learnt
+    learnt: set[str]  # the layers whose inputs change with training
     capture: Callable[[list[str], Any, int], Activations]  # of these layers, on a batch's rows
     predict: Callable[[Any, Masks], NDArray[Any]]  # a batch's outputs, if these masks were pruned
 
@@ -62,24 +62,26 @@ class Schedule:
         return np.random.default_rng([self.seed, 0 if self.recipe.importance == "auto" else step])
 
     def plan(
-        self, step: int, network: Network, batches: Iterator[Batch], rng: np.random.Generator
+        self,
+        step: int,
+        network: Network,
+        batches: Iterator[Batch],
+        n_rows: int,
+        rng: np.random.Generator,
     ) -> Update:
-        """It changes nothing, and warns if the new masks would do harm."""
+        """It changes nothing, and warns if the masks would do harm. `n_rows` is 0 if unknown."""
         masks, scores, recipe = dict(network.masks), dict(self.importances), self.recipe
         verdicts = {name: self._last_verdict(step, name) for name in masks}
-        needed = {name: self._rows_needed(step, name, network) for name in masks}
-        reachable = [n for n in needed.values() if n < math.inf and n <= (recipe.max_rows or n)]
-        first, batches = peek(batches, int(max(reachable, default=0)))
-        due = [name for name in masks if needed[name] <= sum(len(y) for _, y in first)]
-        if due:
+        if due := [name for name in masks if self._is_due(step, name, network, n_rows)]:
             most = recipe.max_rows
-            if most and recipe.importance == "auto" and network.first_trained not in due:
+            if most and recipe.importance == "auto" and network.learnt >= set(due):
                 most = math.ceil(most / 2)  # learnt inputs are chosen often, so each costs less
             seen = collect(batches, partial(network.capture, due), most, rng)
             is_number = self._is_number(seen.y, network.predict(seen.probes[0][0], {}))
             for name in due:
                 chosen = self._choose(name, seen, is_number, masks[name], int(rng.integers(2**31)))
-                masks[name], scores[name], verdicts[name] = chosen
+                masks[name], scores[name], verdict = chosen
+                verdicts[name] = _UNKNOWN | verdict | {"n_rows": max(n_rows, len(seen.y))}
             if recipe.prune and not all(masks[name].all() for name in due):
                 _warn_of_harm(network, seen.probes, masks, is_number)
         entries = [
@@ -90,21 +92,22 @@ class Schedule:
 
     def _last_verdict(self, step: int, name: str) -> Verdict:
         own = (each for each in reversed(self.history) if each["layer"] == name)
-        last: Verdict = next(own, {})
-        if not last and step == 0:
-            last = {"reason": "learnt inputs have not trained yet", "n_rows": 0}
+        last = next(own, {"reason": "learnt inputs have not trained yet", "n_rows": 0})
+        if step and not self.history:
+            last = {"reason": "the mask is as the model had it"}
         return {key: last.get(key) for key in _UNKNOWN}
 
-    def _rows_needed(self, step: int, name: str, network: Network) -> float:
-        """How many rows this update must have for a layer's mask to be chosen again."""
+    def _is_due(self, step: int, name: str, network: Network, n_rows: int) -> bool:
+        """Whether this update, which has so many rows, chooses a layer's mask again."""
         # Keras may start at a later epoch, with masks that it loaded or with none.
         is_first = step == 0 or (not self.history and network.masks[name].all())
         if self.recipe.importance != "auto" or (is_first and self.recipe.sparsity is not None):
-            return 0
-        if name != network.first_trained:  # learnt inputs settle, so 1, 2, 4, 8... are enough
-            return 0 if step.bit_count() == 1 else math.inf
-        n_rows = 0 if is_first else self._last_verdict(step, name)["n_rows"]
-        return math.inf if n_rows is None else _MORE_ROWS * n_rows
+            return True
+        if name in network.learnt:  # they settle, so updates 1, 2, 4, 8 and so on are enough
+            return step.bit_count() == 1
+        before = 0 if is_first else self._last_verdict(step, name)["n_rows"]
+        has_room = before is not None and before < (self.recipe.max_rows or math.inf)
+        return has_room and n_rows >= _MORE_ROWS * before
 
     def _choose(
         self, name: str, seen: Seen, is_number: bool, old: NDArray[np.bool_], seed: int
@@ -118,7 +121,7 @@ class Schedule:
             mask = sparse_mask(scores, recipe.sparsity)
         elif not (mask := dropout_mask(scores, recipe.kappa)).any():
             raise ValueError(f"Layer {name!r}: kappa={recipe.kappa} would drop every connection.")
-        return mask, scores, _UNKNOWN | verdict | {"n_rows": len(seen.y)}
+        return mask, scores, verdict
 
     def _is_number(self, y: NDArray[Any], outputs: NDArray[Any]) -> bool:
         """The model's own outputs settle what whole numbers leave open."""

@@ -309,14 +309,19 @@ def test_a_layer_that_gets_several_vectors_a_row_is_masked_only_when_named():
     assert list(update(add_masks(model), X.reshape(-1, 2, 5)).masks) == ["head"]
 
 
-def test_dicts_with_labels_and_clearly_more_rows():
+def test_dicts_with_labels():
     given = keras.Input((10,), name="x")
     model = add_masks(keras.Model({"x": given}, L.Dense(3, "softmax")(given)))
-    batches = [{"x": X[:64], "labels": Y[:64]}]
-    callback = update(model, batches, None)
-    batches.append({"x": X[64:], "labels": Y[64:]})
-    callback.on_epoch_begin(1)
-    assert [entry["n_rows"] for entry in callback.history] == [64, 192]
+    [mask] = update(model, [{"x": X, "labels": Y}], None).masks.values()
+    assert mask[:2].all() and not mask.all()
+
+
+def test_learnt_inputs_are_masked_when_each_fit_has_one_epoch():
+    dense = L.Dense(8, "relu"), L.Dense(3, "softmax")
+    model = add_masks(keras.Sequential([keras.Input((10,)), L.BatchNormalization(), *dense]))
+    fit(model, callback := DeterministicDropout(X, Y, random_state=0))
+    model.fit(X, Y, verbose=0, callbacks=[callback])
+    assert [entry["dropped"] > 0 for entry in callback.history] == [False, True]
 
 
 class HeadFirst(keras.Model):

@@ -87,9 +87,18 @@ def test_clearly_more_rows_choose_again(as_loader):
     y, masks = (x[:, 7] * x[:, 9] > 0).long(), DeterministicDropout(model, random_state=0)
     for n in 64, 100, 1000, 1000:
         data = x[:n], y[:n]
-        masks.update(*([iter(DataLoader(TensorDataset(*data), 32))] if as_loader else data))
+        masks.update(*([DataLoader(TensorDataset(*data), 32)] if as_loader else data))
     assert [entry["n_rows"] for entry in masks.history] == [64, 64, 1000, 1000]
     assert np.flatnonzero(masks.masks["0"].any(axis=1)).tolist() == [7, 9]
+
+
+def test_a_parameter_elsewhere_does_not_make_the_inputs_learnt_and_later_updates_read_nothing():
+    model = Custom(lambda m, x: m.fc(x) / m.temperature)
+    model.temperature = nn.Parameter(torch.ones((), device=DEVICE))
+    masks = DeterministicDropout(model, random_state=0)
+    masks.update(LOADER)
+    masks.update(batches := iter(LOADER))
+    assert masks.history[0]["dropped"] > 0 and len(list(batches)) == 6
 
 
 class HeadFirst(nn.Module):

@@ -1,5 +1,9 @@
 """Wide tables that are nearly all zeros."""
 
+import pickle
+import tracemalloc
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +18,7 @@ from crf._data.reading import Opened
 from crf._data.table import Table
 from crf._encoding.matrix import Encoding
 from crf._training import plan
+from crf.inspection import rank_pairs
 
 from ..helpers import forest, regressor
 
@@ -58,7 +63,7 @@ def test_stored_cells_are_scored_as_the_dense_matrix_is(words, rng, monkeypatch,
     model = regressor(20, max_depth=2, max_node_samples=None, smoothing=1.0, interactions=True)
     monkeypatch.setattr(plan, "_QUICK_SHARE", 1e-12)  # so that every node is scored
     from_cells = clone(model).fit(X, y)
-    monkeypatch.setattr(plan, "_is_sparse", lambda matrix: False)
+    monkeypatch.setattr(plan, "is_mostly_zeros", lambda matrix: False)
     assert_array_equal(model.fit(X, y).apply(X), from_cells.apply(X))
     assert_array_equal(model.pooled_pair_importances_, from_cells.pooled_pair_importances_)
 
@@ -107,3 +112,44 @@ def test_the_trees_find_the_few_columns_that_matter(words):
     assert areas[0] > areas[1] - 0.02
     for by_column in ours.feature_importances_, ours.pair_importances_.mean(axis=0):
         assert set(np.argsort(-by_column)[:5]) == {0, 2, 4, 6, 8}
+
+
+@pytest.mark.parametrize("make", [forest, regressor])
+def test_hashed_text_fits_predicts_and_stores_as_without_its_empty_columns(words, rng, make):
+    X, y = words[0], words[1] > 0.5 if make is forest else words[1]
+    places = np.sort(rng.choice(2**20, X.shape[1], replace=False))
+    hashed = sparse.csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], 2**20))
+    plain, wide = (make(5).fit(table, y) for table in (X, hashed))
+    stored = pickle.dumps(wide)
+    assert len(stored) < 1.02 * len(pickle.dumps(plain))
+    assert_array_equal(pickle.loads(stored).predict(hashed), plain.predict(X))
+    assert_array_equal(wide.feature_importances_[places], plain.feature_importances_)
+    best, expected = (rank_pairs(each, top=1).iloc[0] for each in (wide, plain))
+    assert best["feature_a"] == f"x{places[int(expected['feature_a'][1:])]}"
+
+
+def test_an_empty_column_has_the_least_importance_and_is_ignored_later(rng):
+    X = rng.normal(size=(300, 5))
+    y, with_empty = X[:, 0] * X[:, 1] > 0, np.insert(X, 2, 0, axis=1)
+    plain, fitted = forest().fit(X, y), forest(warm_start=True).fit(with_empty, y)
+    found, others = fitted.pair_importances_, [0, 1, 3, 4, 5]
+    assert_array_equal(found[np.ix_(others, others)], plain.pair_importances_)
+    assert found[2, others].max() <= plain.pair_importances_[np.triu_indices(5, 1)].min()
+    with_empty[:, 2] = 7
+    assert_array_equal(fitted.predict_proba(with_empty), plain.predict_proba(X))
+    assert not fitted.set_params(n_estimators=40).fit(with_empty, y).feature_importances_[2]
+
+
+@pytest.mark.parametrize("settings", [{}, {"oob_score": True}, {"smoothing": 0, "max_depth": 3}])
+def test_memory_follows_the_stored_cells(rng, monkeypatch, settings):
+    """The main effects' budget is cut, so that a table of modest size lies far past it."""
+    monkeypatch.setattr("crf._training.additive._BUDGET", 2**19)
+    X = sparse.random_array((5000, 10_000), density=0.001, format="csr", random_state=rng)
+    tracemalloc.start()
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # few trees for a bag
+            regressor(2, **settings).fit(X, X @ rng.normal(size=10_000)).predict(X)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * 5000 * 10_000 / 3  # a third of one dense copy

@@ -65,6 +65,7 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
             raise ValueError("The data set must be finite and able to start again each epoch.")
         self._x, self._y, self._unpack = x, y, unpack or split_batch
         self._order: dict[str, bool] = {}  # of the layers, as they run
+        self._next_step = 0
         self._keys, self._activations = layers, activations or {}
 
     @property
@@ -76,30 +77,34 @@ class DeterministicDropout(Records, keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._order = {}
+        if not to_numpy(self.model.optimizer.iterations):  # another model, or a new start
+            self._next_step = 0
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         model = self.model  # on JAX, this fetches the current weights and keeps our changes
         schedule = self._schedule
         if "training" not in inspect.signature(model.call).parameters:
             raise ValueError("The model's call has no `training` argument, so it would never mask.")
-        rng = schedule.generator(epoch)
+        # Each `fit` counts its epochs from 0, though the model may have trained before.
+        has_trained = getattr(model, "optimizer", None) and to_numpy(model.optimizer.iterations) > 0
+        step = max(epoch, int(bool(has_trained)), self._next_step)
+        rng = schedule.generator(step)
         batches = self._batches(rng)
         if not self._order:
-            [(x, labels), *_], batches = peek(batches, 1)
-            self._order = running_order(model, x, len(labels))
+            probe, batches = peek(batches)
+            self._order = running_order(model, probe)
         layers = self._choose_layers()
         if frozen := [name for name, layer in layers.items() if not layer.kernel.trainable]:
             raise ValueError(
                 f"Layers {frozen} are frozen, so a pruned weight could never grow back."
             )
-        ran = find_layers(model, self._order)
-        network = Network(
-            self.masks,
-            next((name for name, layer in ran.items() if layer.trainable_weights), None),
-            Capture(model, self._activations).run,
-            partial(predict, model),
-        )
-        for name, mask in schedule.record(schedule.plan(epoch, network, batches, rng)).items():
+        trained = [
+            name for name, each in find_layers(model, self._order).items() if each.trainable_weights
+        ]
+        capture = Capture(model, self._activations)
+        network = Network(self.masks, set(trained[1:]), capture.run, partial(predict, model))
+        update, self._next_step = schedule.plan(step, network, batches, 0, rng), step + 1
+        for name, mask in schedule.record(update).items():
             layers[name].holder.values.assign(mask * np.float32(schedule.gain(mask)))
             layers[name]._prunes = schedule.recipe.prune
         self._prune()

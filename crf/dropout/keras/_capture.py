@@ -42,9 +42,10 @@ def _watched(layer: Any, after: Callable[[Any, Any], None]) -> Iterator[None]:
             vars(layer)["call"] = own
 
 
-def running_order(model: keras.Model, x: Any, n_rows: int) -> dict[str, bool]:
+def running_order(model: keras.Model, x: Any) -> dict[str, bool]:
     """The layers with weights as they finish, and whether each is dense with one vector a row."""
     ran: dict[str, bool] = {}
+    n_rows = len(first_array(x))
 
     def note(name: str, layer: Any, inputs: Any, _: Any) -> None:
         ran.setdefault(name, isinstance(layer, L.Dense) and np.prod(inputs.shape[:-1]) == n_rows)

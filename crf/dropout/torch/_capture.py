@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader
 
 from .._capture import Activations, Recorder
 from .._sample import first_array, map_inputs
+from ._layers import MASKED
 
 _ACTIVATIONS = {
     *("relu", "relu6", "leaky_relu", "prelu", "rrelu", "elu", "selu", "celu", "gelu", "silu"),
@@ -66,6 +67,12 @@ def has_length(loader: Any) -> bool:
     return isinstance(getattr(loader, "dataset", loader), Sized)
 
 
+def count_rows(loader: Any) -> int:
+    """Without reading it; 0 if that cannot be known."""
+    sampler = getattr(loader, "sampler", None)
+    return len(sampler) if isinstance(sampler, Sized) else 0
+
+
 def can_restart(loader: Any) -> bool:
     source = loader.dataset if isinstance(loader, DataLoader) else loader
     if isinstance(source, Iterator):
@@ -82,25 +89,25 @@ def call(model: nn.Module, x: Any) -> Any:
     return model(*(x if isinstance(x, tuple | list) else [x]))
 
 
-def running_order(model: nn.Module, x: Any, n_rows: int) -> dict[str, bool]:
-    """The layers with weights as they start, and whether each is dense with one vector a row."""
+def running_order(model: nn.Module, x: Any) -> tuple[dict[str, bool], set[str]]:
+    """The layers as they start, with whether each gets one vector a row; and those of them whose
+    inputs are learnt, which autograd knows."""
     ran: dict[str, bool] = {}
+    learnt, n_rows = set(), len(first_array(x))
 
-    def note(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
-        is_dense = isinstance(layer, nn.Linear)
-        ran.setdefault(name, is_dense and first_array(args or kwargs).shape[:-1].numel() == n_rows)
+    def note(name: str, _: nn.Module, args: Any, kwargs: Any) -> None:
+        inputs = first_array(args or kwargs)
+        ran.setdefault(name, inputs.shape[:-1].numel() == n_rows)
+        if inputs.requires_grad:
+            learnt.add(name)
 
-    with ExitStack() as hooks:
+    with ExitStack() as hooks, torch.inference_mode(False), torch.enable_grad():
         for name, layer in model.named_modules():
-            if isinstance(layer, nn.Linear) or list(layer.parameters(recurse=False)):
+            if issubclass(type(layer), tuple(MASKED)):
                 hook = partial(note, name)
                 hooks.enter_context(layer.register_forward_pre_hook(hook, with_kwargs=True))
-        call(model, x)
-    return ran
-
-
-def is_trained(layer: nn.Module) -> bool:
-    return any(each.requires_grad for each in layer.parameters(recurse=False))
+        call(model, map_inputs(lambda values: torch.as_tensor(values).detach().clone(), x))
+    return ran, learnt
 
 
 def predict(model: nn.Module, x: Any, masks: Mapping[str, NDArray[np.bool_]]) -> NDArray[Any]:

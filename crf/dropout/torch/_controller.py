@@ -20,8 +20,8 @@ from .._schedule import Masks, Network, Records, Schedule, Update
 from ._capture import (
     Capture,
     borrowed_batches,
+    count_rows,
     has_length,
-    is_trained,
     predict,
     running_order,
     to_numpy,
@@ -95,7 +95,7 @@ class DeterministicDropout(Records):
             find_module(model, key)[0]: find_module(model, how)[1] if isinstance(how, str) else how
             for key, how in (activations or {}).items()
         }
-        self._order: dict[str, bool] = {}  # of the layers, as they run
+        self._probe: Any = None  # a few rows, which show how the model runs
         self._step = 0
         self._layers: dict[str, Any] = {}
         self._switched: list[nn.Module] = []
@@ -139,19 +139,24 @@ class DeterministicDropout(Records):
         model, rng = self._model, self._schedule.generator(self._step)
         batches = self._batches(X, y, transfer, rng)
         with undisturbed(model):
-            if not self._order:
-                [(x, labels), *_], batches = peek(batches, 1)
-                self._order = running_order(model, x, len(labels))
+            if self._probe is None:
+                self._probe, batches = peek(batches)
+            order, learnt = running_order(model, self._probe)
             # Only now can the recipe see in which order the layers run. They may since be frozen.
             names = None if self._follows_recipe and not self._step else list(self._layers)
-            layers = choose_layers(model, names, self._schedule.recipe, self._order)
+            layers = choose_layers(model, names, self._schedule.recipe, order)
             network = Network(
                 {name: read_mask(layer) for name, layer in layers.items()},
-                next((name for name in self._order if is_trained(model.get_submodule(name))), None),
+                learnt,
                 Capture(model, self._activations).run,
                 partial(predict, model),
             )
-            return self._schedule.plan(self._step, network, batches, rng)
+            if isinstance(X, list | tuple) and y is None:  # batches that are at hand
+                batches = iter(listed := list(batches))
+                n_rows = sum(len(labels) for _, labels in listed)
+            else:
+                n_rows = len(y) if y is not None else count_rows(X)
+            return self._schedule.plan(self._step, network, batches, n_rows, rng)
 
     def _batches(
         self, X: Any, y: Any, transfer: Callable[[Any], Any], rng: np.random.Generator
