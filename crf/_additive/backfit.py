@@ -21,7 +21,7 @@ from scipy.optimize import isotonic_regression
 from .._core import curves
 from .._data.targets import Target
 from .._losses import Floats
-from .._parallel import map_in_threads
+from .._parallel import map_in_threads, map_row_blocks
 from .terms import Terms
 
 N_FOLDS = curves.N_FOLDS
@@ -103,7 +103,12 @@ def backfit(
     def sweep(k: int, total_odds: Floats) -> None:
         """Take a step in each term of one score."""
         if n_scores == 1:
-            gradients, hessians = (each[0] for each in loss.derivatives(y, scores))
+            gradients, hessians = np.empty((2, n_rows, N_FOLDS), np.float32)
+
+            def derive(rows: slice) -> None:
+                [gradients[rows]], [hessians[rows]] = loss.derivatives(y[rows], scores[:, rows])
+
+            map_row_blocks(derive, n_rows, n_jobs)
         else:
             chances = odds[k] / total_odds
             gradients, hessians = chances - (y == k), loss.variances(chances)
@@ -132,22 +137,33 @@ def backfit(
 
 
 def scaled_derivatives(
-    target: Target, scores: Floats, weights: Floats
+    target: Target, scores: Floats, weights: Floats, n_jobs: int | None = 1
 ) -> tuple[NDArray[np.float32], float]:
     """The weighted derivatives in the units in which the dispersion is 1, and that dispersion.
 
     They are (scores, rows, 4): a gradient, a Hessian, the gradient's square, and 1. Under a link
     the Hessian gets a floor, which keeps a surprising row from throwing a Newton step far.
     """
-    gradients, hessians = target.loss.derivatives(target.values, scores)
-    if not target.loss.is_linear:
-        hessians = np.maximum(hessians, np.abs(gradients) / 4) + 1e-6
-    gradients, hessians = weights * gradients, weights * hessians
+    gradients, hessians = np.empty((2, *scores.shape), np.float32)
+    out = np.empty((*scores.shape, 4), np.float32)
+
+    def derive(rows: slice) -> None:
+        g, h = target.loss.derivatives(target.values[rows], scores[:, rows])
+        if not target.loss.is_linear:
+            h = np.maximum(h, np.abs(g) / 4) + 1e-6
+        gradients[:, rows], hessians[:, rows] = weights[rows] * g, weights[rows] * h
+
+    map_row_blocks(derive, len(target), n_jobs)
     scale = float(np.mean(list(map(partial(dispersion, target), gradients, hessians))))
-    gradients, hessians = gradients / scale, hessians / scale
+    gradients /= scale
     clustering = design_effect(target.groups, gradients)
-    by_row = [gradients, hessians, clustering * gradients**2, np.ones_like(gradients)]
-    return np.stack(by_row, 2, dtype=np.float32), scale
+
+    def stack(rows: slice) -> None:
+        g, h = gradients[:, rows], hessians[:, rows] / scale
+        np.stack([g, h, clustering * g**2, np.ones_like(g)], 2, out=out[:, rows])
+
+    map_row_blocks(stack, len(target), n_jobs)
+    return out, scale
 
 
 def dispersion(target: Target, gradients: Floats, hessians: Floats) -> float:

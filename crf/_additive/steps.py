@@ -40,7 +40,7 @@ def find_steps(
     binned: Binned, fit: FoldedFit, target: Target, weights: NDArray[np.float32], n_jobs: int | None
 ) -> Steps:
     terms, strengths = binned.terms, np.zeros((N_FOLDS + 1, len(binned.terms)))
-    rows = scaled_derivatives(target, fit.out_of_fold(), weights)[0]
+    rows = scaled_derivatives(target, fit.out_of_fold(), weights, n_jobs)[0]
     arrays = binned.codes, terms.starts, len(terms.features), np.ascontiguousarray(fit.values)
 
     def search(some: NDArray[np.int64]) -> bytes:

@@ -9,7 +9,7 @@ from scipy import sparse
 from .._data.table import as_floats
 from .._data.targets import Target
 from .._encoding.dense import Matrix
-from .._parallel import map_in_threads
+from .._parallel import map_in_threads, map_row_blocks
 from .backfit import N_FOLDS, design_effect
 
 _BLOCK_CELLS = 2**17  # of a sparse matrix, stored ones. Their powers then stay in the cache.
@@ -44,7 +44,7 @@ def marginal_strengths(
     squares = np.bincount(cells, values**2, N_FOLDS * n_outputs).reshape(N_FOLDS, -1, 1)
 
     def without_folds(sums: NDArray[np.number]) -> Sums:
-        by_fold = sums.reshape(N_FOLDS, n_outputs, -1).astype(np.float64)
+        by_fold = sums.reshape(N_FOLDS, n_outputs, sums.size // summer.shape[0]).astype(np.float64)
         whole = by_fold.sum(axis=0, keepdims=True)
         return np.vstack([whole - by_fold, whole])
 
@@ -56,14 +56,26 @@ def marginal_strengths(
         """For contrasts whose mean is 0 and whose variance is 1."""
         return np.sum(sums**2 / variances, axis=1) - df
 
-    of_one, shares = summer.sum(axis=1)[:, None], weights / weights.sum(dtype=np.float64)
+    shares = weights / weights.sum(dtype=np.float64)
 
-    def of_curves(some: NDArray[np.intp]) -> NDArray[np.float64]:
-        """From sums of powers, to which the zeros of a sparse matrix add nothing."""
-        x = _tamed(matrix[:, some])
-        squared = x * x
-        m1, m2, m3, m4 = (shares @ each for each in (x, squared, squared * x, squared * squared))
-        of_x, of_squared = (as_floats(summer @ each) for each in (x, squared))
+    def sums_of_powers(rows: slice) -> NDArray[np.float64]:
+        """Each feature's first four moments, and the cells' sums of it and of its square.
+
+        The zeros of a sparse matrix add nothing to those.
+        """
+        block, own, found = matrix[rows], summer[:, rows], []
+        step = max(_BLOCK_CELLS * block.shape[1] // max(block.size, 1), 1)
+        for start in range(0, max(len(features), 1), step):
+            x = _tamed(block[:, features[start : start + step]])
+            squared = x * x
+            moments = [shares[rows] @ each for each in (x, squared, squared * x, squared * squared)]
+            found.append(np.vstack([*moments, as_floats(own @ x), as_floats(own @ squared)]))
+        return np.hstack(found)
+
+    def of_curves() -> NDArray[np.float64]:
+        totals = np.sum(map_row_blocks(sums_of_powers, n_rows, n_jobs), axis=0)
+        (m1, m2, m3, m4), (of_x, of_squared) = totals[:4], np.split(totals[4:], 2)
+        of_one = summer.sum(axis=1)[:, None]
         # The line is x less its mean. The parabola is x**2 less its regression on that line.
         variance, covariance = m2 - m1**2, m3 - m1 * m2
         slope = covariance / (variance + 1e-30)
@@ -77,17 +89,13 @@ def marginal_strengths(
         return found * has_line + curved * has_parabola
 
     def of_text(codes: NDArray[np.intp]) -> NDArray[np.float64]:
-        shares = np.bincount(codes, weights) / weights.sum()
-        by_cell = np.bincount(cells * len(shares) + codes, values, summer.shape[0] * len(shares))
+        levels = np.bincount(codes, weights) / weights.sum()
+        by_cell = np.bincount(cells * len(levels) + codes, values, summer.shape[0] * len(levels))
         sums = without_folds(by_cell)
-        excess = (sums - shares * sums.sum(axis=2, keepdims=True))[..., shares > 0]
-        return chi_squares(excess / np.sqrt(shares[shares > 0])).sum(axis=1, keepdims=True) + df
+        excess = (sums - levels * sums.sum(axis=2, keepdims=True))[..., levels > 0]
+        return chi_squares(excess / np.sqrt(levels[levels > 0])).sum(axis=1, keepdims=True) + df
 
-    step = max(_BLOCK_CELLS * matrix.shape[1] // max(matrix.size, 1), 1)
-    blocks = [features[at : at + step] for at in range(0, len(features), step)]
-    found = map_in_threads(of_curves, blocks, n_rows * step, n_jobs)
-    found += map_in_threads(of_text, categories, n_rows, n_jobs)
-    return np.hstack(found)
+    return np.hstack([of_curves(), *map_in_threads(of_text, categories, n_rows, n_jobs)])
 
 
 def _tamed(columns: Matrix) -> Matrix:

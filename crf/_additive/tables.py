@@ -10,14 +10,14 @@ from how far the cells' G**2 / H exceed chance. Tables are added greedily, as in
 
 from __future__ import annotations
 
-from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.tables import measure_tables
 from .._data.targets import Target
-from .._parallel import count_threads, map_in_threads
+from .._parallel import count_threads, map_in_threads, map_row_blocks
 from .backfit import N_FOLDS, FoldedFit, scaled_derivatives
 from .bins import Binned
 from .model import PairTable
@@ -54,10 +54,10 @@ def fit_tables(
     bins = binned.in_bins(terms, merges, slice(None), n_jobs)
     sizes = np.array([int(each[-1]) + 1 for each in merges], np.int32)
 
-    stage = _Stage(fit, target, weights)
+    stage = _Stage(fit, target, weights, n_jobs)
     tables: list[PairTable] = []
     while len(places) and len(tables) < _MOST_TABLES:
-        excess, chance, gains, excess_per_variance = stage.measure(bins, sizes, places, n_jobs).T
+        excess, chance, gains, excess_per_variance = stage.measure(bins, sizes, places).T
         likely = (excess > _SURE * np.sqrt(chance)) & (gains > _LEAST_GAIN * stage.deviance)
         order = np.argsort(-gains, kind="stable")
         order = order[likely[order]][:_SHORTLIST]
@@ -77,7 +77,10 @@ def fit_tables(
         if values is None:
             break
         first, second = terms[a], terms[b]
-        edges = binned.edges(first, merges[a]), binned.edges(second, merges[b])[: shape[1] - 1]
+        sides = map_in_threads(
+            lambda at: binned.edges(terms[at], merges[at]), [a, b], len(target), n_jobs
+        )
+        edges = sides[0], sides[1][: shape[1] - 1]
         values = (values[:, None] * along[:, None]).reshape(*shape, -1)
         tables.append(PairTable((first, second), edges, values))
     return tables
@@ -110,25 +113,32 @@ def _shapes(
 class _Stage:
     """The folded fit so far, and the derivatives of its out-of-fold loss."""
 
-    def __init__(self, fit: FoldedFit, target: Target, weights: NDArray[np.float32]) -> None:
-        self.fit, self.target, self.weights = fit, target, weights
-        self._update(self._loss(fit))
+    def __init__(
+        self, fit: FoldedFit, target: Target, weights: NDArray[np.float32], n_jobs: int | None
+    ) -> None:
+        self.fit, self.target, self.weights, self.n_jobs = fit, target, weights, n_jobs
+        effects = fit.effects()
+        self._update(effects, self._loss(effects))
 
-    def _loss(self, fit: FoldedFit) -> float:
-        losses = self.target.loss.losses(self.target.values, fit.out_of_fold())
-        return float(np.sum(losses * self.weights, dtype=np.float64))
+    def _loss(self, effects: NDArray[np.float32]) -> float:
+        def of_block(rows: slice) -> float:
+            scores = effects[:, rows] + self.fit.start[:, None]
+            losses = self.target.loss.losses(self.target.values[rows], scores)
+            return float(np.sum(losses * self.weights[rows], dtype=np.float64))
 
-    def _update(self, loss: float) -> None:
+        return sum(map_row_blocks(of_block, len(self.target), self.n_jobs))
+
+    def _update(self, effects: NDArray[np.float32], loss: float) -> None:
         """Take the derivatives again, in the units in which the dispersion is 1."""
-        self.rows, scale = scaled_derivatives(self.target, self.fit.out_of_fold(), self.weights)
-        self.loss, self.deviance = loss, 2 * loss / scale
+        scores = effects + self.fit.start[:, None]
+        self.rows, scale = scaled_derivatives(self.target, scores, self.weights, self.n_jobs)
+        self.effects, self.loss, self.deviance = effects, loss, 2 * loss / scale
 
     def measure(
         self,
         bins: NDArray[np.uint16],
         sizes: NDArray[np.int32],
         pairs: NDArray[np.int32],
-        n_jobs: int | None,
     ) -> NDArray[np.float64]:
         """Of shape (pairs, 4), as `measure_tables` describes it."""
         most_doubtful = np.argsort(-self.rows[:, :, 1].sum(axis=1), kind="stable")
@@ -139,25 +149,32 @@ class _Stage:
                 measure_tables(bins, sizes, some, self.rows[score], out)
             return out
 
-        parts = np.array_split(pairs, count_threads(n_jobs))
-        return np.vstack(map_in_threads(measure_some, parts, len(self.target), n_jobs))
+        parts = np.array_split(pairs, count_threads(self.n_jobs))
+        return np.vstack(map_in_threads(measure_some, parts, len(self.target), self.n_jobs))
 
     def add(
         self, cells: NDArray[np.intp], n_cells: int, variance: float, x: NDArray[np.float32]
     ) -> NDArray[np.float32] | None:
         """Take the step in each cell's factor of `x`. Gives (cells, scores); None if no help."""
         fit, places = self.fit, cells * N_FOLDS + self.fit.folds
-        by_fold = np.empty((len(self.rows), n_cells, N_FOLDS), np.float32)  # each without that fold
-        whole = np.empty((n_cells, len(self.rows)), np.float32)
-        for score, rows in enumerate(self.rows):
-            g = np.bincount(places, rows[:, 0] * x, n_cells * N_FOLDS).reshape(-1, N_FOLDS)
-            h = np.bincount(places, rows[:, 1] * x * x, n_cells * N_FOLDS).reshape(-1, N_FOLDS)
-            all_g, all_h = g.sum(axis=1), h.sum(axis=1)
-            by_fold[score] = -(all_g[:, None] - g) / (all_h[:, None] - h + 1 / variance)
-            whole[:, score] = -all_g / (all_h + 1 / variance)
-        scores = fit.scores + by_fold.take(cells, axis=1) * x[:, None]
-        if (loss := self._loss(replace(fit, scores=scores))) > (1 - _LEAST_GAIN) * self.loss:
+
+        def sums(task: tuple[int, int]) -> NDArray[np.number]:
+            score, which = task
+            values = self.rows[score, :, which] * x
+            return np.bincount(places, values * x if which else values, n_cells * N_FOLDS)
+
+        tasks = list(product(range(len(self.rows)), [0, 1]))
+        found = np.array(map_in_threads(sums, tasks, len(x), self.n_jobs))
+        g, h = found.reshape(-1, 2, n_cells, N_FOLDS).swapaxes(0, 1)
+        all_g, all_h = g.sum(axis=2, keepdims=True), h.sum(axis=2, keepdims=True)
+        by_fold = (-(all_g - g) / (all_h - h + 1 / variance)).astype(np.float32)  # without each
+        effects = self.effects + by_fold.reshape(len(g), -1).take(places, axis=1) * x
+        if (loss := self._loss(effects)) > (1 - _LEAST_GAIN) * self.loss:
             return None
-        fit.scores = scores
-        self._update(loss)
-        return whole
+
+        def move(rows: slice) -> None:
+            fit.scores[:, rows] += by_fold.take(cells[rows], axis=1) * x[rows, None]
+
+        map_row_blocks(move, len(x), self.n_jobs)
+        self._update(effects, loss)
+        return (-all_g / (all_h + 1 / variance))[..., 0].T.astype(np.float32)

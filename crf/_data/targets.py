@@ -342,7 +342,8 @@ def _source(y: Any) -> Source:
             f"y should be a 1d array, but it has {array.shape[1]} columns. Several targets are "
             "not supported: fit one model for each, as sklearn.multioutput does."
         )
-    array = column_or_1d(array, warn=True)
+    if array.ndim != 1:
+        array = column_or_1d(array, warn=True)
     return Source(array, array.dtype.kind in "biuf", False)
 
 

@@ -32,7 +32,7 @@ def column_scales(
     if n_rows > _SAMPLE_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False))
     summary = _summarise(numbers[rows], columns)
-    thin = summary[3] < _FEWEST_DEVIATIONS
+    thin = (summary[3] < _FEWEST_DEVIATIONS) & ~np.isin(columns, list(table.text))
     if n_rows > _SAMPLE_ROWS and thin.any():
         summary[:, thin] = _summarise(numbers, columns[thin])
 

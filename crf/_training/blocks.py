@@ -37,7 +37,7 @@ def grow_forest(
         return earlier
     baselines = None
     if additive and plan.stacking and plan.stacking.baseline_weight:
-        baselines = _additive_scores(additive, data)
+        baselines = additive_scores(additive, data)
     n_workers = count_workers(settings.n_jobs)
     n_rounds = -(-BAR_STEPS // n_workers) if settings.verbose else 1
     if n_workers > 1 and plan.space.n_pairs < len(data.target):  # a block's own tally costs little
@@ -65,7 +65,7 @@ def grow_forest(
     return Forest.join(parts, tally)
 
 
-def _additive_scores(additive: AdditiveModel, data: TrainingSet) -> NDArray[np.float32]:
+def additive_scores(additive: AdditiveModel, data: TrainingSet) -> NDArray[np.float32]:
     out = np.empty(len(data.target), np.float32)
 
     def fill(rows: slice) -> None:

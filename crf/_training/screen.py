@@ -98,13 +98,17 @@ def screen_pairs(
         lambda at: binned.edges(chosen[at], quartiles[at]), used, len(rows), data.n_jobs
     )
 
-    tables, folds = [], data.folds[rows]
-    for a, b in strongest:
+    folds = data.folds[rows]
+
+    def table_of(pair: tuple[int, int]) -> PairTable:
+        a, b = pair
         own_edges = edges[used.index(a)], edges[used.index(b)]
         shape = len(own_edges[0]) + 1, len(own_edges[1]) + 1, N_FOLDS
         cells = np.ravel_multi_index((bins[a], bins[b], folds), shape)
         pattern = _pattern(residuals, weights, cells, shape)
-        tables.append(PairTable((int(chosen[a]), int(chosen[b])), own_edges, pattern))
+        return PairTable((int(chosen[a]), int(chosen[b])), own_edges, pattern)
+
+    tables = map_in_threads(table_of, strongest, len(rows), data.n_jobs)
     return ScreenedPairs(terms, tables) if tables else None
 
 

@@ -1,10 +1,11 @@
 """Each small rule of the fit does what it is there for."""
 
 import numpy as np
+import pytest
 import pandas as pd
 
 from crf._additive import tables
-from crf._training import growth
+from crf._training import growth, totals
 
 from ..helpers import forest, regressor
 
@@ -71,3 +72,13 @@ def test_validation_trees_are_coarser_than_a_clean_tables_forest(monkeypatch, rn
     X = rng.normal(size=(2400, 4))
     forest(2, smoothing=1).fit(X, np.sin(9 * X).sum(axis=1) > 0)
     assert sizes[0] < sizes[-1] / 2
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_a_large_tables_total_comes_from_a_sample_to_a_thousandth(rng, monkeypatch, criterion):
+    X = rng.normal(size=(200_000, 3))
+    y = rng.poisson(np.exp(X[:, 0] / 2 + X[:, 1] * X[:, 2] / 10))
+    sizes, scores = [], totals._scores
+    monkeypatch.setattr(totals, "_scores", lambda *a: sizes.append(a[1].shape[0]) or scores(*a))
+    found = regressor(20, criterion=criterion).fit(X, y).predict(X)
+    assert sum(sizes) < len(y) and abs(found.mean() - y.mean()) < 1e-3 * y.std()

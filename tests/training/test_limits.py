@@ -62,7 +62,7 @@ cap(200)
 with pytest.raises(ValueError, match="rows; the limit.*sample"):
     Forest().fit(np.broadcast_to(0.0, (2**31, 1)), [0])
 with pytest.raises(ValueError, match="cells. Select"):
-    Forest().fit(sparse.eye(20_000, 50_000, format="csr"), np.arange(20_000) % 2)
+    interaction_scores(sparse.eye(20_000, 50_000, format="csr"), np.arange(20_000) % 2, top=1)
 X, y = rng.normal(size=(4, 20_000)), [0, 0, 1, 1]
 with pytest.raises(ValueError, match="candidates at every node"):
     Forest(max_pairs=None).fit(X, y)
