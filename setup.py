@@ -30,6 +30,7 @@ DIRECTIVES = {
 }
 # Cython's code for memoryviews would be most of each module, so they all share one copy.
 SHARED = "crf._core._memoryviews"
+TOOLS = ["compiler_so", "compiler_so_cxx", "linker_so", "linker_so_cxx"]  # with the user's flags
 HEADERS = sorted(glob("crf/_core/kernel/*.h") + glob("crf/_core/*.pxd"))
 
 
@@ -49,10 +50,8 @@ class BuildOnce(build_ext):
 
     def kept(self, module: Extension) -> Path:
         """Named after all that goes into it, since pip's new Cython makes every file look stale."""
-        settings = [
-            Cython.__version__,
-            *map(os.environ.get, ["CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"]),
-        ]
+        tools = [getattr(self.compiler, name, None) for name in TOOLS]
+        settings = [Cython.__version__, self.plat_name, self.debug, self.define, *tools]
         digest = hashlib.sha256(repr(settings).encode())
         for path in "setup.py", *module.depends, *module.sources:
             digest.update(Path(path).read_bytes() if Path(path).exists() else b"")
@@ -61,6 +60,8 @@ class BuildOnce(build_ext):
 
     def build_extensions(self) -> None:
         self.places = {module.name: self.kept(module) for module in self.extensions}
+        for place in self.places.values() if self.force else ():
+            place.unlink(missing_ok=True)
         missing = [module for module in self.extensions if not self.places[module.name].exists()]
         options = {"compiler_directives": DIRECTIVES, "shared_utility_qualified_name": SHARED}
         for made in cythonize(missing, build_dir="build", force=True, **options):

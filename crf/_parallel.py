@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 BAR_STEPS = 20
 _MOST_LOSSES = 3
 _FEWEST_ROWS = 10_000  # in a short task; on fewer, threads spend more on the GIL than they save
-_BLOCK_ROWS = 2**14  # whose temporary arrays stay in the cache
+BLOCK_ROWS = 2**14  # whose temporary arrays stay in the cache
 
 Result = TypeVar("Result")
 
@@ -119,7 +119,7 @@ def map_row_blocks(
     work: Callable[[slice], Result], n_rows: int, n_jobs: int | None
 ) -> list[Result]:
     """`work` for short passes over the rows. The blocks are the same on any number of threads."""
-    blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, n_rows, _BLOCK_ROWS)]
+    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS)]
     return map_in_threads(work, blocks, n_rows, n_jobs)
 
 

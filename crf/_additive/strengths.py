@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -9,10 +11,10 @@ from scipy import sparse
 from .._data.table import as_floats
 from .._data.targets import Target
 from .._encoding.dense import Matrix
-from .._parallel import map_in_threads, map_row_blocks
+from .._parallel import BLOCK_ROWS, map_in_threads, map_row_blocks
 from .backfit import N_FOLDS, design_effect
 
-_BLOCK_CELLS = 2**17  # of a sparse matrix, stored ones. Their powers then stay in the cache.
+_BLOCK_CELLS = 2**18  # of a sparse matrix, stored ones. Their powers then stay in the cache.
 
 Sums = NDArray[np.float64]  # (folds, outputs, contrasts)
 
@@ -44,7 +46,7 @@ def marginal_strengths(
     squares = np.bincount(cells, values**2, N_FOLDS * n_outputs).reshape(N_FOLDS, -1, 1)
 
     def without_folds(sums: NDArray[np.number]) -> Sums:
-        by_fold = sums.reshape(N_FOLDS, n_outputs, sums.size // summer.shape[0]).astype(np.float64)
+        by_fold = sums.reshape(N_FOLDS, n_outputs, -1).astype(np.float64)
         whole = by_fold.sum(axis=0, keepdims=True)
         return np.vstack([whole - by_fold, whole])
 
@@ -58,24 +60,24 @@ def marginal_strengths(
 
     shares = weights / weights.sum(dtype=np.float64)
 
-    def sums_of_powers(rows: slice) -> NDArray[np.float64]:
-        """Each feature's first four moments, and the cells' sums of it and of its square.
+    of_one = summer.sum(axis=1)[:, None]
+    is_tall = n_rows > BLOCK_ROWS  # then threads share rows, and not columns
+
+    def sums_of_powers(some: NDArray[np.intp], rows: slice) -> NDArray[np.float64]:
+        """The features' first four moments, and the cells' sums of them and of their squares.
 
         The zeros of a sparse matrix add nothing to those.
         """
-        block, own, found = matrix[rows], summer[:, rows], []
-        step = max(_BLOCK_CELLS * block.shape[1] // max(block.size, 1), 1)
-        for start in range(0, max(len(features), 1), step):
-            x = _tamed(block[:, features[start : start + step]])
-            squared = x * x
-            moments = [shares[rows] @ each for each in (x, squared, squared * x, squared * squared)]
-            found.append(np.vstack([*moments, as_floats(own @ x), as_floats(own @ squared)]))
-        return np.hstack(found)
+        x, own = _tamed(matrix[rows][:, some]), summer[:, rows]
+        squared = x * x
+        moments = [shares[rows] @ each for each in (x, squared, squared * x, squared * squared)]
+        return np.vstack([*moments, as_floats(own @ x), as_floats(own @ squared)])
 
-    def of_curves() -> NDArray[np.float64]:
-        totals = np.sum(map_row_blocks(sums_of_powers, n_rows, n_jobs), axis=0)
+    def of_curves(some: NDArray[np.intp]) -> NDArray[np.float64]:
+        totals = np.sum(
+            map_row_blocks(partial(sums_of_powers, some), n_rows, n_jobs if is_tall else 1), 0
+        )
         (m1, m2, m3, m4), (of_x, of_squared) = totals[:4], np.split(totals[4:], 2)
-        of_one = summer.sum(axis=1)[:, None]
         # The line is x less its mean. The parabola is x**2 less its regression on that line.
         variance, covariance = m2 - m1**2, m3 - m1 * m2
         slope = covariance / (variance + 1e-30)
@@ -95,7 +97,11 @@ def marginal_strengths(
         excess = (sums - levels * sums.sum(axis=2, keepdims=True))[..., levels > 0]
         return chi_squares(excess / np.sqrt(levels[levels > 0])).sum(axis=1, keepdims=True) + df
 
-    return np.hstack([of_curves(), *map_in_threads(of_text, categories, n_rows, n_jobs)])
+    cells_in_a_column = min(matrix.size // matrix.shape[1], BLOCK_ROWS) + 16 * n_outputs
+    step = max(_BLOCK_CELLS // cells_in_a_column, 1)
+    blocks = [features[at : at + step] for at in range(0, len(features), step)]
+    found = map_in_threads(of_curves, blocks, n_rows * step, 1 if is_tall else n_jobs)
+    return np.hstack(found + map_in_threads(of_text, categories, n_rows, n_jobs))
 
 
 def _tamed(columns: Matrix) -> Matrix:

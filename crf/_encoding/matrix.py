@@ -219,16 +219,22 @@ class Encoding:
         weights: NDArray[np.float32],
         folds: NDArray[np.int32],
         n_jobs: int | None = 1,
+        nominates: bool = False,
     ) -> Matrix:
         """Like `matrix`, but a row's target encodings come from other folds, so nothing leaks.
 
-        A sparse table stays sparse, unless it is so narrow or full that a dense copy is quicker.
+        A sparse table stays sparse if it is vast, or if its cells will nominate the candidates.
+        Otherwise a dense copy is quicker.
         """
         text = {each.column: each.levels.coded(table.text[each.column]) for each in self.categories}
         padding = _PADDING if len(self.order) >= _FEWEST_PADDED_SLOTS else 0
         if sparse.issparse(table.numbers):
             cells = self.sparse_matrix(table, padding)
-            return cells if is_mostly_zeros(cells) or is_vast(cells) else cells.toarray()
+            return (
+                cells
+                if is_vast(cells) or (nominates and is_mostly_zeros(cells))
+                else cells.toarray()
+            )
         out = self.matrix(replace(table, text=table.text | text), padding, n_jobs)
 
         def cross_fit(task: tuple[Categories, int]) -> None:

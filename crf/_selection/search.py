@@ -2,7 +2,7 @@
 
 1. In each of three folds, a forest on the other two ranks the columns.
 2. The best half, quarter and so on predict that fold's rows, by two ridge regressions. A number
-   of columns is a candidate if it does better than all of them, by one standard error.
+   of columns is a candidate if it beats all of them by a standard error, or more on few rows.
 3. The candidate with the least loss is taken, unless a forest does clearly worse with so few
    columns than with all. Then the best larger one is tried. With none left, all are kept.
 4. The mean of the three folds' scores says which columns those are.
@@ -29,9 +29,10 @@ _FEWEST_ROWS = 30  # fewer cannot show that a column is useless
 # The ridges learn from so many rows of a fold, and predict so many. A kernel's time is their cube.
 _RIDGE_ROWS = 1500, 4000
 _GIVE_UP = 1.1  # times the least loss so far. A lower bar would stop at a bump.
-# Standard errors of a paired difference in loss. A lower first bar gains a little among noise, and
-# oftener drops faint columns. A lower second one keeps more noise.
-_BETTER, _CLEARLY_WORSE = 1.0, 2.0
+# Standard errors of a paired difference in loss. Lower bars gain a little among noise, and oftener
+# drop faint columns. A drop by luck costs most on few rows, so under this many the bar rises.
+_BETTER, _ENOUGH_ROWS = (1.0, 2.5), 1500
+_CLEARLY_WORSE = 2.0  # the same, for the forest. A lower bar keeps more noise.
 _OBVIOUS = 10.0  # a score. A lower bar keeps more columns that only repeat others.
 _CHECKING_TREES = 20  # more judge more steadily, and cost time for each candidate
 
@@ -120,11 +121,9 @@ def _choose_size(
     # Rows of one group say less than so many others would.
     groups: Any = [fold.judged.target.groups for fold in folds]
     units = None if groups[0] is None else np.unique(np.concatenate(groups), return_inverse=True)[1]
-    candidates = [
-        size
-        for size in fewer
-        if losses[size] < 1 and _z(errors[size] - errors[n_all], units) < -_BETTER
-    ]
+    n_units = len(errors[n_all]) if units is None else units.max() + 1
+    bar = np.clip(np.sqrt(_ENOUGH_ROWS / n_units), *_BETTER)
+    candidates = [n for n in fewer if losses[n] < 1 and _z(errors[n] - errors[n_all], units) < -bar]
     reason = "held-out rows were predicted no better with fewer"
 
     def by_forest(size: int) -> Values:

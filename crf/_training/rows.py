@@ -11,7 +11,7 @@ from .._additive.backfit import N_FOLDS
 from .._additive.bins import BLOCK_CELLS
 from .._data.equal_rows import find_copies
 from .._data.levels import Levels
-from .._data.table import Table, as_floats
+from .._data.table import Table, as_floats, is_vast
 from .._data.targets import Target
 from .._data.weights import balance
 from .._encoding.dense import Matrix
@@ -96,12 +96,16 @@ def deal_rows(
 def order_columns(
     settings: Settings, rows: Rows, sides: list[NDArray[np.int32]]
 ) -> tuple[PairSpace, NDArray[np.int32]]:
-    """The pairs, and the user's column in each slot. With smoothing, empty ones get none."""
-    if settings.smoothing == 0:
-        return shuffle_sides(sides, SEED)
-    keys = np.zeros(rows.table.shape[1], np.uint64)
-    keys[rows.filled] = column_keys(rows.table.select(rows.filled))
-    if len(sides) == 2:  # the user has asked for every one of these pairs
+    """The pairs, and the user's column in each slot.
+
+    Empty columns get no slot, unless the user has asked for their pairs. Plain trees draw them, as
+    in the paper, but not on a vast table.
+    """
+    keys = None
+    if settings.smoothing != 0:
+        keys = np.zeros(rows.table.shape[1], np.uint64)
+        keys[rows.filled] = column_keys(rows.table.select(rows.filled))
+    if len(sides) == 2 or (keys is None and not is_vast(rows.table.numbers)):
         return shuffle_sides(sides, SEED, keys)
     space, order = shuffle_sides([rows.filled], SEED, keys)
     return replace(space, places=order), order
@@ -145,12 +149,12 @@ def encode(settings: Settings, rows: Rows, encoding: Encoding, signs: list[int])
     """`signs` are the constraints on the user's columns."""
     if rows.target.n_classes == 1:  # its probability is 1, whatever the columns
         signs = []
+    by_row = rows.table, rows.target, rows.tree_weights, rows.folds
+    nominates = settings.smoothing != 0 and settings.pairs is None
     return TrainingSet(
         **vars(rows),
         encoding=encoding,
-        matrix=encoding.training_matrix(
-            rows.table, rows.target, rows.tree_weights, rows.folds, settings.n_jobs
-        ),
+        matrix=encoding.training_matrix(*by_row, settings.n_jobs, nominates),
         signs=encoding.matrix_signs(signs),
         n_jobs=settings.n_jobs,
     )

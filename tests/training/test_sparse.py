@@ -142,8 +142,9 @@ def test_an_empty_column_has_the_least_importance_and_is_ignored_later(rng):
 
 @pytest.mark.parametrize("settings", [{}, {"oob_score": True}, {"smoothing": 0, "max_depth": 3}])
 def test_memory_follows_the_stored_cells(rng, monkeypatch, settings):
-    """The main effects' budget is cut, so that a table of modest size lies far past it."""
+    """The budgets of main effects and dense copies are cut, so that a modest table is vast."""
     monkeypatch.setattr("crf._training.additive._BUDGET", 2**19)
+    monkeypatch.setattr("crf._data.table._DENSE_CELLS", 2**24)
     X = sparse.random_array((5000, 10_000), density=0.001, format="csr", random_state=rng)
     tracemalloc.start()
     try:
