@@ -97,7 +97,7 @@ def marginal_strengths(
         excess = (sums - levels * sums.sum(axis=2, keepdims=True))[..., levels > 0]
         return chi_squares(excess / np.sqrt(levels[levels > 0])).sum(axis=1, keepdims=True) + df
 
-    cells_in_a_column = min(matrix.size // matrix.shape[1], BLOCK_ROWS) + 16 * n_outputs
+    cells_in_a_column = min(matrix.size // max(matrix.shape[1], 1), BLOCK_ROWS) + 16 * n_outputs
     step = max(_BLOCK_CELLS // cells_in_a_column, 1)
     blocks = [features[at : at + step] for at in range(0, len(features), step)]
     found = map_in_threads(of_curves, blocks, n_rows * step, 1 if is_tall else n_jobs)

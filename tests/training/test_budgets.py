@@ -1,8 +1,8 @@
 """Each small rule of the fit does what it is there for."""
 
 import numpy as np
-import pytest
 import pandas as pd
+import pytest
 
 from crf._additive import tables
 from crf._training import growth, totals
