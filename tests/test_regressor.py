@@ -65,6 +65,17 @@ def test_one_seed_gives_the_same_bits_however_it_is_run_or_stored(rng, monkeypat
         assert all(map(np.array_equal, results(other, X), expected))
 
 
+@pytest.mark.parametrize("n_columns", [3, 4, 5, 8, 11, 16, 17, 20, 21, 40, 70])
+def test_rows_of_any_width_give_the_same_bits_on_every_kernel(rng, monkeypatch, n_columns):
+    X = rng.normal(size=(400, n_columns))
+    y = 3 * (X[:, -1] > 0) + X.sum(axis=1) / 4
+    found = []
+    for kernel in kernel_names():
+        monkeypatch.setenv("CRF_KERNEL", kernel)
+        found.append(results(regressor(6).fit(X, y), X))
+    assert all(all(map(np.array_equal, each, found[0])) for each in found)
+
+
 def test_out_of_bag_score_tracks_held_out_rows(table):
     X, y = table
     fitted = regressor(60, oob_score=True).fit(X[:600], y[:600])

@@ -35,7 +35,7 @@ cdef class Rules:
         int32_t laid_out[4]  # of a sparse matrix: the column in each lane
 
     cdef int quickly(self, const Members* node, uint64_t* random, Split* split) except -1 nogil
-    cdef const float* pack(self, const int32_t* columns) except NULL nogil
+    cdef const float* pack(self, const int32_t* columns, int32_t n_columns) except NULL nogil
     cdef int try_steps(self, Line* line, uint64_t* random) except -1 nogil
     cdef int rank(self) except -1 nogil
     cdef int propose(self, const Members* node, uint64_t* random, Split* split) except -1 nogil

@@ -48,8 +48,9 @@ cdef class Rules:
             while node.segments[chosen].stop <= row:
                 chosen += 1
         self.scorer.sampler.draw_favoured(random, columns)
+        cdef const float* packed = self.pack(columns, 2 * LANES)
         cdef Line best = self.scorer.kernel.quick_line(
-            cloud, self.pack(columns), columns, chosen, random_bits(random), self.min_leaf
+            cloud, packed, columns, chosen, random_bits(random), self.min_leaf
         )
         if best.purity < 0:
             return 0
@@ -59,12 +60,12 @@ cdef class Rules:
         take_line(best, split)
         return 1
 
-    cdef const float* pack(self, const int32_t* columns) except NULL nogil:
-        """Copy 2 * LANES columns of the scorer's rows side by side."""
+    cdef const float* pack(self, const int32_t* columns, int32_t n_columns) except NULL nogil:
+        """The scorer's `gather`, into a buffer of (its rows, 2 * LANES)."""
         cdef int64_t n_rows = self.scorer.clusters.back().stop
         if self.packed.size() < <size_t>(2 * LANES * n_rows):
             self.packed.resize(2 * LANES * n_rows)
-        self.scorer.gather(columns, self.packed.data())
+        self.scorer.gather(columns, n_columns, self.packed.data())
         return self.packed.data()
 
     cdef int try_steps(self, Line* line, uint64_t* random) except -1 nogil:
@@ -75,9 +76,9 @@ cdef class Rules:
         for k in range(2 * LANES):
             columns[k], values[k] = self.step_features[at], self.step_values[at]
             at = at + 1 if at + 1 < n_steps else 0
+        cdef int32_t n_cuts = min(n_steps, 2 * LANES)
         cdef Line cut = self.scorer.kernel.best_step(
-            &self.scorer.cloud, self.pack(columns), columns, values, min(n_steps, 2 * LANES),
-            self.min_leaf,
+            &self.scorer.cloud, self.pack(columns, n_cuts), columns, values, n_cuts, self.min_leaf
         )
         if cut.purity > line.purity:
             line[0] = cut

@@ -37,7 +37,7 @@ cdef class Scorer:
         int64_t screened_place  # of the screened pair's own plane, or -1; its pattern's is the next
 
     cdef int score(self, const Members* node, bint draws, uint64_t* random) except -1 nogil
-    cdef void gather(self, const int32_t* columns, float* out) noexcept nogil
+    cdef void gather(self, const int32_t* columns, int32_t n_columns, float* out) noexcept nogil
     cdef int sample(self, const Members* node, int64_t max_rows, uint64_t* random) except -1 nogil
     cdef int score_runs(self) except -1 nogil
     cdef int score_packed(self, int64_t first_block) except -1 nogil

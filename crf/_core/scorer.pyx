@@ -189,7 +189,6 @@ cdef class Scorer:
         cdef int64_t i, count
         self.blocks.resize(n_runs)
         for i in range(n_runs):
-            """What scoring one block costs: a visit to each row, and to each two classes."""
             self.blocks[i].a = runs[i].a
             self.blocks[i].b = runs[i].b
         if self.shapes.size() < <size_t>(step * self.cloud.n_clusters):
@@ -235,18 +234,18 @@ cdef class Scorer:
                 else:
                     run = min(n_long + (i - n_long) * LANES + k, last_run)
                     columns[k], columns[LANES + k] = runs[run].a, runs[run].b
-            self.gather(columns, self.packed.data())
+            self.gather(columns, 2 * LANES, self.packed.data())
             if self.screened_place >= 0 and i == n_blocks - 1:
                 self.gather_pattern((last_run - n_long) % LANES)
             self.kernel.score(&packed, &block, 1, self.shapes.data(), &self.scores[i])
             self.spend(block_work(&packed))
         return 0
 
-    cdef void gather(self, const int32_t* columns, float* out) noexcept nogil:
-        """Copy 2 * LANES columns of the sampled rows side by side."""
+    cdef void gather(self, const int32_t* columns, int32_t n_columns, float* out) noexcept nogil:
+        """Copy the sampled rows' first `n_columns` of these 2 * LANES columns side by side."""
         cdef int64_t n_rows = self.clusters.back().stop
         if self.nonzeros is None:
-            self.kernel.gather(self.cloud.rows, n_rows, columns, out)
+            self.kernel.gather(self.cloud.rows, n_rows, columns, n_columns, out)
         else:
             self.nonzeros.gather(self.row_numbers.data(), n_rows, columns, out)
 
@@ -294,5 +293,6 @@ cdef class Scorer:
 
 
 cdef inline int64_t block_work(const Cloud* cloud) noexcept nogil:
+    """What scoring one block costs: a visit to each row, and to each two classes."""
     cdef int64_t n = cloud.n_clusters
     return cloud.clusters[n - 1].stop + n * n // cloud.gap_step

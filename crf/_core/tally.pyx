@@ -191,7 +191,6 @@ cdef class Recorder:
         cdef float values[2]
         cdef bint skips = is_used_up(&scorer.scores[place // LANES], place % LANES)
         if scorer.along_pattern > scorer.separability(place):
-            """Whether either column of lane `k` is constant in the node."""
             place += 1
         values[0] = NO_TRIAL if skips else <float>(scorer.separability(place) * per_best)
         if share:
@@ -243,6 +242,7 @@ cdef class Recorder:
 
 
 cdef inline bint is_used_up(const BlockScores* scores, size_t k) noexcept nogil:
+    """Whether either column of lane `k` is constant in the node."""
     return min(scores.var_a[k], scores.var_b[k]) == 0
 
 

@@ -116,7 +116,7 @@ cdef extern from "kernel.h" namespace "crf" nogil:
         uint32_t* lists
 
     ctypedef struct Kernel:
-        void gather(const float**, int32_t, const int32_t*, float*) noexcept nogil
+        void gather(const float**, int32_t, const int32_t*, int32_t, float*) noexcept nogil
         void score(
             const Cloud*, const Block*, int32_t, ShapeScratch*, BlockScores*
         ) noexcept nogil

@@ -66,6 +66,7 @@ inline V join(const float* block, const float*) { return load(block); }
 inline void split(V a, float* block, float*) { a.store(block); }
 
 #include "gather.h"
+#include "gather_avx2.h"
 #include "score.h"
 #include "line.h"
 #include "quick.h"
@@ -74,7 +75,8 @@ inline void split(V a, float* block, float*) { a.store(block); }
 #include "masks.h"
 #include "walk_avx2.h"
 
-const Kernel KERNEL = {gather, score, best_line, quick_line, best_step, part, part_masks, walk, sum_rows, share};
+const Kernel KERNEL = {gather_any, score, best_line, quick_line, best_step,
+                       part, part_masks, walk, sum_rows, share};
 
 }  // namespace
 }  // namespace crf

@@ -72,7 +72,8 @@ void shuffle(const float* const* rows, int32_t n_rows, __m512i columns, int32_t 
 }
 
 // Copy 16 columns of each row side by side. A narrow row is read whole and shuffled.
-void gather(const float* const* rows, int32_t n_rows, const int32_t* columns, float* out) {
+void gather(const float* const* rows, int32_t n_rows, const int32_t* columns, int32_t n_columns,
+            float* out) {
     static const auto one_by_one = avx2_kernel()->gather;
     const __m512i all = _mm512_loadu_si512(columns);
     const int32_t width = _mm512_reduce_max_epi32(all) + 1;
@@ -80,7 +81,7 @@ void gather(const float* const* rows, int32_t n_rows, const int32_t* columns, fl
     if (width <= 32) return shuffle<2>(rows, n_rows, all, width, out);
     if (width <= 48) return shuffle<3>(rows, n_rows, all, width, out);
     if (width <= 64) return shuffle<4>(rows, n_rows, all, width, out);
-    one_by_one(rows, n_rows, columns, out);
+    one_by_one(rows, n_rows, columns, n_columns, out);
 }
 
 }  // namespace

@@ -86,8 +86,10 @@ struct Line {
 };
 
 struct Kernel {
-    // Copy the columns of 8 unrelated pairs side by side, 2 * LANES values a row.
-    void (*gather)(const float* const* rows, int32_t n_rows, const int32_t* columns, float* out);
+    // Copy the columns of 8 unrelated pairs side by side, 2 * LANES values a row. Only the first
+    // `n_columns` of those are sure to be set.
+    void (*gather)(const float* const* rows, int32_t n_rows, const int32_t* columns,
+                   int32_t n_columns, float* out);
     // The scratch has n_clusters * n_blocks entries.
     void (*score)(const Cloud*, const Block*, int32_t n_blocks, ShapeScratch*, BlockScores*);
     Line (*best_line)(const Cloud*, const Plane[2], uint64_t offsets, float turn, float min_rows);
