@@ -10,9 +10,10 @@ fades and a strong one is hardly shrunk. There is nothing to tune.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,9 @@ SWEEPS = 8  # more let correlated columns settle, and cost time in proportion
 # The fit ends early once no value moves by more than this: on the link's scale, or in standard
 # deviations of a number. A higher bar saves sweeps, but leaves correlated columns unsettled.
 _SETTLED = 0.01
+# The share of its step that a term takes in the first sweep. With a whole step, the first of some
+# correlated columns takes the others' effects too. A smaller share leaves more to later sweeps.
+_FIRST_SHARE = 0.25
 _FIRST_VARIANCE = 0.1  # only a start; each sweep estimates it again
 # Groups say little of a column that differs only between them. But a higher limit would also fade
 # the columns that differ within them.
@@ -78,10 +82,12 @@ def backfit(
     own_dispersion: Callable[[Target, Floats, Floats], float] | None = None,
     n_jobs: int | None = 1,
     left_out: NDArray[np.bool_] | None = None,
+    sources: NDArray[np.integer] | None = None,
 ) -> FoldedFit:
     """`codes` is (terms, rows). A row whose fold is -1 takes part in all four fits.
 
-    `left_out` may name more fits that lack each row, but not the one after its fold's.
+    `left_out` may name more fits that lack each row, but not the one after its fold's. Given each
+    term's column in `sources`, the sweeps are arranged for columns that have a common factor.
     """
     if left_out is None:
         left_out = folds[:, None] == np.arange(N_FOLDS)
@@ -100,7 +106,7 @@ def backfit(
     variances = np.full((len(terms), 2), _FIRST_VARIANCE)  # of the line's prior, and the rest's
     moments = np.zeros((n_scores, len(terms), 4))
 
-    def sweep(k: int, total_odds: Floats) -> None:
+    def sweep(k: int, total_odds: Floats, order: NDArray[np.int64], share: float) -> None:
         """Take a step in each term of one score."""
         if n_scores == 1:
             gradients, hessians = np.empty((2, n_rows, N_FOLDS), np.float32)
@@ -117,23 +123,44 @@ def backfit(
             scale = measure(target, weights * gradients.take(seen), weights * hessians.take(seen))
         fitted = values[k], slopes[k], variances, moments[k], scores[k]
         by_row = gradients, hessians, by_fold, scale, loss.is_linear
-        intercepts[k] += curves.sweep(codes, terms.starts, knots, *fitted, *by_row)
+        intercepts[k] += curves.sweep(codes, terms.starts, knots, *fitted, *by_row, order, share)
         if n_scores > 1:
             odds[k] = loss.odds(scores[k])
 
     rng = np.random.default_rng(0)
-    for _ in range(n_sweeps):
+    for order, share in islice(_sweeps(len(terms), sources), n_sweeps):
         moments[:], before = 0, values.copy()
         # Half of the classes step side by side. Two that compete for the same rows overshoot if
         # they step together, so each sweep has other halves.
         for half in np.array_split(rng.permutation(n_scores), min(n_scores, 2)):
-            step = partial(sweep, total_odds=odds.sum(axis=0))
+            step = partial(sweep, total_odds=odds.sum(axis=0), order=order, share=share)
             map_in_threads(step, half.tolist(), n_rows, n_jobs)
         variances = _prior_variances(moments.sum(axis=0))
         if np.all(np.abs(values - before) < _SETTLED):
             break
     scores -= start
     return FoldedFit(values[:, 0], intercepts, scores, folds, start[:, 0, 0])
+
+
+def _sweeps(
+    n_terms: int, sources: NDArray[np.integer] | None
+) -> Iterator[tuple[NDArray[np.int64], float]]:
+    """Each sweep's order of the terms, and the share of its step that a term takes.
+
+    A column's terms go from the last, so that the indicator of missing values comes before its
+    number. Those rows stand at the median, and the curve would otherwise grow a spike there.
+    """
+    backwards, rng = np.arange(n_terms, dtype=np.int64)[::-1].copy(), np.random.default_rng(0)
+    if sources is None:
+        yield from repeat((backwards, 1.0))
+    else:
+        yield backwards, _FIRST_SHARE
+        # In one fixed order, many correlated columns need hundreds of sweeps to settle (Lee and
+        # Wright, 2019).
+        _, firsts, columns = np.unique(sources[backwards], return_index=True, return_inverse=True)
+        while True:
+            turns = rng.permutation(n_terms)[firsts[columns]]
+            yield backwards[np.argsort(turns, kind="stable")], 1.0
 
 
 def scaled_derivatives(

@@ -18,6 +18,8 @@ def sweep(
     weights: NDArray[np.float32],
     dispersion: float,
     is_linear: bool,
+    order: NDArray[np.int64],
+    share: float,
 ) -> float: ...
 def count_below(edges: NDArray[np.float32], values: NDArray[np.float32]) -> NDArray[np.int32]: ...
 def code_rows(

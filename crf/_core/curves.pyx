@@ -28,7 +28,7 @@ cdef extern from "backfit.h" namespace "crf" nogil:
 
     cdef cppclass Backfitter:
         double begin(const Rows&, const float*, float, bint)
-        void update(const Term&) except +
+        void update(const Term&, double) except +
         void end()
 
 
@@ -44,22 +44,23 @@ def sweep(
     double[:, :, ::1] values, double[:, ::1] lines, const double[:, ::1] variances,
     double[:, ::1] moments, float[:, ::1] scores, float[:, ::1] gradients, float[:, ::1] hessians,
     const float[:, ::1] weights, float dispersion, bint is_linear,
+    const int64_t[::1] order, double share,
 ):
-    """Update the intercept and then each term, for one output. Gives the intercept's step.
+    """Update the intercept and then the terms in `order`, for one output.
 
     kernel/backfit.h explains the arrays. The terms that `knots` covers are curves. `values` holds
-    the terms, and then their remainders. The gradients and Hessians are used up.
+    the terms, and then their remainders. Each term fits `share` of the residuals that reach it.
+    The gradients and Hessians are used up. Gives the intercept's step.
     """
     cdef Backfitter fitter
     cdef Term term
     cdef Rows rows = Rows(&scores[0, 0], &gradients[0, 0], &hessians[0, 0], scores.shape[0])
-    cdef int64_t j
+    cdef int64_t at, j
     cdef double intercept
     with nogil:
         intercept = fitter.begin(rows, &weights[0, 0], dispersion, is_linear)
-        # From the last, so that the indicator of missing values comes before its number. Those
-        # rows stand at the median, and the curve would otherwise grow a spike there for them.
-        for j in range(codes.shape[0] - 1, -1, -1):
+        for at in range(order.shape[0]):
+            j = order[at]
             term.codes = &codes[j, 0]
             term.knots = &knots[starts[j]] if starts[j] < knots.shape[0] else NULL
             term.size = starts[j + 1] - starts[j]
@@ -67,7 +68,7 @@ def sweep(
             term.line, term.variances = &lines[j, 0], &variances[j, 0]
             term.moments = &moments[j, 0]
             if term.size > 1:
-                fitter.update(term)
+                fitter.update(term, share)
         fitter.end()
     return intercept
 

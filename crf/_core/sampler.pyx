@@ -17,8 +17,8 @@ from .vector cimport LANES
 cdef int64_t FEWEST_PAIRS_FOR_RUNS = 4096
 # Each node tries one of the screened pairs, but no pair is tried in more than one node of so many.
 # With fewer, the first levels of a tree use the pair up, and Eq. 12 hears mostly of later ones.
-# With more, the trees learn less of it.
-cdef int32_t FEWEST_TURNS = 3
+# With more, the trees learn less of it, and too few of them try it to rank it.
+cdef int32_t FEWEST_TURNS = 2
 
 
 @cython.final

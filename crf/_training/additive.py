@@ -73,7 +73,8 @@ def fit_main_effects(data: TrainingSet, screened_share: float) -> MainEffects | 
     terms, codes = binned.terms, binned.codes
     # From half of the budget on, the sweeps become fewer, down to half of them.
     n_sweeps = min(SWEEPS * most // max(2 * is_fitted.sum(), 1), SWEEPS)
-    fit = backfit(terms, codes, data.target, data.weights, data.folds, n_sweeps, n_jobs=data.n_jobs)
+    by_row, sources = (codes, data.target, data.weights, data.folds), terms.sources(data.encoding)
+    fit = backfit(terms, *by_row, n_sweeps, n_jobs=data.n_jobs, sources=sources)
     if len(data.signs):
         make_monotonic(fit, terms, codes, data.signs[terms.features])
     return MainEffects(data, rows, all_binned, strengths, kept, binned, n_sweeps, fit)
@@ -128,7 +129,10 @@ def _candidates(
     n_searched = min(len(data.target) // ROWS_IN_A_CELL, STRONGEST_TERMS)  # few rows show few pairs
     chosen = strongest[usable[strongest]][:n_searched]
     left, right = (np.isin(terms.sources(encoding)[chosen], sides[at]) for at in (0, -1))
-    allowed = np.outer(left, right) | np.outer(right, left) | np.eye(len(chosen), dtype=bool)
+    allowed = np.outer(left, right) | np.outer(right, left)
+    # Later rows would keep the last bin of a date's own table, which has only a few rows.
+    times = np.flatnonzero(np.isin(terms.features, list(encoding.time_slots())))
+    np.fill_diagonal(allowed, ~np.isin(chosen, times))
     pairs += chosen[np.argwhere(np.triu(allowed))].tolist()
     distinct = np.unique(np.sort(np.array(pairs, np.intp).reshape(-1, 2)), axis=0)
     return distinct[usable[distinct].all(axis=1)]

@@ -24,7 +24,8 @@ from .rows import TrainingSet
 from .trends import Floats, History, flat_trend, reach_of
 
 # Standard errors. Fewer let more walks keep seasons of luck, and more stop cycles that are real.
-_CLEAR_GAIN = 1.5
+# It is over the root of 3, which two of the four cuts can reach by themselves.
+_CLEAR_GAIN = 1.75
 # Four cuts understate what the next may bring, so their rows are covered oftener than 90%.
 _COVERED = 0.92
 # The powers of the horizon with which a doubt may grow: for a level that settles, and for a walk.

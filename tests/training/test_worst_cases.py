@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 
 from benchmarks.sweep import edges, peers, tasks
@@ -112,9 +113,32 @@ def test_rules_among_noise_are_cut_at_their_thresholds(rng):
 
 
 def test_quick_lines_mostly_take_the_few_useful_columns(rng):
-    X = rng.normal(size=(2000, 200))
-    model = regressor(5, smoothing=1).fit(X, X[:, :4].sum(axis=1) + rng.normal(size=2000))._model
-    assert np.mean(model.encoding.sources[model.forest.trees.nodes["a"]] < 4) > 0.25  # not 0.02
+    shares = []
+    for _ in range(4):  # one table's share has a standard deviation of 0.04
+        X = rng.normal(size=(2000, 200))
+        y = X[:, :4].sum(axis=1) + rng.normal(size=2000)
+        model = regressor(5, smoothing=1).fit(X, y)._model
+        shares.append(np.mean(model.encoding.sources[model.forest.trees.nodes["a"]] < 4))
+    assert np.mean(shares) > 0.25  # not 0.02
+
+
+@pytest.mark.parametrize("n_rows", [400, 1000])
+def test_columns_with_a_common_factor_cost_little_beside_a_ridge(rng, n_rows):
+    X = rng.normal(size=(n_rows + 2000, 100)) + rng.normal(size=(n_rows + 2000, 1))
+    truth = X[:, :10].sum(axis=1)
+    y = truth[:n_rows] + rng.normal(size=n_rows)
+    ours, ridge = (
+        np.mean((model.fit(X[:n_rows], y).predict(X[n_rows:]) - truth[n_rows:]) ** 2)
+        for model in (regressor(100), RidgeCV(np.logspace(-2, 4)))
+    )
+    assert ours < 2 * ridge
+
+
+def test_a_ripple_that_passes_between_the_knots_is_learnt(rng):
+    X = rng.uniform(size=(4000, 8))
+    truth = 4 * X[:, 0] + np.sin(60 * X[:, 1])
+    fitted = regressor().fit(X[:2000], truth[:2000] + rng.normal(size=2000) / 5)
+    assert np.mean((fitted.predict(X[2000:]) - truth[2000:]) ** 2) < 0.05  # the ripple's own is 0.5
 
 
 def test_a_smooth_effect_gives_no_step(rng):

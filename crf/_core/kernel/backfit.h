@@ -205,10 +205,11 @@ class Backfitter {
         return change.mean();
     }
 
-    // Move the term to its best values given all others.
-    void update(const Term& term) {
+    // Move the term to its best values given all others, fitting only `share` of the residuals.
+    void update(const Term& term, double share) {
         if (!moved_codes) moves.assign(size_t(term.size) * STEPS, F()), moved_codes = term.codes;
         gather(term);
+        for (D& each : descent) each *= share;
         if (!term.knots) solve_categories(term);
         if (term.knots) solve_line(term);
         if (term.knots && term.size > 2) solve_walk(term);
