@@ -86,8 +86,9 @@ def backfit(
 ) -> FoldedFit:
     """`codes` is (terms, rows). A row whose fold is -1 takes part in all four fits.
 
-    `left_out` may name more fits that lack each row, but not the one after its fold's. Given each
-    term's column in `sources`, the sweeps are arranged for columns that have a common factor.
+    `left_out` may name more fits that lack each row, but not the one after its fold's. With each
+    term's column in `sources`, the first steps are short and later sweeps shuffle the columns. That
+    matters to a model's own predictions; a fit that serves for its residuals can do without.
     """
     if left_out is None:
         left_out = folds[:, None] == np.arange(N_FOLDS)
@@ -147,7 +148,7 @@ def _sweeps(
 ) -> Iterator[tuple[NDArray[np.int64], float]]:
     """Each sweep's order of the terms, and the share of its step that a term takes.
 
-    A column's terms go from the last, so that the indicator of missing values comes before its
+    A column's terms go in reverse order, so that the indicator of missing values comes before its
     number. Those rows stand at the median, and the curve would otherwise grow a spike there.
     """
     backwards, rng = np.arange(n_terms, dtype=np.int64)[::-1].copy(), np.random.default_rng(0)

@@ -106,8 +106,10 @@ def _shapes(
     rows, sides = np.nonzero(~by_value & (cut < usual))
     slopes = np.column_stack([pairs[rows, 1 - sides], pairs[rows, sides]])
     of_slopes = np.tile([most**2 // _BINS[1], _BINS[1]], (len(rows), 1))
-    # By itself a number has all the rows to cut, and shows ripples that pass between its knots.
-    cut[pairs[:, 0] == pairs[:, 1]] = np.clip(n_rows // _FEWEST_IN_A_CELL, usual, most)
+    # By itself a number is cut finely, to show ripples that pass between its knots. A bin counts
+    # different values, since the rows that share one may be one person's or one day's.
+    alone = pairs[:, 0] == pairs[:, 1]
+    cut[alone] = np.clip(binned.n_values[pairs[alone]] // _FEWEST_IN_A_CELL, usual, most)
     n_bins = np.vstack([np.where(by_value, most, cut), of_slopes])
     return np.vstack([pairs, slopes]), n_bins, np.arange(len(n_bins)) >= len(pairs)
 

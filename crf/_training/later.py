@@ -24,7 +24,7 @@ from .rows import TrainingSet
 from .trends import Floats, History, flat_trend, reach_of
 
 # Standard errors. Fewer let more walks keep seasons of luck, and more stop cycles that are real.
-# It is over the root of 3, which two of the four cuts can reach by themselves.
+# It is just above 1.73, which four cuts give if two have equal gains and two have none.
 _CLEAR_GAIN = 1.75
 # Four cuts understate what the next may bring, so their rows are covered oftener than 90%.
 _COVERED = 0.92

@@ -76,6 +76,17 @@ def test_parameters_in_any_container_are_stored(rng, route):
     assert_array_equal(loaded.fit(X, y).predict_proba(X), fitted.predict_proba(X))
 
 
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_the_tables_of_three_classes_reopen(rng, protocol):
+    X = np.c_[rng.uniform(size=4000), rng.integers(12, size=(4000, 2))]
+    cells = rng.normal(size=(12, 12))[*X[:, 1:].T.astype(int)]
+    y = np.digitize(np.sin(60 * X[:, 0]) + cells, [-0.5, 0.5])
+    fitted = forest(5).fit(X, y)
+    assert {len(set(each.terms)) for each in fitted._model.additive.tables} == {1, 2}
+    loaded = pickle.loads(pickle.dumps(fitted, protocol))
+    assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
+
+
 def test_a_forest_of_a_table_in_which_nothing_varies_reopens():
     X, y = np.zeros((60, 2)), np.random.default_rng(5).integers(2, size=60)
     fitted = regressor(100, monotonic_cst=[1, 0], random_state=5).fit(X, y)

@@ -141,6 +141,12 @@ def test_a_ripple_that_passes_between_the_knots_is_learnt(rng):
     assert np.mean((fitted.predict(X[2000:]) - truth[2000:]) ** 2) < 0.05  # the ripple's own is 0.5
 
 
+def test_a_table_of_one_column_does_not_learn_each_days_shock(rng):
+    day = np.repeat(np.arange(200), 10)
+    fitted = regressor().fit(day[:, None], rng.normal(size=200)[day] + rng.normal(size=2000))
+    assert all(len(each.values) <= 25 for each in fitted._model.additive.tables)
+
+
 def test_a_smooth_effect_gives_no_step(rng):
     X = rng.normal(size=(3000, 6))
     fitted = regressor(2).fit(X, X[:, 0] + X[:, 1] ** 2 + (X[:, 2] > 0.4) + rng.normal(size=3000))
