@@ -70,11 +70,17 @@ def test_no_row_judges_a_ranking_that_it_made(rng):
 
 
 def test_a_forest_keeps_what_the_ridges_cannot_see(rng, monkeypatch):
-    X = rng.uniform(size=(1500, 8))
-    y = 4 * X[:, 0] + np.sin(60 * X[:, 1]) + rng.normal(size=1500) / 5
+    X = rng.uniform(size=(1500, 20))
+    y = 4 * X[:, 0] + np.sin(100 * X[:, 1]) + rng.normal(size=1500) / 5
     assert {0, 1} <= set(kept(X, y))
     monkeypatch.setattr(search, "_CLEARLY_WORSE", np.inf)
-    assert kept(X, y) == [0]
+    assert 1 not in kept(X, y)
+
+
+def test_columns_that_harm_less_than_the_others_did_are_kept():
+    noise_alone = {400: 0.58, 200: 0.52, 100: 0.47, 50: 0.43, 25: 0.5}
+    some_faint = {400: 0.58, 200: 0.49, 100: 0.47, 50: 0.5}
+    assert [search._best_first(each, 400)[0] for each in (noise_alone, some_faint)] == [50, 200]
 
 
 def test_the_ridges_are_scikit_learns(rng):

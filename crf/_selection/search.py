@@ -3,7 +3,7 @@
 1. In each of three folds, a forest on the other two ranks the columns.
 2. The best half, quarter and so on predict that fold's rows, by two ridge regressions. A number
    of columns is a candidate if it beats all of them by a standard error, or more on few rows.
-3. The candidate with the least loss is taken, unless a forest does clearly worse with so few
+3. The candidate at the knee of the losses is taken, unless a forest does clearly worse with so few
    columns than with all. Then the best larger one is tried. With none left, all are kept.
 4. The mean of the three folds' scores says which columns those are.
 
@@ -84,8 +84,9 @@ def select_columns(
     n_jobs: int | None,
     forest: Mapping[str, Any] = SHALLOW,
     only_ranks: bool = False,
+    least_gain: float = 0.0,
 ) -> Selection:
-    """`forest` has the settings of the forests that rank."""
+    """`forest` sets the forests that rank. A drop must save `least_gain` of the loss."""
     varies, n_columns = rows.table.varies(), rows.table.shape[1]
     scores, rng = np.zeros(n_columns), np.random.default_rng(seed)
     places = rows.target.folds(_N_FOLDS, rng)
@@ -104,27 +105,28 @@ def select_columns(
     if only_ranks:
         return Selection(scores, ranks, n_columns, "the inputs share the connections by score")
     checking = {"n_estimators": _CHECKING_TREES, "random_state": seed, "n_jobs": n_jobs}
-    size, reason, with_all, without = _choose_size(folds, int(varies.sum()), checking)
+    size, reason, with_all, without = _choose_size(folds, int(varies.sum()), least_gain, checking)
     return Selection(
         scores, ranks, max(size, int(np.sum(scores > _OBVIOUS))), reason, with_all, without
     )
 
 
 def _choose_size(
-    folds: list[_Fold], n_all: int, checking: dict[str, Any]
+    folds: list[_Fold], n_all: int, least_gain: float, checking: dict[str, Any]
 ) -> tuple[int, str, float, float | None]:
     """The number of columns, the reason, and the losses with all and with fewer."""
     errors = _ridge_errors_by_size(folds, n_all)
     by_a_constant = sum(fold.judged.errors(fold.ridges.mean).sum() for fold in folds) + 1e-300
     losses = {size: float(each.sum() / by_a_constant) for size, each in errors.items()}
-    fewer = sorted(list(errors)[1:], key=losses.__getitem__)
+    fewer = _best_first(losses, n_all)
     # Rows of one group say less than so many others would.
     groups: Any = [fold.judged.target.groups for fold in folds]
     units = None if groups[0] is None else np.unique(np.concatenate(groups), return_inverse=True)[1]
     n_units = len(errors[n_all]) if units is None else units.max() + 1
     bar = np.clip(np.sqrt(_ENOUGH_ROWS / n_units), *_BETTER)
-    candidates = [n for n in fewer if losses[n] < 1 and _z(errors[n] - errors[n_all], units) < -bar]
-    reason = "held-out rows were predicted no better with fewer"
+    candidates = [n for n in fewer if losses[n] < min(1, (1 - least_gain) * losses[n_all])]
+    candidates = [n for n in candidates if _z(errors[n] - errors[n_all], units) < -bar]
+    reason = "held-out rows were predicted little or no better with fewer"
 
     def by_forest(size: int) -> Values:
         return np.concatenate([fold.forest_errors(size, checking) for fold in folds])
@@ -137,7 +139,18 @@ def _choose_size(
             return size, reason, losses[n_all], losses[size]
         candidates = [each for each in candidates if each > size]
         reason = "a forest predicted held-out rows worse with fewer"
-    return n_all, reason, losses[n_all], losses[fewer[0]] if fewer else None
+    return n_all, reason, losses[n_all], min(map(losses.__getitem__, fewer), default=None)
+
+
+def _best_first(losses: dict[int, float], n_all: int) -> list[int]:
+    """The smaller sizes, by their loss less a credit for each column that they keep.
+
+    The credit is the mean harm of the columns that the least loss drops. Those that harm the ridges
+    less are faintly useful, and a later model with more rows will gain from them.
+    """
+    best = min(losses, key=losses.__getitem__)
+    credit = (losses[n_all] - losses[best]) / max(n_all - best, 1)
+    return sorted(list(losses)[1:], key=lambda size: losses[size] - credit * size)
 
 
 def _ridge_errors_by_size(folds: list[_Fold], size: int) -> dict[int, Values]:

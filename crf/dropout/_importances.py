@@ -18,6 +18,9 @@ from ._recipe import Recipe, read_recipe
 from ._rule import shared_connections, whole_inputs
 
 Verdict = dict[str, Any]
+# Of the held-out loss. Learnt inputs have seen these rows' targets, so a few of them seem enough,
+# and a cut sets a trained network back. A higher bar would leave learnt noise in.
+_LEAST_GAIN_IF_LEARNT = 0.1
 
 
 def connection_importances(
@@ -98,6 +101,7 @@ def estimate(
     seed: int,
     n_jobs: int | None,
     kept: NDArray[np.bool_] | bool = True,
+    are_learnt: bool = False,
 ) -> tuple[NDArray[np.float64], Verdict]:
     """The importances by this recipe, and what to say of them. `kept` is the present mask."""
     for name, values in ("inputs", inputs), ("outputs", outputs):
@@ -121,7 +125,8 @@ def estimate(
         importances = forest.fit(np.hstack([inputs, outputs]), y).pair_importances_
         return importances, {"reason": "Eq. 12-13 scored the connections"}
     rows = Rows.read(read_table(inputs), y, "regression" if is_number else "classification")
-    selection = select_columns(rows, seed, n_jobs, recipe.forest, recipe.sparsity is not None)
+    only_ranks, least_gain = recipe.sparsity is not None, _LEAST_GAIN_IF_LEARNT * are_learnt
+    selection = select_columns(rows, seed, n_jobs, recipe.forest, only_ranks, least_gain)
     if recipe.sparsity is None:
         return whole_inputs(selection, inputs, n_out), selection.verdict
     return shared_connections(selection.scores, inputs, outputs, kept), selection.verdict

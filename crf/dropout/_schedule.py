@@ -79,7 +79,7 @@ class Schedule:
             seen = collect(batches, partial(network.capture, due), most, rng)
             is_number = self._is_number(seen.y, network.predict(seen.probes[0][0], {}))
             for name in due:
-                chosen = self._choose(name, seen, is_number, masks[name], int(rng.integers(2**31)))
+                chosen = self._choose(name, seen, is_number, network, int(rng.integers(2**31)))
                 masks[name], scores[name], verdict = chosen
                 verdicts[name] = _UNKNOWN | verdict | {"n_rows": max(n_rows, len(seen.y))}
             if recipe.prune and not all(masks[name].all() for name in due):
@@ -110,11 +110,12 @@ class Schedule:
         return has_room and n_rows >= _MORE_ROWS * before
 
     def _choose(
-        self, name: str, seen: Seen, is_number: bool, old: NDArray[np.bool_], seed: int
+        self, name: str, seen: Seen, is_number: bool, network: Network, seed: int
     ) -> tuple[NDArray[np.bool_], NDArray[np.float64], Verdict]:
         layer, recipe = seen.activations[name], self.recipe
+        state = network.masks[name], name in network.learnt
         try:
-            scores, verdict = estimate(*layer, seen.y, is_number, recipe, seed, self.n_jobs, old)
+            scores, verdict = estimate(*layer, seen.y, is_number, recipe, seed, self.n_jobs, *state)
         except ValueError as error:
             raise ValueError(f"Layer {name!r}: {error}") from error
         if recipe.sparsity is not None:

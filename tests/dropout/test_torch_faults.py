@@ -180,6 +180,19 @@ def test_a_learnt_input_that_becomes_useful_gets_its_connections_back():
         assert np.flatnonzero(masks.masks["3"].all(axis=1)).tolist() == [place]
 
 
+@pytest.mark.parametrize("are_learnt", [False, True])
+def test_a_small_gain_cuts_fixed_inputs_but_not_learnt_ones(are_learnt):
+    torch.manual_seed(0)
+    x, front = torch.randn(1000, 20), nn.BatchNorm1d(20).requires_grad_(are_learnt)
+    masks = DeterministicDropout(nn.Sequential(front, nn.Linear(20, 1)), ["1"], random_state=0)
+    y = x[:, 0] + torch.randn(1000)
+    for _ in range(2):
+        masks.update(x, y)
+    entry = masks.history[-1]
+    assert 0.9 < entry["loss_without_others"] / entry["loss_with_all"] < 0.97
+    assert (entry["inputs_kept"] == 20) == are_learnt
+
+
 def test_the_history_shows_that_nothing_was_masked():
     torch.manual_seed(0)
     x, model = torch.randn(1000, 6), nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 1))
