@@ -70,11 +70,12 @@ def table(name: str, runs: pd.DataFrame) -> str:
 
 
 def margins(runs: pd.DataFrame) -> str:
-    """Our masks against each rival on the noisy variants, seed by seed."""
+    """Our masks against each rival that has the same dropout, on the noisy variants, seed by seed."""
     scores = runs[runs["data"].isin(NOISY)].pivot_table(
         "accuracy", ["seed", "data"], "label", sort=False
     )
-    duels = [(OURS[1], rival) for rival in scores if not rival.endswith("ours")]
+    rivals = [label for label in scores if label.startswith("tuned") and label != OURS[1]]
+    duels = [(OURS[1], rival) for rival in rivals]
     rows = []
     for ours, rival in [*duels, ("dropout + ours", "dropout")]:
         if ours in scores and rival in scores:
