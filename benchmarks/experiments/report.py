@@ -70,7 +70,7 @@ def table(name: str, runs: pd.DataFrame) -> str:
 
 
 def margins(runs: pd.DataFrame) -> str:
-    """Our masks against each rival that has the same dropout, on the noisy variants, seed by seed."""
+    """Our masks against each rival with the same dropout, on the noisy variants, seed by seed."""
     scores = runs[runs["data"].isin(NOISY)].pivot_table(
         "accuracy", ["seed", "data"], "label", sort=False
     )
