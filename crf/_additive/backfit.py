@@ -39,6 +39,7 @@ _FIRST_VARIANCE = 0.1  # only a start; each sweep estimates it again
 _MOST_DESIGN_EFFECT = 8
 
 Scores = NDArray[np.float32]  # (scores, rows, folds)
+Sweep = tuple[NDArray[np.int64], NDArray[np.float64]]  # the terms' order, and shares of their steps
 
 
 @dataclass
@@ -82,13 +83,12 @@ def backfit(
     own_dispersion: Callable[[Target, Floats, Floats], float] | None = None,
     n_jobs: int | None = 1,
     left_out: NDArray[np.bool_] | None = None,
-    sources: NDArray[np.integer] | None = None,
+    sweeps: Iterator[Sweep] | None = None,
 ) -> FoldedFit:
     """`codes` is (terms, rows). A row whose fold is -1 takes part in all four fits.
 
-    `left_out` may name more fits that lack each row, but not the one after its fold's. With each
-    term's column in `sources`, the first steps are short and later sweeps shuffle the columns. That
-    matters to a model's own predictions; a fit that serves for its residuals can do without.
+    `left_out` may name more fits that lack each row, but not the one after its fold's. Without
+    `sweeps`, each takes whole steps in one order, which will do where only the residuals matter.
     """
     if left_out is None:
         left_out = folds[:, None] == np.arange(N_FOLDS)
@@ -107,7 +107,7 @@ def backfit(
     variances = np.full((len(terms), 2), _FIRST_VARIANCE)  # of the line's prior, and the rest's
     moments = np.zeros((n_scores, len(terms), 4))
 
-    def sweep(k: int, total_odds: Floats, order: NDArray[np.int64], share: float) -> None:
+    def sweep(k: int, total_odds: Floats, steps: Sweep) -> None:
         """Take a step in each term of one score."""
         if n_scores == 1:
             gradients, hessians = np.empty((2, n_rows, N_FOLDS), np.float32)
@@ -124,17 +124,17 @@ def backfit(
             scale = measure(target, weights * gradients.take(seen), weights * hessians.take(seen))
         fitted = values[k], slopes[k], variances, moments[k], scores[k]
         by_row = gradients, hessians, by_fold, scale, loss.is_linear
-        intercepts[k] += curves.sweep(codes, terms.starts, knots, *fitted, *by_row, order, share)
+        intercepts[k] += curves.sweep(codes, terms.starts, knots, *fitted, *by_row, *steps)
         if n_scores > 1:
             odds[k] = loss.odds(scores[k])
 
     rng = np.random.default_rng(0)
-    for order, share in islice(_sweeps(len(terms), sources), n_sweeps):
+    for steps in islice(sweeps or repeat(_plain_sweep(len(terms))), n_sweeps):
         moments[:], before = 0, values.copy()
         # Half of the classes step side by side. Two that compete for the same rows overshoot if
         # they step together, so each sweep has other halves.
         for half in np.array_split(rng.permutation(n_scores), min(n_scores, 2)):
-            step = partial(sweep, total_odds=odds.sum(axis=0), order=order, share=share)
+            step = partial(sweep, total_odds=odds.sum(axis=0), steps=steps)
             map_in_threads(step, half.tolist(), n_rows, n_jobs)
         variances = _prior_variances(moments.sum(axis=0))
         if np.all(np.abs(values - before) < _SETTLED):
@@ -143,25 +143,32 @@ def backfit(
     return FoldedFit(values[:, 0], intercepts, scores, folds, start[:, 0, 0])
 
 
-def _sweeps(
-    n_terms: int, sources: NDArray[np.integer] | None
-) -> Iterator[tuple[NDArray[np.int64], float]]:
-    """Each sweep's order of the terms, and the share of its step that a term takes.
+def _plain_sweep(n_terms: int) -> Sweep:
+    """Whole steps, from the last term to the first.
 
-    A column's terms go in reverse order, so that the indicator of missing values comes before its
-    number. Those rows stand at the median, and the curve would otherwise grow a spike there.
+    So the indicator of missing values comes before its number. Those rows stand at the median, and
+    the curve would otherwise grow a spike there.
     """
-    backwards, rng = np.arange(n_terms, dtype=np.int64)[::-1].copy(), np.random.default_rng(0)
-    if sources is None:
-        yield from repeat((backwards, 1.0))
-    else:
-        yield backwards, _FIRST_SHARE
-        # In one fixed order, many correlated columns need hundreds of sweeps to settle (Lee and
-        # Wright, 2019).
-        _, firsts, columns = np.unique(sources[backwards], return_index=True, return_inverse=True)
-        while True:
-            turns = rng.permutation(n_terms)[firsts[columns]]
-            yield backwards[np.argsort(turns, kind="stable")], 1.0
+    return np.arange(n_terms, dtype=np.int64)[::-1].copy(), np.ones(n_terms)
+
+
+def fair_sweeps(sources: NDArray[np.integer], cycles: NDArray[np.intp]) -> Iterator[Sweep]:
+    """Sweeps in which correlated columns share their effects. `sources` has each term's column.
+
+    The first steps are short, but for the terms in `cycles`, the parts of dates' calendars. Those
+    must take the seasons whole, since what the time's own curve takes does not go on to later rows.
+    """
+    backwards, whole = _plain_sweep(len(sources))
+    first = np.full(len(sources), _FIRST_SHARE)
+    first[cycles] = 1
+    yield backwards, first
+    # In one fixed order, many correlated columns need hundreds of sweeps to settle (Lee and
+    # Wright, 2019). A column's own terms keep their order.
+    _, firsts, columns = np.unique(sources[backwards], return_index=True, return_inverse=True)
+    rng = np.random.default_rng(0)
+    while True:
+        turns = rng.permutation(len(sources))[firsts[columns]]
+        yield backwards[np.argsort(turns, kind="stable")], whole
 
 
 def scaled_derivatives(

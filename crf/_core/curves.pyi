@@ -19,7 +19,7 @@ def sweep(
     dispersion: float,
     is_linear: bool,
     order: NDArray[np.int64],
-    share: float,
+    shares: NDArray[np.float64],
 ) -> float: ...
 def count_below(edges: NDArray[np.float32], values: NDArray[np.float32]) -> NDArray[np.int32]: ...
 def code_rows(

@@ -44,12 +44,12 @@ def sweep(
     double[:, :, ::1] values, double[:, ::1] lines, const double[:, ::1] variances,
     double[:, ::1] moments, float[:, ::1] scores, float[:, ::1] gradients, float[:, ::1] hessians,
     const float[:, ::1] weights, float dispersion, bint is_linear,
-    const int64_t[::1] order, double share,
+    const int64_t[::1] order, const double[::1] shares,
 ):
     """Update the intercept and then the terms in `order`, for one output.
 
     kernel/backfit.h explains the arrays. The terms that `knots` covers are curves. `values` holds
-    the terms, and then their remainders. Each term fits `share` of the residuals that reach it.
+    the terms, and then their remainders. Each fits its share of the residuals that reach it.
     The gradients and Hessians are used up. Gives the intercept's step.
     """
     cdef Backfitter fitter
@@ -68,7 +68,7 @@ def sweep(
             term.line, term.variances = &lines[j, 0], &variances[j, 0]
             term.moments = &moments[j, 0]
             if term.size > 1:
-                fitter.update(term, share)
+                fitter.update(term, shares[j])
         fitter.end()
     return intercept
 

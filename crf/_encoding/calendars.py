@@ -57,6 +57,14 @@ class Span:
         return np.where(self.is_later(seconds), (seconds - self.end) / self.length, 0)
 
 
+def are_mistyped(seconds: Seconds) -> NDArray[np.bool_]:
+    """Whether each row has a stray date of its own. One that rows share is a mark, and is data."""
+    span = Span.learn(seconds)
+    outside = seconds[(seconds < span.start) | (seconds > span.end)]
+    dates, counts = np.unique(outside, return_counts=True)
+    return np.isin(seconds, dates[counts == 1])
+
+
 @dataclass
 class Calendar:
     """One date's span, and the standardised parts of its calendar that the model may use."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._additive.backfit import SWEEPS, FoldedFit, backfit, make_monotonic
+from .._additive.backfit import SWEEPS, FoldedFit, backfit, fair_sweeps, make_monotonic
 from .._additive.bins import Binned
 from .._additive.model import AdditiveModel
 from .._additive.strengths import marginal_strengths
@@ -73,8 +73,11 @@ def fit_main_effects(data: TrainingSet, screened_share: float) -> MainEffects | 
     terms, codes = binned.terms, binned.codes
     # From half of the budget on, the sweeps become fewer, down to half of them.
     n_sweeps = min(SWEEPS * most // max(2 * is_fitted.sum(), 1), SWEEPS)
-    by_row, sources = (codes, data.target, data.weights, data.folds), terms.sources(data.encoding)
-    fit = backfit(terms, *by_row, n_sweeps, n_jobs=data.n_jobs, sources=sources)
+    parts = [part for _, own in data.encoding.calendar_features() for part in own]
+    cycles = np.flatnonzero(np.isin(terms.features, parts))
+    sweeps = fair_sweeps(terms.sources(data.encoding), cycles)
+    by_row = codes, data.target, data.weights, data.folds
+    fit = backfit(terms, *by_row, n_sweeps, n_jobs=data.n_jobs, sweeps=sweeps)
     if len(data.signs):
         make_monotonic(fit, terms, codes, data.signs[terms.features])
     return MainEffects(data, rows, all_binned, strengths, kept, binned, n_sweeps, fit)

@@ -20,7 +20,7 @@ from .._additive.backfit import scaled_derivatives
 from .._data.table import Table
 from .._data.targets import TargetScale
 from .._data.times import CALENDAR
-from .._encoding.calendars import Calendar
+from .._encoding.calendars import Calendar, are_mistyped
 from .._losses import Loss
 from .._model.trends import Trend, add_trends
 from .additive import MainEffects
@@ -197,11 +197,17 @@ def without_trends(data: TrainingSet, trends: list[Trend]) -> TrainingSet:
     if data.target.n_classes or not trends:
         return data
     scores = trend_scores(trends, data.table, 1)[0]
-    if not data.target.loss.has_log_link:
+    if data.target.loss.has_log_link:  # an offset is an exposure: it divides, and weighs the row
+        factors = data.target.loss.means(scores)
+        values, weights = data.target.values / factors, relative(data.weights * factors)
+        data = replace(data, weights=weights, tree_weights=weights)
+    else:
         values = data.target.values - scores
-        return replace(data, target=replace(data.target, values=values.astype(np.float32)))
-    # Under a log link, an offset is an exposure: it divides the count, and weighs the row.
-    factors = data.target.loss.means(scores)
-    target = replace(data.target, values=(data.target.values / factors).astype(np.float32))
-    weights = relative(data.weights * factors)
-    return replace(data, target=target, weights=weights, tree_weights=weights)
+    # A mistyped date gets the wrong part of the line, which would make its row a gross outlier.
+    sound = np.ones(len(values), bool)
+    for each in trends:
+        if each.rise.any():
+            sound &= ~are_mistyped(data.table.column(each.column))
+    if sound.any():
+        values = values.clip(values[sound].min(), values[sound].max())
+    return replace(data, target=replace(data.target, values=values.astype(np.float32)))

@@ -329,10 +329,17 @@ def test_bands_of_growing_counts_grow_with_them(rng):
     ],
 )
 def test_mistyped_years_and_marks_leave_the_forecast_as_it_was(rng, real, strays):
-    y, later = 100 + real / 10 + rng.normal(size=len(real)), days([real[-1] + 100])
-    clean = regressor().fit(days(real), y).predict(later)
-    dirty = regressor().fit(days([*real, *strays]), [*y, *y[: len(strays)]]).predict(later)
-    assert clean > y.max() + 5 and abs(dirty - clean) < 3
+    for noise in rng.normal(size=(5, len(real))):
+        y, later = 100 + real / 10 + noise, days([real[-1] + 100])
+        clean = regressor().fit(days(real), y).predict(later)
+        dirty = regressor().fit(days([*real, *strays]), [*y, *y[: len(strays)]]).predict(later)
+        assert clean > y.max() + 5 and abs(dirty - clean) < 3
+
+
+def test_a_mark_that_rows_share_keeps_its_own_level_beside_a_trend(rng):
+    t = np.r_[0:730, [2_900_000] * 30]
+    fitted = regressor().fit(days(t), np.where(t < 730, 100 + t / 10, 50) + rng.normal(size=760))
+    assert_allclose(fitted.predict(days([2_900_000, 740])), [50, 174], atol=3)
 
 
 @pytest.mark.parametrize("t", [np.repeat([0, 365, 730, 1095, 3650], 100), np.r_[0:730, 1600:1606]])
