@@ -83,6 +83,11 @@ def test_columns_that_harm_less_than_the_others_did_are_kept():
     assert [search._best_first(each, 400)[0] for each in (noise_alone, some_faint)] == [50, 200]
 
 
+def test_a_tie_among_columns_of_noise_goes_to_the_few():
+    losses = {200: 0.415, 100: 0.331, 50: 0.295, 25: 0.279, 7: 0.267, 4: 0.258, 2: 0.25}
+    assert search._best_first(losses, 200)[0] <= 4
+
+
 def test_the_ridges_are_scikit_learns(rng):
     X, weights = rng.normal(size=(300, 5)).clip(-3, 3), rng.uniform(0.5, 2, 300)
     rows = Rows.read(Table(X), X[:, 0] * X[:, 1] + X[:, 2], "auto", weights)

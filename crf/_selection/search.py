@@ -29,6 +29,7 @@ _FEWEST_ROWS = 30  # fewer cannot show that a column is useless
 # The ridges learn from so many rows of a fold, and predict so many. A kernel's time is their cube.
 _RIDGE_ROWS = 1500, 4000
 _GIVE_UP = 1.1  # times the least loss so far. A lower bar would stop at a bump.
+_NEAR = 1.05  # times the least loss. A higher bar keeps more faint columns, and more noise.
 # Standard errors of a paired difference in loss. Lower bars gain a little among noise, and oftener
 # drop faint columns. A drop by luck costs most on few rows, so under this many the bar rises.
 _BETTER, _ENOUGH_ROWS = (1.0, 2.5), 1500
@@ -126,7 +127,7 @@ def _choose_size(
     bar = np.clip(np.sqrt(_ENOUGH_ROWS / n_units), *_BETTER)
     candidates = [n for n in fewer if losses[n] < min(1, (1 - least_gain) * losses[n_all])]
     candidates = [n for n in candidates if _z(errors[n] - errors[n_all], units) < -bar]
-    reason = "held-out rows were predicted little or no better with fewer"
+    reason = "held-out rows were predicted no better with fewer, or not clearly"
 
     def by_forest(size: int) -> Values:
         return np.concatenate([fold.forest_errors(size, checking) for fold in folds])
@@ -146,11 +147,16 @@ def _best_first(losses: dict[int, float], n_all: int) -> list[int]:
     """The smaller sizes, by their loss less a credit for each column that they keep.
 
     The credit is the mean harm of the columns that the least loss drops. Those that harm the ridges
-    less are faintly useful, and a later model with more rows will gain from them.
+    less are faintly useful, and a later model with more rows will gain from them. But in pure noise
+    all columns harm alike, and the sizes would tie. So those near the least loss come first.
     """
     best = min(losses, key=losses.__getitem__)
     credit = (losses[n_all] - losses[best]) / max(n_all - best, 1)
-    return sorted(list(losses)[1:], key=lambda size: losses[size] - credit * size)
+
+    def order(size: int) -> tuple[bool, float]:
+        return losses[size] > _NEAR * losses[best], losses[size] - credit * size
+
+    return sorted(list(losses)[1:], key=order)
 
 
 def _ridge_errors_by_size(folds: list[_Fold], size: int) -> dict[int, Values]:
