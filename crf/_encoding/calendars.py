@@ -44,6 +44,14 @@ class Span:
     def length(self) -> float:
         return self.end - self.start
 
+    def holds(self, seconds: Seconds) -> NDArray[np.bool_]:
+        return (seconds >= self.start) & (seconds <= self.end)
+
+    def are_mistyped(self, seconds: Seconds) -> NDArray[np.bool_]:
+        """Whether each row has a stray date of its own. One that rows share is a mark, and data."""
+        dates, counts = np.unique(seconds[~self.holds(seconds)], return_counts=True)
+        return np.isin(seconds, dates[counts == 1])
+
     def is_later(self, seconds: Seconds) -> NDArray[np.bool_]:
         later = seconds > self.end
         return later & ~np.isin(seconds, self.strays) if len(self.strays) else later
@@ -55,14 +63,6 @@ class Span:
     def horizons(self, seconds: Seconds) -> Seconds:
         """How far each row is past the end, in lengths of the span; 0 unless it is later."""
         return np.where(self.is_later(seconds), (seconds - self.end) / self.length, 0)
-
-
-def are_mistyped(seconds: Seconds) -> NDArray[np.bool_]:
-    """Whether each row has a stray date of its own. One that rows share is a mark, and is data."""
-    span = Span.learn(seconds)
-    outside = seconds[(seconds < span.start) | (seconds > span.end)]
-    dates, counts = np.unique(outside, return_counts=True)
-    return np.isin(seconds, dates[counts == 1])
 
 
 @dataclass

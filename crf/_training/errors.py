@@ -48,8 +48,13 @@ def fit_errors(
     if not (scale and model.stacking and choice.held_out) or choice.scores is None:
         return []
     rows, scores = choice.held_out.rows, choice.scores[0] + np.float32(model.stacking.correction)
+    shares = choice.held_out.factors
     if model.trends:
         scores += trend_scores(model.trends, data.table.take(rows), 1)[0].astype(np.float32)
+    # A mistyped date stands at an end of the span, where its error would set the later rows' sizes.
+    for each in model.trends:
+        sound = ~each.span.are_mistyped(data.table.column(each.column))[rows]
+        rows, scores, shares = rows[sound], scores[sound], shares[sound]
     # With more columns than rows, their curves would be noise, and a good part of a small model.
     features = data.encoding.curve_features()
     if len(favoured.chances):
@@ -63,10 +68,10 @@ def fit_errors(
         errors.shapes *= np.sqrt(choice.kept_loss)  # a forest errs less than a few validation trees
         return errors
 
-    models = [fit(choice.held_out.factors * data.weights[rows], 0.0)]
+    models = [fit(shares * data.weights[rows], 0.0)]
     if np.ptp(weights):  # given its exposure, each row counts once
         mean_exposure = float(np.mean(weights / weights.max()) * weights.max())
-        models.append(fit(choice.held_out.factors, mean_exposure))
+        models.append(fit(shares, mean_exposure))
     return models
 
 

@@ -20,7 +20,7 @@ from .._additive.backfit import scaled_derivatives
 from .._data.table import Table
 from .._data.targets import TargetScale
 from .._data.times import CALENDAR
-from .._encoding.calendars import Calendar, are_mistyped
+from .._encoding.calendars import Calendar, Span
 from .._losses import Loss
 from .._model.trends import Trend, add_trends
 from .additive import MainEffects
@@ -118,7 +118,7 @@ def read_histories(effects: MainEffects) -> list[History]:
 
     def history(calendar: Calendar) -> History:
         seconds, span = data.table.column(calendar.column), calendar.span
-        rows = np.flatnonzero((seconds >= span.start) & (seconds <= span.end))
+        rows = np.flatnonzero(span.holds(seconds))
         weights, effect = precisions[rows], np.zeros(working[rows].shape)
         places, columns = span.places(seconds[rows]), sources[terms.features]
         is_own = _runs_with(places, effects.binned.codes[: len(columns), rows])
@@ -204,10 +204,10 @@ def without_trends(data: TrainingSet, trends: list[Trend]) -> TrainingSet:
     else:
         values = data.target.values - scores
     # A mistyped date gets the wrong part of the line, which would make its row a gross outlier.
-    sound = np.ones(len(values), bool)
     for each in trends:
-        if each.rise.any():
-            sound &= ~are_mistyped(data.table.column(each.column))
-    if sound.any():
-        values = values.clip(values[sound].min(), values[sound].max())
+        seconds = data.table.column(each.column)
+        span = Span.learn(seconds)  # a warm start may have brought later dates
+        if each.rise.any() and (mistyped := span.are_mistyped(seconds)).any():
+            sound = values[span.holds(seconds)]
+            values[mistyped] = values[mistyped].clip(sound.min(), sound.max())
     return replace(data, target=replace(data.target, values=values.astype(np.float32)))

@@ -336,6 +336,16 @@ def test_mistyped_years_and_marks_leave_the_forecast_as_it_was(rng, real, strays
         assert clean > y.max() + 5 and abs(dirty - clean) < 3
 
 
+@pytest.mark.parametrize("years", [70, -100])
+def test_a_mistyped_year_beside_a_missing_date_leaves_the_intervals(rng, years):
+    t, later = np.arange(1095.0), np.arange(1095, 1275)
+    y, y_later = (100 + each / 10 + rng.normal(size=len(each)) for each in (t, later))
+    t[10], t[30 if years > 0 else 1060] = np.nan, 365 * years
+    fitted = regressor(50).fit(days(t), y)
+    assert covered(fitted, days(later), y_later) > 0.85
+    assert widths(fitted, days(later)).mean() < 2 * 3.29  # twice that of the noise alone
+
+
 def test_a_mark_that_rows_share_keeps_its_own_level_beside_a_trend(rng):
     t = np.r_[0:730, [2_900_000] * 30]
     fitted = regressor().fit(days(t), np.where(t < 730, 100 + t / 10, 50) + rng.normal(size=760))
