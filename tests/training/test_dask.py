@@ -33,6 +33,7 @@ def test_a_cluster_gives_the_local_result_and_gets_the_data_once(client, table, 
     X, y = table
     settings = {"max_depth": 6, "bootstrap": True, "verbose": 1}  # verbose makes 20 tasks
     sent = []
+    client.amm.stop()  # or Dask may drop an idle worker's copy at any time, and fetch it again
 
     def counting(send):
         def count(first, **options):
