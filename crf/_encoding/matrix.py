@@ -123,11 +123,14 @@ class Encoding:
             start + each.n_indicators for each, start in self.text_features() if each.levels.ranks
         ]
 
+    def cycle_features(self) -> list[int]:
+        """The matrix columns that hold the parts of all dates' calendars."""
+        return [feature for _, features in self.calendar_features() for feature in features]
+
     def curve_features(self) -> NDArray[np.intp]:
         """The matrix columns that a main effect can be a curve of."""
         numbers = range(len(self.order) + len(self.missing_slots))
-        parts = [feature for _, features in self.calendar_features() for feature in features]
-        return np.array([*numbers, *self.rank_features(), *parts], np.intp)
+        return np.array([*numbers, *self.rank_features(), *self.cycle_features()], np.intp)
 
     def matrix_signs(self, signs: list[int]) -> NDArray[np.int8]:
         """The constraint on each column of the matrix, from those on the user's."""

@@ -73,8 +73,7 @@ def fit_main_effects(data: TrainingSet, screened_share: float) -> MainEffects | 
     terms, codes = binned.terms, binned.codes
     # From half of the budget on, the sweeps become fewer, down to half of them.
     n_sweeps = min(SWEEPS * most // max(2 * is_fitted.sum(), 1), SWEEPS)
-    parts = [part for _, own in data.encoding.calendar_features() for part in own]
-    cycles = np.flatnonzero(np.isin(terms.features, parts))
+    cycles = np.flatnonzero(np.isin(terms.features, data.encoding.cycle_features()))
     sweeps = fair_sweeps(terms.sources(data.encoding), cycles)
     by_row = codes, data.target, data.weights, data.folds
     fit = backfit(terms, *by_row, n_sweeps, n_jobs=data.n_jobs, sweeps=sweeps)

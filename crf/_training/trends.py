@@ -205,9 +205,11 @@ def without_trends(data: TrainingSet, trends: list[Trend]) -> TrainingSet:
         values = data.target.values - scores
     # A mistyped date gets the wrong part of the line, which would make its row a gross outlier.
     for each in trends:
+        if not each.rise.any():
+            continue
         seconds = data.table.column(each.column)
         span = Span.learn(seconds)  # a warm start may have brought later dates
-        if each.rise.any() and (mistyped := span.are_mistyped(seconds)).any():
+        if (mistyped := span.are_mistyped(seconds)).any():
             sound = values[span.holds(seconds)]
             values[mistyped] = values[mistyped].clip(sound.min(), sound.max())
     return replace(data, target=replace(data.target, values=values.astype(np.float32)))
