@@ -70,6 +70,16 @@ def test_no_row_judges_a_ranking_that_it_made(rng):
 
 
 def test_a_forest_keeps_what_the_ridges_cannot_see(rng, monkeypatch):
+    X = rng.uniform(size=(1500, 8))
+    y = 4 * X[:, 0] + np.sin(60 * X[:, 1]) + rng.normal(size=1500) / 5
+    assert {0, 1} <= set(kept(X, y))
+    monkeypatch.setattr(search, "_NEAR", 1)  # or the knee too would keep the second column
+    assert {0, 1} <= set(kept(X, y))
+    monkeypatch.setattr(search, "_CLEARLY_WORSE", np.inf)
+    assert kept(X, y) == [0]
+
+
+def test_a_forest_keeps_what_lies_beyond_the_knee(rng, monkeypatch):
     X = rng.uniform(size=(1500, 20))
     y = 4 * X[:, 0] + np.sin(100 * X[:, 1]) + rng.normal(size=1500) / 5
     assert {0, 1} <= set(kept(X, y))

@@ -25,8 +25,10 @@ def test_repeating_every_row_leaves_the_error_on_new_rows(rng, is_number):
 
         return error(rng.permutation(np.arange(300).repeat(times))) / error(np.arange(300))
 
+    ratios = [ratio(times) for times in [2, 3, 4, 6] * 3]
+    assert max(ratios) < 1.08
     # The two fits deal other folds, which alone gives a ratio a standard deviation of about 0.025.
-    assert np.mean([ratio(times) for times in [2, 3, 4, 6] * 3]) < 1 + 3 * 0.025 / np.sqrt(12)
+    assert np.mean(ratios) < 1 + 3 * 0.025 / np.sqrt(12)
 
 
 def test_oversampling_the_rare_class_keeps_the_auc(rng):
